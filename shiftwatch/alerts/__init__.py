@@ -1,0 +1,1 @@
+"""Alert rules, their state from batch to batch, and the channels that carry them."""

@@ -1,0 +1,1 @@
+"""Composes data, statistics and metrics into one Audit."""

@@ -1,0 +1,1 @@
+"""Sources in, typed rows out: reading, column roles, profiles and sampling."""

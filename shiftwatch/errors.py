@@ -1,0 +1,41 @@
+"""Errors that a user can mend. Each message is one line: the cause, then the mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ShiftwatchError(Exception):
+    """Base of every error that a user can mend."""
+
+
+class SettingsError(ShiftwatchError):
+    """A keyword, flag or job file is wrong."""
+
+
+class SourceError(ShiftwatchError):
+    """A file, database or query cannot be read."""
+
+
+class DataError(ShiftwatchError):
+    """The rows were read, but cannot be audited as they are."""
+
+
+class EmptyBatchError(DataError):
+    """The production batch has no rows."""
+
+
+class StoreError(ShiftwatchError):
+    """Output cannot be written, or a stored audit cannot be read."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The mend for a misspelt name.
+
+    >>> suggest("lable", ["label", "score"])
+    "Did you mean 'label'?"
+    """
+    choices = list(known)
+    if nearest := get_close_matches(name, choices, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    shown = ", ".join(map(repr, choices[:20])) + (", ..." if len(choices) > 20 else "")
+    return f"Choose from {shown}." if choices else "There is none to choose from."

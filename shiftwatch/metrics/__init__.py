@@ -1,0 +1,1 @@
+"""Each metric once, as a function of label mass."""

@@ -1,0 +1,50 @@
+"""What every metric is computed from: a model's outputs, and label mass on the same rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shiftwatch.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """`predicted` holds class indices, or numbers for regression.
+
+    `scores` is (rows,) for a binary model, whose positive class is index 1, and (rows, classes) for multiclass.
+    """
+
+    predicted: Ints | Floats
+    scores: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.predicted)
+
+    def __getitem__(self, rows: Bools | Ints | slice) -> "Outputs":
+        return Outputs(self.predicted[rows], None if self.scores is None else self.scores[rows])
+
+
+@dataclass(frozen=True)
+class LabelMass:
+    """`mass[row, j]` is how much a row counts with the label j. It may be negative.
+
+    For classification j is the class, with one last column for labels that validation never had. For regression
+    the label is `values[row, j]`: one column for a real label, several for a predicted distribution.
+    """
+
+    mass: Floats
+    values: Floats | None = None
+
+    def __getitem__(self, rows: Bools | Ints | slice) -> "LabelMass":
+        return LabelMass(self.mass[rows], None if self.values is None else self.values[rows])
+
+    def scaled(self, weights: Floats) -> "LabelMass":
+        return LabelMass(self.mass * weights[:, None], self.values)
+
+    @staticmethod
+    def of(labels: Floats, classes: int) -> "LabelMass":
+        """Real labels: class indices, or numbers where `classes` is 0. NaN is no label, and has no mass."""
+        present = ~np.isnan(labels)
+        if not classes:
+            return LabelMass(present[:, None].astype(float), np.where(present, labels, 0.0)[:, None])
+        return LabelMass((labels[:, None] == np.arange(classes + 1)).astype(float))

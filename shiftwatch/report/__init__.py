@@ -1,0 +1,1 @@
+"""Draws an Audit for people. Computes no statistic."""

@@ -1,0 +1,48 @@
+"""What the audit found in each column."""
+
+from typing import Literal
+
+from shiftwatch.results.estimate import Record
+
+
+class Histogram(Record, frozen=True):
+    """Shares by bin. Levels too rare to show are pooled already."""
+
+    bins: tuple[str, ...]
+    validation: tuple[float, ...]
+    production: tuple[float, ...]
+    reweighted: tuple[float, ...] | None  # None where no weights exist
+
+
+class FeatureDrift(Record, frozen=True):
+    name: str
+    kind: Literal["numeric", "categorical", "embedding"]
+    psi: float
+    psi_reweighted: float | None  # against production outside unknown territory
+    drifted: bool  # both large and significant, corrected across features
+    importance: float  # share of the shift that this feature carries
+    p_value: float
+    kl: float
+    jensen_shannon: float
+    histogram: Histogram
+    note: str | None = None  # such as "Nulls rose from 1% to 40%."
+    metric_effect: float | None = None  # the part of the primary metric's data-mix change due to this feature
+
+
+class LeftOut(Record, frozen=True):
+    name: str
+    reason: str
+
+
+class Conversion(Record, frozen=True):
+    name: str
+    how: str
+
+
+class Finding(Record, frozen=True):
+    """A data quality finding. One that is `broken` makes the verdict bad_data."""
+
+    check: str
+    column: str | None
+    message: str
+    broken: bool = False

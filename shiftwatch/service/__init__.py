@@ -1,0 +1,1 @@
+"""Jobs, the store, the scheduler and the web server."""

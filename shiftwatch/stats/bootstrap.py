@@ -1,0 +1,73 @@
+"""One interval routine for every estimate.
+
+Rows are summed into buckets, whole units at a time, and every replicate is one row of a matrix product.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from shiftwatch.arrays import Floats
+from shiftwatch.results.estimate import Estimate, undefined
+
+BUCKETS = 256
+REPLICATES = 1000
+
+
+def multipliers(seed: int, stream: int) -> Floats:
+    """Bayesian bootstrap weights, (replicates, buckets). None is zero, so no replicate loses a rare class."""
+    draws = np.random.default_rng([seed, stream]).standard_exponential((REPLICATES, BUCKETS))
+    return draws / draws.mean(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Draws:
+    """A value and its bootstrap replicates. Differences are paired, replicate by replicate."""
+
+    value: float
+    replicates: Floats
+    freedom: float = np.inf  # of the variance estimate; few units make intervals wider
+    reason: str | None = None
+
+    @staticmethod
+    def missing(reason: str) -> "Draws":
+        return Draws(np.nan, np.full(REPLICATES, np.nan), reason=reason)
+
+    def __sub__(self, other: "Draws") -> "Draws":
+        freedom = min(self.freedom, other.freedom)
+        return Draws(self.value - other.value, self.replicates - other.replicates, freedom, self.reason or other.reason)
+
+    @property
+    def defined(self) -> bool:
+        return bool(np.isfinite(self.value) and np.isfinite(self.replicates).mean() > 0.5)
+
+    @property
+    def error(self) -> float:
+        return float(np.std(self.replicates[np.isfinite(self.replicates)])) if self.defined else np.nan
+
+    def p_value(self) -> float:
+        """Two-sided, against zero. 1 where undefined."""
+        if not self.defined or abs(self.value) < 1e-12:
+            return 1.0
+        return float(2 * stdtr(self.freedom, -abs(self.value) / self.error)) if self.error else 0.0
+
+    def estimate(self, bounds: tuple[float, float] = (-np.inf, np.inf)) -> Estimate:
+        if not self.defined:
+            return undefined(self.reason or "It is undefined on these rows.")
+        reach = stdtrit(self.freedom, 0.975) * self.error
+        value, low, high = np.clip([self.value, self.value - reach, self.value + reach], *bounds).tolist()
+        return Estimate(value, low, high)
+
+
+def holm(p_values: Floats | list[float]) -> Floats:
+    """Holm's adjusted p-values, in the order given.
+
+    >>> holm([0.04, 0.01, 0.03]).round(2).tolist()
+    [0.06, 0.03, 0.06]
+    """
+    raw = np.asarray(p_values, dtype=float)
+    order = np.argsort(raw)
+    adjusted = np.empty_like(raw)
+    adjusted[order] = np.minimum(1, np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1)))
+    return adjusted
