@@ -1,0 +1,59 @@
+"""The few facts about a stored audit that history needs, so that it never opens the audits themselves."""
+
+from shiftwatch.results.audit import Audit, Run
+from shiftwatch.results.estimate import Estimate, Record
+from shiftwatch.results.history import BatchSummary
+from shiftwatch.service.files import folder_name
+
+STORE_VERSION = 1
+
+
+class Entry(Record, frozen=True, kw_only=True):
+    """The content of `summary.json`."""
+
+    format_version: int = STORE_VERSION
+    summary: BatchSummary
+    order: str  # sorts a job's batches
+    inputs: str  # a hash of the data and settings: a rerun that finds the same does nothing
+    production_fingerprint: str
+    advantages: dict[str, float] = {}  # observed, of each challenger over the champion; above 0 is better
+    evidently: str | None = None  # the name of its Evidently report, in the batch's folder
+
+    @property
+    def batch(self) -> str:
+        return self.summary.batch
+
+
+def summarise(audit: Audit, run: Run) -> BatchSummary:
+    metric = audit.metrics.get(audit.primary_metric or "")
+    return BatchSummary(
+        batch=run.batch,
+        revision=run.revision,
+        audited_at=run.audited_at,
+        report=f"audits/{folder_name(run.batch)}/{run.revision}/report.html",
+        verdict=audit.verdict.code,
+        summary=audit.verdict.summary,
+        rows=audit.rows.production,
+        labelled=audit.rows.labelled,
+        auc=Estimate(audit.shift.auc, audit.shift.low, audit.shift.high),
+        ess=audit.weights.ess,
+        unknown_share=audit.overlap.unknown_share,
+        metric=audit.primary_metric,
+        metric_title=metric.title if metric else None,
+        scale=metric.scale if metric else None,
+        validation=metric.validation if metric else None,
+        expected=metric.expected if metric else None,
+        observed=metric.observed if metric else None,
+        forecast=metric.forecast if metric else None,
+        psi={feature.name: feature.psi for feature in audit.features},
+        alerts=audit.alerts,
+    )
+
+
+def advantages(audit: Audit) -> dict[str, float]:
+    # Expected differences all rest on one validation set, so across batches they are not independent evidence.
+    return {
+        rival.name: difference if audit.metrics[rival.metric].higher_is_better else -difference
+        for rival in audit.challengers
+        if (difference := rival.observed_difference.value) is not None
+    }

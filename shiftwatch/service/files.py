@@ -1,0 +1,63 @@
+"""Writing so that a crash or a full disk leaves the old state or the new one, never half of either."""
+
+import errno
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from shiftwatch.errors import StoreError
+
+
+def folder_name(name: str) -> str:
+    """One harmless path and URL segment for any name, different for different names.
+
+    >>> folder_name("2026-03-01"), folder_name("../up")
+    ('2026-03-01', 'up~8c722b8ae2')
+    """
+    if re.fullmatch(r"[A-Za-z0-9]([\w.+-]{0,78}[A-Za-z0-9])?", name, re.ASCII) and name.lower() != "index.html":
+        return name
+    legible = "-".join(re.findall(r"[A-Za-z0-9]+", name))[:60] or "name"
+    return f"{legible}~{hashlib.sha256(name.encode()).hexdigest()[:10]}"
+
+
+@contextmanager
+def writing(place: Path) -> Iterator[None]:
+    """Turn the system's refusal into a cause and a mend."""
+    try:
+        yield
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        mend = "Free some space and run again." if full else "Check the path and its permissions."
+        raise StoreError(f"Cannot write to {place}: {error.strerror or error}. {mend}") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A hidden name to write to, which becomes `path` if all goes well."""
+    aside = path.with_name(f".{os.getpid()}.partial.{path.name}")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield aside
+            flush(aside)
+            aside.replace(path)
+        finally:
+            aside.unlink(missing_ok=True)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    with replacing(path) as aside:
+        aside.write_bytes(content)
+
+
+def flush(path: Path) -> None:
+    """Make a file, or a folder's list of names, survive a power cut."""
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
