@@ -1,0 +1,130 @@
+"""`shiftwatch audit`: one audit, with no job and no history."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+from msgspec.structs import replace
+
+from shiftwatch.cli.flags import command_line, read_rules, read_settings, setting_options
+from shiftwatch.cli.status import alert_status, fail_on_option, scheduler_option
+from shiftwatch.report.text import markdown_summary, terminal_summary
+from shiftwatch.results.audit import Audit
+from shiftwatch.service.cluster import cluster_mapper
+from shiftwatch.service.evidently import Comparison, hold_place, write_comparison
+from shiftwatch.service.files import replacing
+from shiftwatch.service.logs import log_as_text
+from shiftwatch.service.progress import stage_bar
+from shiftwatch.settings import AuditSettings
+
+if TYPE_CHECKING:
+    from shiftwatch.analysis.pipeline import Outcome
+    from shiftwatch.data.table import Table
+
+Export = Literal["weights", "unknown", "resampled"]
+EVIDENTLY = "evidently.html"
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command(short_help="Audit one batch against a validation set.")
+@click.argument("validation")
+@click.argument("production")
+@click.option("--db", type=click.Path(path_type=Path), metavar="FILE", help="A DuckDB file that holds the two sides.")
+@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Write audit.json and report.html here.")
+@click.option("--json", "as_json", is_flag=True, help="Print the audit as JSON, and nothing else.")
+@click.option("--markdown", is_flag=True, help="Print the summary as Markdown, for a ticket or CI.")
+@click.option("--evidently", is_flag=True, help="Also write Evidently's drift report to --out.")
+@click.option("--export-weights", type=FILE, help="Write each validation row's weight (.parquet or .csv).")
+@click.option("--export-unknown", type=FILE, help="Write the production rows in unknown territory.")
+@click.option("--export-resampled", type=FILE, help="Write validation rows resampled to the production mix.")
+@click.option("--alert", multiple=True, metavar="RULE", help="Change an alert rule, as in shift_auc.warning=0.7.")
+@fail_on_option
+@scheduler_option
+@click.pass_context
+def audit(
+    ctx: click.Context,
+    /,
+    validation: str,
+    production: str,
+    db: Path | None,
+    out: Path | None,
+    as_json: bool,
+    markdown: bool,
+    evidently: bool,
+    alert: tuple[str, ...],
+    fail_on: str,
+    scheduler: str | None,
+    **flags: Any,
+) -> None:
+    """Audit PRODUCTION against VALIDATION: files, globs or folders; with --db, table names or SELECTs."""
+    if as_json and markdown:
+        raise click.UsageError("--json and --markdown both print to stdout. Choose one.")
+    if evidently and out is None:
+        raise click.UsageError("--evidently writes a file. Add --out DIR.")
+    exports = _exports(flags)
+    settings, rules = read_settings(flags), read_rules(alert)
+    log_as_text()
+
+    with cluster_mapper(scheduler) as mapper, stage_bar() as progress:
+        from shiftwatch.analysis.pipeline import run_audit
+
+        tables = _read(validation, production, db, settings)
+        outcome = run_audit(*tables, settings, rules=rules, mapper=mapper, progress=progress)
+    command = command_line(["audit", *(table.description for table in tables)], {"db": db, **flags, "alert": alert})
+    found = replace(outcome.audit, provenance=replace(outcome.audit.provenance, command=command))
+
+    _write(found, outcome, out, exports, evidently)
+    if as_json:
+        click.echo(found.to_json())
+    elif markdown:
+        click.echo(markdown_summary(found))
+    else:
+        click.echo(terminal_summary(found))
+        click.echo(f"Report: {out / 'report.html'}" if out else "For the full report, add --out DIR.")
+    if out and evidently:
+        write_comparison(Comparison.of(outcome), found, out / EVIDENTLY)
+    ctx.exit(alert_status(found.alerts, fail_on))
+
+
+audit.params += setting_options()
+
+
+def _exports(flags: dict[str, Any]) -> dict[Export, Path]:
+    """Takes the export flags out of `flags`."""
+    kinds: tuple[Export, ...] = ("weights", "unknown", "resampled")
+    exports = {kind: path for kind in kinds if (path := flags.pop(f"export_{kind}"))}
+    for kind, path in exports.items():
+        if path.suffix.lower() not in (".parquet", ".csv"):
+            raise click.BadParameter("Name a .parquet or .csv file.", param_hint=f"--export-{kind}")
+        if path.exists():  # it may be source data, which a glob or a view can hide from us
+            raise click.BadParameter(f"{path} exists. Delete it, or name a new file.", param_hint=f"--export-{kind}")
+    if len({path.resolve() for path in exports.values()}) < len(exports):
+        raise click.UsageError("Two exports name one file. Give each its own.")
+    return exports
+
+
+def _read(validation: str, production: str, db: Path | None, settings: AuditSettings) -> tuple["Table", "Table"]:
+    from shiftwatch.data.sources import Warehouse, load
+
+    if db is None:
+        return load(validation, "validation", settings), load(production, "production", settings)
+    with Warehouse(db, settings=settings, wait=10) as warehouse:
+        return warehouse.extract(validation, "validation"), warehouse.extract(production, "production")
+
+
+def _write(found: Audit, outcome: "Outcome", out: Path | None, exports: dict[Export, Path], evidently: bool) -> None:
+    """Nothing takes its name until everything is written."""
+    with ExitStack() as stack:
+        for kind, path in exports.items():
+            from shiftwatch.analysis.exports import export
+
+            export(outcome, kind, stack.enter_context(replacing(path)))
+        if out is not None:
+            from shiftwatch.report.page import render_report
+
+            page = render_report(found, evidently=EVIDENTLY if evidently else None)
+            stack.enter_context(replacing(out / "audit.json")).write_bytes(found.to_json())
+            stack.enter_context(replacing(out / "report.html")).write_bytes(page.encode())
+            if evidently:
+                hold_place(out / EVIDENTLY)

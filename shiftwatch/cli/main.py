@@ -1,0 +1,44 @@
+"""The `shiftwatch` command."""
+
+import signal
+import sys
+import threading
+from typing import Any
+
+import click
+
+from shiftwatch import __version__
+from shiftwatch.cli.audit import audit
+from shiftwatch.cli.status import FAILED, fail
+from shiftwatch.service.logs import explain
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:  # noqa: BLE001 (cron mails one line, not a traceback)
+            fail(explain(error))
+            ctx.exit(FAILED)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(__version__, prog_name="shiftwatch")
+@click.pass_context
+def main(ctx: click.Context) -> None:
+    """Did the data change, or is the model broken?
+
+    \b
+    Exit status: 0 no alert, 3 an alert is firing, 4 an alert could not be delivered,
+                 1 could not audit, 2 wrong usage.
+    """
+    if threading.current_thread() is threading.main_thread():
+        # Unwind on SIGTERM, so that child processes end and temporary files go.
+        previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
+
+
+for command in (audit,):
+    main.add_command(command)
