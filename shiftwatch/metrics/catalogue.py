@@ -1,0 +1,101 @@
+"""Which metrics there are, and which of them an audit computes."""
+
+from dataclasses import replace
+
+from shiftwatch.errors import SettingsError, suggest
+from shiftwatch.metrics import classification, custom, probability, ranking, regression
+from shiftwatch.metrics.definition import Definition
+from shiftwatch.settings import AuditSettings, Task
+
+__all__ = ["Definition", "catalogue", "choose", "guards"]
+
+DEFAULTS: dict[Task, str] = {  # the default primary metric first
+    "binary": "accuracy precision recall f1 f1_macro roc_auc average_precision log_loss brier",
+    "multiclass": "accuracy balanced_accuracy precision recall f1_macro f1_micro f1_weighted roc_auc log_loss brier",
+    "regression": "mae rmse r2 mean_error",
+}
+GUARDS: dict[Task, tuple[str, ...]] = {
+    "binary": ("roc_auc", "log_loss", "f1"),
+    "multiclass": ("roc_auc", "log_loss", "f1_macro"),
+    "regression": ("rmse",),
+}
+# Names from elsewhere whose nearest spelling here is a different metric, or none.
+OTHER_NAMES = {
+    "ap": "average_precision",
+    "auprc": "average_precision",
+    "pr_auc": "average_precision",
+    "auroc": "roc_auc",
+    "cross_entropy": "log_loss",
+    "kappa": "cohen_kappa",
+    "matthews_corrcoef": "mcc",
+    "mean_absolute_error": "mae",
+    "mean_absolute_percentage_error": "mape",
+    "mean_squared_error": "mse",
+    "root_mean_squared_error": "rmse",
+    "sensitivity": "recall",
+    "tpr": "recall",
+    "top_k": "top_k_accuracy",
+}
+
+
+def guards(task: Task) -> tuple[str, ...]:
+    """Judged beside the primary metric, since ranking can hold while calibration breaks."""
+    return GUARDS[task]
+
+
+def catalogue(classes: tuple[str, ...], settings: AuditSettings, probabilities: bool = True) -> dict[str, Definition]:
+    """Every metric for a model with these classes; none means regression."""
+    count = len(classes)
+    if count:
+        nearest = probability.brier if probabilities else classification.error
+        built_in = [
+            *classification.definitions(count, settings),
+            *ranking.definitions(count, settings, nearest),
+            *probability.definitions(count),
+        ]
+    else:
+        built_in = list(regression.definitions(settings))
+    known: dict[str, Definition] = {}
+    for definition in (*built_in, *custom.definitions(classes, settings)):
+        if definition.name in known or definition.name == "all":
+            raise SettingsError(f"The name {definition.name!r} is taken by a built-in metric. Rename your loss.")
+        known[definition.name] = definition
+    return known
+
+
+def choose(
+    task: Task, classes: tuple[str, ...], settings: AuditSettings, *, has_scores: bool, not_probabilities: str | None
+) -> tuple[Definition, ...]:
+    """The primary metric, then the defaults, then those that the settings add."""
+    known = catalogue(classes, settings, has_scores and not_probabilities is None)
+    defaults = DEFAULTS[task].split()
+    primary = settings.primary_metric or defaults[0]
+    asked = [primary, *(name for name in settings.metrics if name != "all")]
+    for name in asked:
+        if name not in known:
+            raise SettingsError(_refusal(name, task, known))
+    implied = [*defaults, *(["cost"] if settings.costs else []), *settings.losses]
+    if "all" in settings.metrics:
+        implied += known
+    implied = [name for name in implied if has_scores or known[name].reads == "predictions"]
+    chosen = (known[name] for name in dict.fromkeys([primary, *implied, *asked]))
+    return tuple(_as_available(definition, has_scores, not_probabilities) for definition in chosen)
+
+
+def _as_available(definition: Definition, has_scores: bool, not_probabilities: str | None) -> Definition:
+    if definition.reads != "predictions" and not has_scores:
+        reason = "It needs the model's scores. Name their column with the score setting."
+    elif definition.reads == "probabilities" and not_probabilities:
+        reason = not_probabilities
+    else:
+        return definition
+    return replace(definition, unavailable=reason, needs=(), row_loss=classification.error)
+
+
+def _refusal(name: str, task: Task, known: dict[str, Definition]) -> str:
+    if name in ("cost", "profit") and task != "regression":
+        return f"The metric {name!r} needs the cost of each outcome. Set costs."
+    if any(name in catalogue(classes, AuditSettings()) for classes in ((), ("a", "b", "c"))):
+        return f"The metric {name!r} does not apply to a {task} model. {suggest('', known)}"
+    plain = name.casefold().removeprefix("neg_").removesuffix("_score")
+    return f"Unknown metric {name!r}. {suggest(OTHER_NAMES.get(plain, plain), known)}"
