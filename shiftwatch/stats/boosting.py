@@ -1,0 +1,130 @@
+"""Cross-fitted LightGBM that improves on a starting model, for as long as held-out rows agree."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import lightgbm as lgb
+import numpy as np
+
+from shiftwatch.arrays import Floats, Ints
+from shiftwatch.stats.linear import log_loss
+from shiftwatch.stats.parallel import side_by_side
+
+Objective = Literal["binary", "l2", "gamma"]
+LOSSES: dict[Objective, Callable[[Floats, Floats], Floats]] = {
+    "binary": log_loss,
+    "l2": lambda raw, y: (raw - y) ** 2,
+    "gamma": lambda raw, y: raw + y * np.exp(-raw),
+}
+ROUNDS_PER_CHECK = 6
+MOST_CHECKS = 30
+
+
+@dataclass(frozen=True)
+class Problem:
+    x: Floats
+    y: Floats
+    folds: Ints
+    starts: Sequence[Floats]  # for each fold's model, the starting raw score of every row
+    categorical: Sequence[int]
+    objective: Objective
+    evidence: float = 0.0  # standard errors by which the trees must beat the start to be kept
+
+
+@dataclass(frozen=True)
+class Trees:
+    """What the trees add to the start. There are no boosters where they add nothing."""
+
+    boosters: Sequence[lgb.Booster]
+    rounds: int
+    held_out: Floats
+
+    def predict(self, x: Floats, fold: int) -> Floats:
+        return _raw(self.boosters[fold], x, 0, self.rounds) if self.boosters else np.zeros(len(x))
+
+    def gains(self, features: int) -> Floats:
+        by_fold = [booster.feature_importance("gain", self.rounds) for booster in self.boosters]
+        return np.asarray(np.sum([np.zeros(features), *by_fold], axis=0))
+
+
+def boost(problem: Problem) -> Trees:
+    """Grow every fold's trees in step, and stop where the loss over all held-out rows is least."""
+    rows, loss_of = len(problem.y), LOSSES[problem.objective]
+    held = [np.flatnonzero(problem.folds == fold) for fold in range(len(problem.starts))]
+    nothing = Trees((), 0, np.zeros(rows))
+    if rows < 100 or max(map(len, held)) > rows - 40:
+        return nothing
+    boosters = _boosters(problem)
+    if not boosters:
+        return nothing
+    held_x = [problem.x[index] for index in held]
+    start, added = np.zeros(rows), np.zeros(rows)
+    for index, fold_start in zip(held, problem.starts, strict=True):
+        start[index] = fold_start[index]
+
+    def grow(fold: int) -> None:
+        done = boosters[fold].current_iteration()
+        for _ in range(ROUNDS_PER_CHECK):
+            boosters[fold].update()
+        if boosters[fold].current_iteration() > done:
+            added[held[fold]] += _raw(boosters[fold], held_x[fold], done, ROUNDS_PER_CHECK)
+
+    first = loss_of(start, problem.y)
+    best, least = nothing, first
+    for check in range(1, MOST_CHECKS + 1):
+        side_by_side(grow, range(len(boosters)))
+        losses = loss_of(start + added, problem.y)
+        gain = least.mean() - losses.mean()
+        if gain > 0:
+            best, least = Trees(boosters, check * ROUNDS_PER_CHECK, added.copy()), losses
+        if gain <= 2e-4 * abs(first.mean()) + 0.005 * (first.mean() - least.mean()):
+            break
+    saved = first - least
+    return best if saved.mean() > problem.evidence * saved.std() / np.sqrt(rows) else nothing
+
+
+def _boosters(problem: Problem) -> list[lgb.Booster]:
+    settings = _settings(len(problem.y), problem.objective)
+    whole = lgb.Dataset(problem.x, problem.y, categorical_feature=list(problem.categorical), params=settings)
+    whole.construct()
+    if not any(whole.feature_num_bin(column) for column in range(problem.x.shape[1])):
+        return []
+
+    def booster(fold: int) -> lgb.Booster:
+        train = np.flatnonzero(problem.folds != fold)
+        part = whole.subset(train, params=settings).construct()  # type: ignore[arg-type]
+        return lgb.Booster(settings, part.set_init_score(problem.starts[fold][train]))
+
+    return [booster(fold) for fold in range(len(problem.starts))]
+
+
+def _settings(rows: int, objective: Objective) -> dict[str, Any]:
+    return {
+        "objective": objective,
+        # More rows bear larger trees and longer steps, and so need fewer rounds.
+        "num_leaves": int(np.clip(np.sqrt(rows) / 10, 4, 24)),
+        "learning_rate": float(np.clip(np.sqrt(rows) / 700, 0.12, 0.3)),
+        "min_data_in_leaf": int(np.clip(rows / 200, 20, 100)),
+        "lambda_l2": 5.0,
+        "max_delta_step": 0.0 if objective == "l2" else 4.0,
+        "max_bin": 127,
+        "min_data_in_bin": 1,
+        "bin_construct_sample_cnt": 20_000,
+        "cat_smooth": 20.0,
+        "cat_l2": 30.0,
+        "max_cat_to_onehot": 16,
+        "enable_bundle": False,
+        "boost_from_average": False,
+        "metric": "none",
+        "force_col_wise": True,
+        "deterministic": True,
+        "num_threads": 1,
+        "verbosity": -1,
+    }
+
+
+def _raw(booster: lgb.Booster, x: Floats, start: int, rounds: int) -> Floats:
+    if not len(x):
+        return np.zeros(0)
+    return np.asarray(booster.predict(x, start_iteration=start, num_iteration=rounds, raw_score=True, num_threads=1))

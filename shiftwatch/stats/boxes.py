@@ -1,0 +1,87 @@
+"""A greedy search for a short rule over coded features: the rows where one tally is high against another."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from shiftwatch.arrays import Bools, Floats
+from shiftwatch.stats.bins import MISSING, Codes
+
+Merit = Callable[[Floats, Floats], Floats]  # of a set of rows, from its two sums
+MOST_CONDITIONS = 3
+MOST_LEVELS = 6
+WORTH_A_CONDITION = 0.02  # a further condition must add this share of the merit
+
+
+class Side(NamedTuple):
+    """One condition: the codes that a feature may take."""
+
+    feature: int
+    allowed: Bools
+
+
+Box = Sequence[Side]
+
+
+def contains(box: Box, codes: Codes) -> Bools:
+    inside = np.ones(len(codes), dtype=bool)
+    for feature, allowed in box:
+        inside &= allowed[codes.values[feature]]
+    return inside
+
+
+def search(codes: Codes, first: Floats, second: Floats, merit: Merit, features: Sequence[int], start: Box = ()) -> Box:
+    """Add the best condition while that pays, and after each, recut the others given the rest."""
+
+    def best(box: Box, candidates: Sequence[int]) -> tuple[float, Side]:
+        rows = np.flatnonzero(contains(box, codes))
+        a, b = first[rows], second[rows]
+        return max((_best_side(codes, f, codes.values[f][rows], a, b, merit) for f in candidates), key=lambda s: s[0])
+
+    def value(box: Box) -> float:
+        inside = contains(box, codes)
+        return float(merit(first[inside].sum(keepdims=True), second[inside].sum(keepdims=True))[0])
+
+    def recut(box: Box) -> list[Side]:
+        sides = list(box)
+        for place, side in enumerate(sides):
+            sides[place] = best([*sides[:place], *sides[place + 1 :]], [side.feature])[1]
+        return sides
+
+    box = recut(recut(start))
+    while len(box) < MOST_CONDITIONS and (free := [f for f in features if f not in {side.feature for side in box}]):
+        gained, side = best(box, free)
+        if box and gained <= value(box) + WORTH_A_CONDITION * abs(gained):
+            break
+        box = recut([*box, side])
+    for side in list(box):
+        rest = [other for other in box if other is not side]
+        if rest and value(rest) >= value(box) - WORTH_A_CONDITION * abs(value(box)):
+            box = rest
+    return box
+
+
+def _best_side(
+    codes: Codes, feature: int, column: np.ndarray, a: Floats, b: Floats, merit: Merit
+) -> tuple[float, Side]:
+    size = codes.sizes[feature]
+    sums = np.array([np.bincount(column, a, size), np.bincount(column, b, size)], dtype=float)
+    allowed = np.zeros(size, dtype=bool)
+    if codes.ordered[feature]:
+        running = np.cumsum(sums, axis=1)
+        low, high = np.triu_indices(size, 1)
+        merits = merit(*(running[:, high] - running[:, low]))
+        # An open end is shorter to read, and holds for values beyond those seen.
+        merits = merits - np.abs(merits) * WORTH_A_CONDITION * ((low > 0) & (high < size - 1))
+        at = int(np.argmax(merits))
+        allowed[low[at] + 1 : high[at] + 1] = True
+        if (missing := merit(*sums[:, [MISSING]])[0]) > merits[at]:
+            return float(missing), Side(feature, np.arange(size) == MISSING)
+    else:
+        # The last code pools the rare levels, and has no name to put in a rule.
+        order = np.argsort(-merit(*sums[:, :-1]), kind="stable")[:MOST_LEVELS]
+        merits = merit(*np.cumsum(sums[:, order], axis=1))
+        at = int(np.argmax(merits - np.abs(merits) * WORTH_A_CONDITION * np.arange(len(merits))))
+        allowed[order[: at + 1]] = True
+    return float(merits[at]), Side(feature, allowed)

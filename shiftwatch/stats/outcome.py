@@ -1,0 +1,182 @@
+"""The outcome model: a row's label distribution, given its features and the audited model's outputs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit, logit, ndtr, ndtri
+
+from shiftwatch.arrays import Floats, Ints
+from shiftwatch.metrics.mass import LabelMass, Outputs
+from shiftwatch.stats.boosting import Objective, Problem, Trees, boost
+from shiftwatch.stats.linear import apply_linear, fit_least_squares, fit_logistic
+from shiftwatch.stats.parallel import side_by_side
+from shiftwatch.stats.units import pick
+
+Booster = Callable[[Problem], Trees]
+Predict = Callable[[Floats, Outputs, Ints], LabelMass]  # features, outputs, the fold whose trees to use
+CONTENDERS = 3  # of a multiclass row's classes, the likeliest are refined by the trees
+CALIBRATION_CELLS = 200_000
+CHUNK_CELLS = 1_000_000
+# Shares of the standardised errors that each atom stands for: finest in the tails, where squared losses live.
+ATOM_EDGES = np.concatenate([[0], ndtr(np.linspace(-3.3, 3.3, 23)), [1]])
+
+
+@dataclass(frozen=True)
+class Labelled:
+    x: Floats
+    categorical: Sequence[int]
+    outputs: Outputs
+    labels: Floats
+    folds: Ints
+    fold_count: int
+
+
+def fit_outcome(data: Labelled, classes: int, seed: int, booster: Booster = boost) -> Predict:
+    """`classes` is 0 for regression. A row given its own fold is predicted by trees that did not see it."""
+    predict = _fit_classes(data, classes, seed, booster) if classes else _fit_numbers(data, booster)
+    step = max(1000, min(25_000, CHUNK_CELLS // max(classes, data.x.shape[1], 1)))
+
+    def in_chunks(x: Floats, outputs: Outputs, folds: Ints) -> LabelMass:
+        chunks = [slice(start, start + step) for start in range(0, max(1, len(x)), step)]
+        parts = side_by_side(lambda rows: predict(x[rows], outputs[rows], folds[rows]), chunks)
+        values = None if classes else np.concatenate([part.values for part in parts])
+        return LabelMass(np.concatenate([part.mass for part in parts]), values)
+
+    return in_chunks
+
+
+def _by_fold(trees: Trees, x: Floats, folds: Ints) -> Floats:
+    added = np.zeros(len(x))
+    for fold in range(len(trees.boosters)):
+        added[folds == fold] = trees.predict(x[folds == fold], fold)
+    return added
+
+
+def _spline(reference: Floats, pieces: int) -> Callable[[Floats], Floats]:
+    """A broken line through the reference's quantiles, level beyond its range."""
+    knots = np.quantile(reference, np.linspace(0, 1, pieces + 1))
+    centre, scale = reference.mean(), reference.std() or 1.0
+
+    def basis(values: Floats) -> Floats:
+        inside = np.clip(values, knots[0], knots[-1])
+        bends = [np.maximum(0, inside - knot) for knot in knots[1:-1]]
+        return np.stack([inside - centre, *bends], axis=-1) / scale
+
+    return basis
+
+
+def _normal_scores(reference: Floats) -> Callable[[Floats], Floats]:
+    shares = ndtr(np.linspace(-3, 3, 49))
+    knots, first = np.unique(np.quantile(reference, shares), return_index=True)
+    return lambda values: np.interp(values, knots, ndtri(shares[first]))
+
+
+def _fit_classes(data: Labelled, classes: int, seed: int, booster: Booster) -> Predict:
+    """Each (row, class) cell is a yes-or-no question; a binary model asks it of the positive class alone."""
+    asked = np.arange(classes) if classes > 2 else np.array([classes - 1])
+    recalibrate = _fit_recalibration(data, asked, seed)
+    contenders = min(CONTENDERS, len(asked))
+
+    def cells(x: Floats, start: Floats) -> tuple[Ints, Floats, Floats]:
+        top = np.argsort(-start, axis=1, kind="stable")[:, :contenders]
+        top_start = np.take_along_axis(start, top, axis=1).ravel()
+        return top, top_start, np.column_stack([x.repeat(contenders, 0), top.ravel(), top_start]).astype(np.float32)
+
+    rows = pick(len(data.x), max(len(data.x) // contenders, 20_000), seed)
+    top, top_start, x = cells(data.x[rows], recalibrate(data.outputs[rows]))
+    y = (asked[top] == data.labels[rows, None]).ravel().astype(float)
+    categorical = [*data.categorical, data.x.shape[1]]
+    trees = booster(
+        Problem(x, y, data.folds[rows].repeat(contenders), [top_start] * data.fold_count, categorical, "binary")
+    )
+
+    def predict(x: Floats, outputs: Outputs, folds: Ints) -> LabelMass:
+        raw = recalibrate(outputs)
+        if trees.boosters:
+            top, top_start, cell_x = cells(x, raw)
+            refined = top_start + _by_fold(trees, cell_x, folds.repeat(contenders))
+            np.put_along_axis(raw, top, refined.reshape(top.shape), axis=1)
+        mass = np.zeros((len(x), classes + 1))
+        mass[:, asked] = expit(raw)
+        if classes == 2:
+            mass[:, 0] = 1 - mass[:, 1]
+        return LabelMass(mass / mass.sum(axis=1, keepdims=True))
+
+    return predict
+
+
+def _fit_recalibration(data: Labelled, asked: Ints, seed: int) -> Callable[[Outputs], Floats]:
+    """The logit of each cell from the outputs alone."""
+    rows = pick(len(data.x), CALIBRATION_CELLS // len(asked), seed)
+    reference, hits = data.outputs[rows], (data.labels[rows, None] == asked).astype(float)
+    scores = reference.scores
+    link: Callable[[Floats], Floats] = np.zeros_like
+    if scores is not None and scores.min() >= 0 and scores.max() <= 1:
+        least = max(1e-7, min(1e-3, *(side[side > 0].min(initial=1) / 2 for side in (scores, 1 - scores))))
+        link = lambda values: logit(np.clip(values, least, 1 - least))  # noqa: E731
+    elif scores is not None:
+        link = _normal_scores(scores.ravel())
+
+    def strength(outputs: Outputs) -> Floats:
+        shape = (len(outputs), len(asked))
+        return np.zeros(shape) if outputs.scores is None else link(outputs.scores.astype(float)).reshape(shape)
+
+    # Knots go where the labels are uncertain: among both the cells that hit and as many that missed.
+    strengths = strength(reference)
+    misses = strengths[hits == 0]
+    spline = _spline(np.append(strengths[hits == 1], misses[pick(len(misses), max(50, int(hits.sum())), seed)]), 4)
+
+    def design(outputs: Outputs) -> Floats:
+        predicted = (outputs.predicted[:, None] == asked)[..., None]
+        return np.concatenate([spline(strength(outputs)), predicted], axis=-1).reshape(-1, 5)
+
+    x = design(reference)
+    beta = fit_logistic(x, hits.ravel(), ridge=np.array([1e-3, 4, 4, 4, 0.01 if scores is None else 10]))
+    fitted = expit(apply_linear(x, beta)).reshape(hits.shape)
+    by_class = (hits - fitted).sum(axis=0) / ((fitted * (1 - fitted)).sum(axis=0) + 10)
+    return lambda outputs: np.clip(apply_linear(design(outputs), beta).reshape(-1, len(asked)) + by_class, -25, 25)
+
+
+def _fit_numbers(data: Labelled, booster: Booster) -> Predict:
+    """label = prediction + centre(x) + spread(x) * e, with e drawn from the standardised held-out errors."""
+    predicted = data.outputs.predicted.astype(float)
+    unit = np.abs(data.labels - predicted).mean() or 1.0
+    errors = (data.labels - predicted) / unit
+    rank = _normal_scores(predicted)
+    spline = _spline(rank(predicted), 5)
+
+    def inputs(x: Floats, outputs: Outputs) -> tuple[Floats, Floats]:
+        position = rank(outputs.predicted.astype(float))
+        return spline(position), np.column_stack([x, position]).astype(np.float32)
+
+    line, x = inputs(data.x, data.outputs)
+    problem = Problem(x, errors, data.folds, [], data.categorical, "l2")
+
+    def refine(y: Floats, start: Floats, objective: Objective) -> Trees:
+        return booster(replace(problem, y=y, starts=[start] * data.fold_count, objective=objective))
+
+    tamed = np.clip(errors, *np.quantile(errors, [0.001, 0.999]))
+    centre_line = fit_least_squares(line, tamed, 5.0)
+    centre_trees = refine(tamed, apply_linear(line, centre_line), "l2")
+    residuals = errors - apply_linear(line, centre_line) - centre_trees.held_out
+    sizes = np.minimum(np.abs(residuals), np.quantile(np.abs(residuals), 0.999)) + 0.01
+    spread_line = fit_least_squares(line, np.log(sizes), 5.0)
+    spread_line[-1] += np.log(np.mean(sizes / np.exp(apply_linear(line, spread_line))))
+    spread_trees = refine(sizes, apply_linear(line, spread_line), "gamma")
+    atoms, shares = _atoms(residuals / np.exp(apply_linear(line, spread_line) + spread_trees.held_out))
+
+    def predict(x: Floats, outputs: Outputs, folds: Ints) -> LabelMass:
+        line, x = inputs(x, outputs)
+        centre = apply_linear(line, centre_line) + _by_fold(centre_trees, x, folds)
+        spread = np.exp(apply_linear(line, spread_line) + _by_fold(spread_trees, x, folds))
+        values = outputs.predicted[:, None] + unit * (centre[:, None] + spread[:, None] * atoms)
+        return LabelMass(np.broadcast_to(shares, values.shape), values)
+
+    return predict
+
+
+def _atoms(standardised: Floats) -> tuple[Floats, Floats]:
+    starts = np.unique((ATOM_EDGES[:-1] * len(standardised)).astype(int))
+    counts = np.diff(starts, append=len(standardised))
+    return np.add.reduceat(np.sort(standardised), starts) / counts, counts / len(standardised)

@@ -1,0 +1,46 @@
+"""Seeded folds, buckets and samples that keep dependent rows together."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shiftwatch.arrays import Bools, Ints
+from shiftwatch.stats.bootstrap import BUCKETS
+
+Keys = NDArray[np.uint64]
+
+
+def scramble(values: Ints, seed: int) -> Keys:
+    """A seeded one-to-one hash (the SplitMix64 finaliser)."""
+    keys = values.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return keys ^ (keys >> np.uint64(31))
+
+
+def buckets_of(keys: Keys) -> Ints:
+    return (keys % np.uint64(BUCKETS)).astype(np.intp)
+
+
+def deal_folds(keys: Keys, strata: Ints | Bools, folds: int) -> Ints:
+    """Deal whole units into folds in turn, stratum by stratum, so that a few units still spread evenly."""
+    _, first, unit = np.unique(keys, return_index=True, return_inverse=True)
+    turn = np.empty(len(first), dtype=np.intp)
+    turn[np.argsort(strata[first], kind="stable")] = np.arange(len(first))
+    return turn[unit] % folds
+
+
+def pick(rows: int, most: int, seed: int) -> Ints:
+    """At most `most` row numbers, in order."""
+    if rows <= most:
+        return np.arange(rows)
+    return np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
+
+
+def effective_size(weights: NDArray[np.floating], keys: Keys | None = None) -> float:
+    """Kish's (sum w)^2 / sum w^2, over whole units where `keys` are given.
+
+    >>> effective_size(np.array([1.0, 1.0, 2.0]))
+    2.6666666666666665
+    """
+    totals = weights if keys is None else np.bincount(np.unique(keys, return_inverse=True)[1], weights)
+    return float(totals.sum() ** 2 / (totals @ totals)) if totals.any() else 0.0
