@@ -1,0 +1,136 @@
+"""What a message says, before any channel gives it a shape."""
+
+from typing import Literal
+
+from msgspec import field
+
+from shiftwatch.results.audit import Alert, Audit, Metric, VerdictCode
+from shiftwatch.results.estimate import Estimate, Record
+
+Status = Literal["firing", "resolved"]
+TOP_FEATURES = 5
+LONGEST_TEXT = 2000
+
+
+class TopFeature(Record, frozen=True):
+    name: str
+    psi: float
+    importance: float
+
+
+class Brief(Record, frozen=True):
+    """The part of an audit that a message repeats. A run that failed has no verdict and no numbers."""
+
+    batch: str
+    summary: str
+    action: str
+    link: str
+    verdict: VerdictCode | None = None
+    revision: int | None = None
+    metric: str | None = None
+    numbers: dict[str, float | None] = field(default_factory=dict)
+    figures: tuple[str, ...] = ()  # the numbers, as people read them
+    top_features: tuple[TopFeature, ...] = ()
+
+
+class Notice(Record, frozen=True):
+    id: str  # the same on every attempt, so that a receiver can drop a repeat
+    at: str
+    job: str
+    status: Status
+    brief: Brief
+    alerts: tuple[Alert, ...]  # those that started, worsened or resolved
+    firing: tuple[Alert, ...]  # all that fire now
+
+    @property
+    def severity(self) -> str:
+        return "critical" if any(alert.severity == "critical" for alert in self.alerts) else "warning"
+
+    @property
+    def title(self) -> str:
+        level = self.severity if self.status == "firing" else "resolved"
+        rules = ", ".join(alert.rule for alert in self.alerts)
+        return f"[{level.upper()}] {self.job} {self.brief.batch}: {rules}"
+
+    def paragraphs(self) -> list[str]:
+        """The body for people, without the link."""
+        brief = self.brief
+        verdict = f"Verdict: {brief.verdict}. {brief.summary}" if brief.verdict else brief.summary
+        changed = {alert.rule for alert in self.alerts}
+        others = ", ".join(f"{alert.rule} ({alert.severity})" for alert in self.firing if alert.rule not in changed)
+        features = ", ".join(f"{feature.name} (PSI {feature.psi:.2f})" for feature in brief.top_features)
+        paragraphs = [
+            f"{verdict}\n{brief.action}".strip(),
+            "\n".join(map(self.line, self.alerts)),
+            others and f"Still firing: {others}",
+            "\n".join(brief.figures),
+            features and f"Top features: {features}",
+        ]
+        return list(filter(None, paragraphs))
+
+    def line(self, alert: Alert) -> str:
+        if self.status == "resolved":
+            return f"{alert.rule} is resolved. It was: {alert.message}"
+        return f"{alert.rule} ({alert.severity}): {alert.message}"
+
+
+def clip(text: str, most: int = LONGEST_TEXT) -> str:
+    """Counts bytes, so the result is within a limit however the receiver counts.
+
+    >>> clip("ééééé", 8)
+    'éé...'
+    """
+    encoded = text.encode(errors="replace")
+    return encoded.decode() if len(encoded) <= most else encoded[: most - 3].decode(errors="ignore") + "..."
+
+
+def brief_of(audit: Audit, batch: str, link: str) -> Brief:
+    name = audit.verdict.metric or audit.primary_metric
+    metric = audit.metrics.get(name or "")
+    numbers: dict[str, float | None] = {
+        "rows": audit.rows.production,
+        "labelled": audit.rows.labelled,
+        "shift_auc": audit.shift.auc,
+        "ess": audit.weights.ess,
+        "unknown_share": audit.overlap.unknown_share,
+    }
+    if metric:
+        numbers |= {part: getattr(metric, part).value for part in ("validation", "expected", "observed", "gap")}
+    # With no shift, importance ranks noise.
+    shifted = audit.shift.low is not None and audit.shift.low > 0.5
+    top = [feature for feature in audit.features if feature.drifted or (shifted and feature.importance >= 0.05)]
+    return Brief(
+        batch=batch,
+        summary=clip(audit.verdict.summary),
+        action=clip(audit.verdict.action),
+        link=link,
+        verdict=audit.verdict.code,
+        revision=audit.run.revision if audit.run else None,
+        metric=name,
+        numbers=numbers,
+        figures=_figures(audit, metric),
+        top_features=tuple(TopFeature(clip(f.name, 200), f.psi, f.importance) for f in top[:TOP_FEATURES]),
+    )
+
+
+def _figures(audit: Audit, metric: Metric | None) -> tuple[str, ...]:
+    lines = []
+    if metric:
+        style = {"share": ".1%", "unit": ".3f", "loss": ",.5g"}[metric.scale]
+        parts = (f"{part} {_shown(getattr(metric, part), style)}" for part in ("validation", "expected", "observed"))
+        lines.append(f"{metric.title}: {', '.join(parts)}")
+    shift = audit.shift
+    if shift.auc is not None:
+        lines.append(f"Shift AUC: {_shown(Estimate(shift.auc, shift.low, shift.high), '.2f')}")
+        lines.append(f"Unknown territory: {audit.overlap.unknown_share:.1%} of rows")
+    if audit.weights.ess is not None:
+        lines.append(f"Effective validation rows: {audit.weights.ess:,.0f} of {audit.rows.validation:,}")
+    return (*lines, f"Batch: {audit.rows.production:,} rows, {audit.rows.labelled:,} labelled")
+
+
+def _shown(estimate: Estimate, style: str) -> str:
+    if estimate.value is None:
+        return "not known"
+    if estimate.low is None or estimate.high is None:
+        return format(estimate.value, style)
+    return f"{estimate.value:{style}} ({estimate.low:{style}} to {estimate.high:{style}})"

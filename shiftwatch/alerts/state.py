@@ -1,0 +1,89 @@
+"""All that a job remembers about its alerts. It is one file, so that a change and its messages are stored as one."""
+
+import os
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from shiftwatch.alerts.notice import Brief, Notice
+from shiftwatch.errors import StoreError
+from shiftwatch.results.audit import Alert
+from shiftwatch.results.estimate import Record
+from shiftwatch.results.history import AlertEvent
+from shiftwatch.settings import Severity
+
+FORMAT_VERSION = 1
+RANK: dict[Severity | None, int] = {None: 0, "warning": 1, "critical": 2}
+
+
+class Reading(Record, frozen=True, array_like=True):
+    """What one revision of a batch said of one rule."""
+
+    revision: int
+    severity: Severity | None
+
+
+class Firing(Record, frozen=True):
+    """An alert, with the newest batch that showed it."""
+
+    alert: Alert
+    brief: Brief
+    order: str
+    newest: str  # the newest batch that had judged the rule when the alert was last borne out
+
+
+class Letter(Struct):
+    notice: Notice
+    refusals: int = 0
+
+
+class Mailbox(Struct):
+    """One channel's side of things."""
+
+    told: dict[str, Firing] = {}  # by rule: what the channel believes, once its outbox is sent
+    outbox: list[Letter] = []
+    not_before: float = 0  # from Retry-After, in seconds since 1970
+
+
+class Versioned(Struct):
+    format_version: int = FORMAT_VERSION
+
+
+class State(Versioned):
+    readings: dict[str, dict[str, Reading]] = {}  # by rule, then by the order of each batch that could judge it
+    firing: dict[str, Firing] = {}
+    sizes: dict[str, int] = {}  # rows, by the local time at which the batch starts
+    mailboxes: dict[str, Mailbox] = {}
+    events: list[AlertEvent] = []
+
+
+def load(path: Path) -> State:
+    try:
+        text = path.read_bytes()
+        if msgspec.json.decode(text, type=Versioned).format_version > FORMAT_VERSION:
+            raise StoreError(f"A later shiftwatch wrote the alert state {path}. Upgrade shiftwatch.")
+        return msgspec.json.decode(text, type=State)
+    except FileNotFoundError:
+        return State()
+    except OSError as error:
+        raise StoreError(f"Cannot read the alert state {path}: {error.strerror}. Check its permissions.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise StoreError(
+            f"The alert state {path} is damaged. Restore it, or delete it to have firing alerts sent afresh."
+        ) from None
+
+
+def save(state: State, path: Path) -> None:
+    aside = path.with_suffix(".partial")  # one name will do: the writer holds the job's lock
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with aside.open("wb") as file:
+            file.write(msgspec.json.encode(state))
+            file.flush()
+            os.fsync(file.fileno())
+        aside.replace(path)
+    except OSError as error:
+        raise StoreError(
+            f"Cannot write the alert state {path}: {error.strerror}. Free some space, or check the permissions."
+        ) from None
