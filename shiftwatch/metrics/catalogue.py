@@ -77,13 +77,13 @@ def choose(
     implied = [*defaults, *(["cost"] if settings.costs else []), *settings.losses]
     if "all" in settings.metrics:
         implied += known
-    implied = [name for name in implied if has_scores or known[name].reads == "predictions"]
+    implied = [name for name in implied if has_scores or not known[name].needs_scores]
     chosen = (known[name] for name in dict.fromkeys([primary, *implied, *asked]))
     return tuple(_as_available(definition, has_scores, not_probabilities) for definition in chosen)
 
 
 def _as_available(definition: Definition, has_scores: bool, not_probabilities: str | None) -> Definition:
-    if definition.reads != "predictions" and not has_scores:
+    if definition.needs_scores and not has_scores:
         reason = "It needs the model's scores. Name their column with the score setting."
     elif definition.reads == "probabilities" and not_probabilities:
         reason = not_probabilities

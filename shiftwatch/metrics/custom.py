@@ -117,4 +117,4 @@ def definitions(classes: tuple[str, ...], settings: AuditSettings) -> Iterator[D
         )
     for name, loss in settings.losses.items():
         own = mean_loss(name, name, partial(_own_loss, name, loss), UNBOUNDED)
-        yield replace(own, undefined_when="The loss is infinite or not a number on some rows.")
+        yield replace(own, reads="either", undefined_when="The loss is infinite or not a number on some rows.")

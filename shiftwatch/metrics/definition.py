@@ -25,9 +25,13 @@ class Definition:
     scale: Literal["share", "unit", "loss"] = "share"
     bounds: tuple[float, float] = (0.0, 1.0)
     signed: bool = False  # best at 0
-    reads: Literal["predictions", "scores", "probabilities"] = "predictions"
+    reads: Literal["predictions", "scores", "probabilities", "either"] = "predictions"
     undefined_when: str = NO_ROWS
     unavailable: str | None = None  # why this model's outputs cannot give it on any rows
+
+    @property
+    def needs_scores(self) -> bool:
+        return self.reads in ("scores", "probabilities")
 
 
 def mean_loss(name: str, title: str, loss: RowLoss, bounds: tuple[float, float] = NOT_NEGATIVE) -> Definition:

@@ -52,10 +52,13 @@ class Bins(NamedTuple):
         edges = np.stack([sums[..., 0], *inner, sums[..., -1]], axis=-1)
         return Bins(*np.clip(ratio(np.diff(edges)[..., ::-1], mass / QUANTILE_BINS), 0, 1))
 
+    @property
+    def error(self) -> Floats:
+        return np.asarray(np.abs(self.rate - self.score).mean(axis=(1, 2)))
+
 
 def _ece(curves: Floats) -> Floats:
-    bins = Bins.of(curves)
-    return np.asarray(np.abs(bins.rate - bins.score).mean(axis=(1, 2)))
+    return Bins.of(curves).error
 
 
 def _reliability(curves: Floats) -> Floats:

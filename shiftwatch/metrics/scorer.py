@@ -82,6 +82,10 @@ class Scorer:
         losses = self._named(name).row_loss(outputs, labels)
         return np.where(np.isfinite(losses), losses, 0.0)
 
+    def block(self, need: Need, sums: Floats, detail: int) -> Floats:
+        """One need's part of each row of EXACT or BUCKETED sums."""
+        return self._blocks(sums, detail)[need]
+
     def _named(self, name: str) -> Definition:
         return {definition.name: definition for definition in self.definitions}[name]
 

@@ -87,6 +87,7 @@ class Calibration(Record, frozen=True):
     curves: tuple[Reliability, ...]
     basis: Basis
     recalibrations: tuple[Recalibration, ...]
+    top_class: bool = False  # with more than two classes, all of it is about the highest score of each row
 
 
 class Threshold(Record, frozen=True):
@@ -121,4 +122,5 @@ class Challenger(Record, frozen=True):
     basis: Basis
     p_value: float | None  # paired bootstrap on `basis`, with Holm's correction
     outcome: Literal["better", "worse", "unclear"]
-    mcnemar: McNemar | None
+    mcnemar: McNemar | None  # None without labels, for regression, and where rows are dependent
+    scored_share: float = 1.0  # of the batch; the models are compared on rows that both scored
