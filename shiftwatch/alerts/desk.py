@@ -125,7 +125,7 @@ class Desk:
         if not seen.quiet:
             self._forget_removed_channels(state)
             for outbox in self._outboxes(state):
-                outbox.catch_up(seen.brief, {rule for rule, alert in judgement.items() if alert})
+                outbox.catch_up(seen)
         try:
             save(state, self._path)
         except StoreError:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import field
 
+from shiftwatch.report.numbers import show, show_estimate, show_psi, width_of
 from shiftwatch.results.audit import Alert, Audit, Metric, VerdictCode
 from shiftwatch.results.estimate import Estimate, Record
 
@@ -58,7 +59,7 @@ class Notice(Record, frozen=True):
         verdict = f"Verdict: {brief.verdict}. {brief.summary}" if brief.verdict else brief.summary
         changed = {alert.rule for alert in self.alerts}
         others = ", ".join(f"{alert.rule} ({alert.severity})" for alert in self.firing if alert.rule not in changed)
-        features = ", ".join(f"{feature.name} (PSI {feature.psi:.2f})" for feature in brief.top_features)
+        features = ", ".join(f"{feature.name} (PSI {show_psi(feature.psi)})" for feature in brief.top_features)
         paragraphs = [
             f"{verdict}\n{brief.action}".strip(),
             "\n".join(map(self.line, self.alerts)),
@@ -116,21 +117,14 @@ def brief_of(audit: Audit, batch: str, link: str) -> Brief:
 def _figures(audit: Audit, metric: Metric | None) -> tuple[str, ...]:
     lines = []
     if metric:
-        style = {"share": ".1%", "unit": ".3f", "loss": ",.5g"}[metric.scale]
-        parts = (f"{part} {_shown(getattr(metric, part), style)}" for part in ("validation", "expected", "observed"))
-        lines.append(f"{metric.title}: {', '.join(parts)}")
+        levels = {"validation": metric.validation, "expected": metric.expected, "observed": metric.observed}
+        width = width_of(*levels.values())
+        shown = (f"{name} {show_estimate(level, metric.scale, width)}" for name, level in levels.items())
+        lines.append(clip(f"{metric.title}: {', '.join(shown)}"))
     shift = audit.shift
     if shift.auc is not None:
-        lines.append(f"Shift AUC: {_shown(Estimate(shift.auc, shift.low, shift.high), '.2f')}")
-        lines.append(f"Unknown territory: {audit.overlap.unknown_share:.1%} of rows")
+        lines.append(f"Shift AUC: {show_estimate(Estimate(shift.auc, shift.low, shift.high), 'unit')}")
+        lines.append(f"Unknown territory: {show(audit.overlap.unknown_share, 'share')} of rows")
     if audit.weights.ess is not None:
         lines.append(f"Effective validation rows: {audit.weights.ess:,.0f} of {audit.rows.validation:,}")
     return (*lines, f"Batch: {audit.rows.production:,} rows, {audit.rows.labelled:,} labelled")
-
-
-def _shown(estimate: Estimate, style: str) -> str:
-    if estimate.value is None:
-        return "not known"
-    if estimate.low is None or estimate.high is None:
-        return format(estimate.value, style)
-    return f"{estimate.value:{style}} ({estimate.low:{style}} to {estimate.high:{style}})"

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from uuid import uuid4
 
@@ -12,6 +12,7 @@ from shiftwatch.alerts.channels import Alertmanager, Channel
 from shiftwatch.alerts.notice import Brief, Notice, Status
 from shiftwatch.alerts.retry import DeliveryError
 from shiftwatch.alerts.state import RANK, Firing, Letter, Mailbox, State
+from shiftwatch.alerts.tracking import Sighting
 from shiftwatch.results.audit import Alert
 from shiftwatch.results.history import AlertEvent
 
@@ -30,7 +31,7 @@ def worst_first(alerts: Iterable[Alert]) -> tuple[Alert, ...]:
 
 def with_delivery(events: Iterable[AlertEvent], unsent: Iterable[Letter]) -> list[AlertEvent]:
     """The events, with those that these letters tell of marked as not delivered."""
-    notices = [letter.notice for letter in unsent]
+    notices = [letter.notice for letter in unsent if not letter.reminder]
     keys = {(notice.brief.batch, notice.status, a.rule, a.severity) for notice in notices for a in notice.alerts}
     return [replace(e, delivered=False) if (e.batch, e.status, e.rule, e.severity) in keys else e for e in events]
 
@@ -42,20 +43,20 @@ class Outbox:
         self.state, self.job, self.name, self.channel = state, job, name, channel
         self.box = state.mailboxes.setdefault(name, Mailbox())
 
-    def catch_up(self, brief: Brief, confirmed: Collection[str]) -> None:
+    def catch_up(self, seen: Sighting) -> None:
         """Queue the difference between what fires and what the channel was told.
 
-        Only the rules that a live run `confirmed` can start or worsen, so a backfill's findings page no one.
+        What a backfill left firing is told by the first live run to reach its batch, unless that run ends it.
         """
         told, least = self.box.told, RANK[self.channel.severity]
         heard = {rule: firing for rule, firing in self.state.firing.items() if RANK[firing.alert.severity] >= least}
         # Resolutions go first, so that the last message of a run never says "resolved" over a new alert.
         if ended := [told.pop(rule).alert for rule in list(told) if rule not in heard]:
-            self._queue("resolved", brief, ended)
+            self._queue("resolved", seen.brief, ended)
         news = []
         for rule, firing in heard.items():
             if RANK[firing.alert.severity] > RANK[told[rule].alert.severity if rule in told else None]:
-                if rule not in confirmed:
+                if firing.quiet and seen.order < firing.order:
                     continue
                 news.append(firing)
             told[rule] = firing
@@ -65,6 +66,8 @@ class Outbox:
         """Send until a letter fails. A crash before the checkpoint repeats one letter, and never loses it."""
         if isinstance(self.channel, Alertmanager) and not self.box.outbox:
             self._queue_firing(list(self.box.told.values()))  # it forgets its alerts when it restarts
+            for letter in self.box.outbox:
+                letter.reminder = True
         if self.box.outbox and time.time() < self.box.not_before:
             log.warning("%s: %s asked for a pause, so its alerts wait in the outbox.", self.job, self.name)
             return
@@ -75,7 +78,8 @@ class Outbox:
                 # The channel works, so the fault is in those letters, and they must not hold up the rest for ever.
                 while refused:
                     self._abandon(refused.pop(), "the channel refuses it and accepts others")
-                checkpoint()
+                if not letter.reminder:
+                    checkpoint()
             elif letter.refusals >= MOST_REFUSALS:
                 refused.append(letter)
             else:
@@ -91,7 +95,8 @@ class Outbox:
             self.box.not_before = time.time() + error.retry_after if error.retry_after else 0
             log.error("%s: an alert to %s is undelivered, and waits in the outbox: %s", self.job, self.name, error)
             return False
-        log.info("%s: sent %r to %s.", self.job, letter.notice.title, self.name)
+        if not letter.reminder:
+            log.info("%s: sent %r to %s.", self.job, letter.notice.title, self.name)
         return True
 
     def _queue_firing(self, firings: list[Firing]) -> None:

@@ -31,10 +31,12 @@ class Firing(Record, frozen=True):
     brief: Brief
     order: str
     newest: str  # the newest batch that had judged the rule when the alert was last borne out
+    quiet: bool  # a backfill found it
 
 
 class Letter(Struct):
     notice: Notice
+    reminder: bool = False  # repeats what the channel was told
     refusals: int = 0
 
 
@@ -76,10 +78,13 @@ def load(path: Path) -> State:
 
 def save(state: State, path: Path) -> None:
     aside = path.with_suffix(".partial")  # one name will do: the writer holds the job's lock
+    text = msgspec.json.encode(state)
     try:
+        if path.exists() and path.read_bytes() == text:
+            return
         path.parent.mkdir(parents=True, exist_ok=True)
         with aside.open("wb") as file:
-            file.write(msgspec.json.encode(state))
+            file.write(text)
             file.flush()
             os.fsync(file.fileno())
         aside.replace(path)

@@ -74,13 +74,14 @@ def _bear_out(state: State, alert: Alert, due: Alert | None, seen: Sighting, *, 
     newest = max(state.readings[alert.rule])
     if current is None:
         if due and (news or seen.order == newest):
-            state.firing[alert.rule] = Firing(due, seen.brief, _end_of_row(state, alert.rule, seen.order), newest)
+            order = _end_of_row(state, alert.rule, seen.order)
+            state.firing[alert.rule] = Firing(due, seen.brief, order, newest, seen.quiet)
             _log(state, "firing", due, seen)
         return
     worsens = due is not None and RANK[due.severity] > RANK[current.alert.severity]
     if seen.order >= current.order or (worsens and news):
         shown = due or replace(alert, severity="warning")
-        state.firing[alert.rule] = Firing(shown, seen.brief, max(seen.order, current.order), newest)
+        state.firing[alert.rule] = Firing(shown, seen.brief, max(seen.order, current.order), newest, seen.quiet)
         if worsens:
             _log(state, "firing", shown, seen)
 
