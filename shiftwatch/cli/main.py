@@ -9,11 +9,18 @@ import click
 
 from shiftwatch import __version__
 from shiftwatch.cli.audit import audit
+from shiftwatch.cli.demo import demo
+from shiftwatch.cli.history import history
+from shiftwatch.cli.jobs import backfill, run, serve
+from shiftwatch.cli.setup import check, init
 from shiftwatch.cli.status import FAILED, fail
 from shiftwatch.service.logs import explain
 
 
 class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order that a newcomer needs them
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -40,5 +47,5 @@ def main(ctx: click.Context) -> None:
         ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
 
 
-for command in (audit,):
+for command in (demo, audit, init, check, run, backfill, serve, history):
     main.add_command(command)

@@ -1,6 +1,7 @@
 """Exit statuses, and the options that several commands share."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 import click
 
@@ -9,6 +10,7 @@ from shiftwatch.results.audit import Alert
 QUIET, FAILED, FIRING, UNDELIVERED = 0, 1, 3, 4
 FAILING_SEVERITIES = {"warning": ("warning", "critical"), "critical": ("critical",), "never": ()}
 
+job_argument = click.argument("path", metavar="JOB.toml", type=click.Path(path_type=Path))
 fail_on_option = click.option(
     "--fail-on",
     type=click.Choice(list(FAILING_SEVERITIES)),

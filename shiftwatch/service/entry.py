@@ -17,6 +17,7 @@ class Entry(Record, frozen=True, kw_only=True):
     inputs: str  # a hash of the data and settings: a rerun that finds the same does nothing
     production_fingerprint: str
     advantages: dict[str, float] = {}  # observed, of each challenger over the champion; above 0 is better
+    higher_is_better: bool = True  # of the primary metric
     evidently: str | None = None  # the name of its Evidently report, in the batch's folder
 
     @property

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from msgspec import Meta
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from shiftwatch.alerts.channels import Channel
+from shiftwatch.alerts.channels import Channel, by_name, check_url
 from shiftwatch.errors import SettingsError, suggest
 from shiftwatch.service.cron import check_schedule
 from shiftwatch.service.environment import Environment, hide
@@ -19,7 +19,6 @@ from shiftwatch.settings import AlertRules, AuditSettings, Count, Positive, Sett
 
 Period = Literal["hour", "day", "week", "month"]
 Text = Annotated[str, Meta(min_length=1)]
-Link = Annotated[str, Meta(pattern=r"^https?://\S+$")]
 Batches = Annotated[int, Meta(ge=0, le=10_000)]
 SLASH_MEND = "Write paths with forward slashes, as in data/validation.parquet."
 
@@ -45,8 +44,8 @@ class JobKeys(Settings, frozen=True, kw_only=True):
     late_label_batches: Batches = 35
     forecast_batches: Batches = 3
     keep_batches: Count | None = None
-    public_url: Link | None = None
-    heartbeat_url: Link | None = None
+    public_url: str | None = None
+    heartbeat_url: str | None = None
     evidently: bool = True
     evidently_workspace: Text | None = None
     audit: AuditSettings = AuditSettings()
@@ -72,6 +71,11 @@ class Job(JobKeys, frozen=True, kw_only=True):
 
     def locate(self, path: str | None) -> Path | None:
         return None if path is None else self.path.parent / Path(path).expanduser()
+
+    def batch_settings(self) -> AuditSettings:
+        """The audit's settings. A batch column tells any two batches apart, so it is no feature."""
+        column = self.source.batch_column
+        return replace(self.audit, ignore=(*self.audit.ignore, column)) if column else self.audit
 
     def hide(self, text: str) -> str:
         return hide(text, self.secrets)
@@ -120,12 +124,19 @@ def _read(file: Path) -> dict[str, Any]:
         raise SettingsError(f"The file is not valid TOML: {error}. Correct that line.") from None
 
 
-def _check(job: Job) -> None:
+def check_timezone(name: str) -> None:
     try:
-        ZoneInfo(job.timezone)
+        ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        mend = suggest(job.timezone, sorted(available_timezones()))
-        raise SettingsError(f"Unknown timezone {job.timezone!r}. {mend}") from None
+        raise SettingsError(f"Unknown timezone {name!r}. {suggest(name, sorted(available_timezones()))}") from None
+
+
+def _check(job: Job) -> None:
+    check_timezone(job.timezone)
+    by_name(job.notify)  # refuses two channels of one name
+    for key in ("public_url", "heartbeat_url"):
+        if (url := getattr(job, key)) is not None:
+            check_url(url, key)
     if job.schedule is not None:
         check_schedule(job.schedule)
     if job.source.labels and not (job.audit.id and job.audit.label):

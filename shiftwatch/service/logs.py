@@ -49,9 +49,9 @@ def _install(formatter: logging.Formatter, level: int) -> None:
     logging.getLogger("shiftwatch").setLevel(level)
 
 
-def explain(error: BaseException) -> str:
+def explain(error: BaseException, secrets: Mapping[str, str] | None = None) -> str:
     """One line: the cause and the mend."""
-    text = " ".join(str(error).splitlines())
+    text = " ".join(hide(str(error), secrets or {}).splitlines())
     if isinstance(error, ShiftwatchError):
         return text
     if os.environ.get(DEBUG):

@@ -6,6 +6,7 @@ OUTPUT/JOB/audits/BATCH/REVISION/{audit.json, summary.json, report.html}
 OUTPUT/JOB/.state/      private: alerts, cache, lock
 """
 
+import glob
 import logging
 import os
 import shutil
@@ -17,13 +18,14 @@ from typing import TypeVar
 import msgspec
 
 from shiftwatch.errors import StoreError
+from shiftwatch.resources import resource
 from shiftwatch.results.audit import FORMAT_VERSION, Audit
 from shiftwatch.results.estimate import Record
 from shiftwatch.service.entry import STORE_VERSION, Entry
 from shiftwatch.service.files import flush, folder_name, replace_file, writing
 
 log = logging.getLogger(__name__)
-R = TypeVar("R", bound=Record)
+R = TypeVar("R")
 
 
 class BusyError(StoreError):
@@ -70,6 +72,11 @@ class Store:
 
     def audit_file(self, entry: Entry) -> Path:
         return self.batch_folder(entry.batch) / str(entry.summary.revision) / "audit.json"
+
+    def views(self) -> str:
+        """SQL that creates DuckDB views over these audits."""
+        files = f"{glob.escape(self.audits.as_posix())}/*/*/audit.json".replace("'", "''")
+        return f"SET VARIABLE shiftwatch_audits = '{files}';\n\n{resource('sql', 'history.sql').read_text('utf-8')}"
 
     @contextmanager
     def lock(self, wait: float) -> Iterator[None]:

@@ -1,0 +1,89 @@
+"""`shiftwatch history`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+import msgspec
+
+from shiftwatch.cli.status import job_argument
+from shiftwatch.report.numbers import show, width_of
+from shiftwatch.results.estimate import Estimate
+from shiftwatch.results.history import BatchSummary, Contest, JobHistory
+from shiftwatch.service.history import job_history, store_of
+from shiftwatch.service.job import Job, load_job
+from shiftwatch.service.logs import log_as_text
+
+HEADINGS = ("batch", "rev", "verdict", "rows", "labelled", "shift AUC", "metric", "expected", "observed", "alerts")
+
+
+@click.command(short_help="List a job's audits.")
+@job_argument
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON list of the audits themselves.")
+@click.option("--sql", is_flag=True, help="Print SQL that creates DuckDB views over the audits.")
+@click.option("--last", type=click.IntRange(min=1), metavar="N", help="Only the newest N batches.")
+def history(path: Path, as_json: bool, sql: bool, last: int | None) -> None:
+    """List the latest revision of each batch, oldest first."""
+    if as_json and sql:
+        raise click.UsageError("--json and --sql both print to stdout. Choose one.")
+    job, newest = load_job(path, read_only=True), slice(-last if last else None, None)
+    log_as_text(job.secrets)
+    if sql:
+        click.echo(store_of(job).views())
+    elif as_json:
+        _print_audits(job, newest)
+    else:
+        click.echo("\n".join(_describe(job_history(job), newest)))
+
+
+def _print_audits(job: Job, newest: slice) -> None:
+    """One at a time, and without decoding their insides, so that years of audits take little time or memory."""
+    store = store_of(job)
+    click.echo("[", nl=False)
+    for place, entry in enumerate(store.entries()[newest]):
+        audit = {"batch": entry.batch, "revision": entry.summary.revision, **store.read(entry, dict[str, msgspec.Raw])}
+        click.echo((b",\n" if place else b"") + msgspec.json.encode(audit), nl=False)
+    click.echo("]")
+
+
+def _describe(past: JobHistory, newest: slice) -> Iterator[str]:
+    if past.batches:
+        yield from table([HEADINGS, *map(_row, past.batches[newest])])
+    else:
+        yield f"{past.status.name} has no audit yet. Make one with `shiftwatch run` or `shiftwatch backfill`."
+    if past.contest:
+        yield from _contest(past.contest)
+    if past.status.failure:
+        yield f"The last run failed: {past.status.failure}"
+    for alert in past.status.firing:
+        yield f"Firing, {alert.severity}: {alert.rule}. {alert.message}"
+    if past.status.undelivered:
+        yield f"Undelivered alerts: {past.status.undelivered}."
+
+
+def _row(batch: BatchSummary) -> tuple[str, ...]:
+    counts = (f"{batch.rows:,}", f"{batch.labelled:,}")
+    metric = (
+        batch.metric or "-",
+        *(_value(value, batch.scale or "unit") for value in (batch.expected, batch.observed)),
+    )
+    alerts = ", ".join(alert.rule for alert in batch.alerts)
+    return (batch.batch, str(batch.revision), batch.verdict, *counts, _value(batch.auc), *metric, alerts)
+
+
+def _value(estimate: Estimate | None, scale: str = "unit") -> str:
+    return "-" if estimate is None or estimate.value is None else show(estimate.value, scale, width_of(estimate))
+
+
+def _contest(contest: Contest) -> Iterator[str]:
+    friedman = "" if contest.friedman_p_value is None else f" (Friedman p = {contest.friedman_p_value:.2g})"
+    yield f"\nChallengers against the champion, by observed {contest.metric}{friedman}:"
+    for rival in contest.standings:
+        p_value = "" if rival.p_value is None else f", Wilcoxon p = {rival.p_value:.2g} after Holm's correction"
+        record = f"won {rival.wins} of {rival.batches} batches, median difference {rival.median_difference:+.3g}"
+        yield f"  {rival.name}: {rival.outcome}; {record}{p_value}"
+
+
+def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

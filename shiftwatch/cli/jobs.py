@@ -1,0 +1,200 @@
+"""`shiftwatch run`, `backfill` and `serve`."""
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from shiftwatch.cli.status import (
+    FAILED,
+    QUIET,
+    UNDELIVERED,
+    alert_status,
+    fail,
+    fail_on_option,
+    job_argument,
+    scheduler_option,
+    worst,
+)
+from shiftwatch.errors import SettingsError
+from shiftwatch.report.text import terminal_summary
+from shiftwatch.service.history import store_of
+from shiftwatch.service.job import Job, job_files, load_job
+from shiftwatch.service.logs import explain, log_as_json, log_as_text
+
+if TYPE_CHECKING:
+    from shiftwatch.service.keeper import Result
+    from shiftwatch.service.runner import Report
+
+TOKEN = "SHIFTWATCH_TOKEN"
+jobs_argument = click.argument(
+    "paths", metavar="JOB.toml...|DIR", nargs=-1, required=True, type=click.Path(path_type=Path)
+)
+parallel_option = click.option(
+    "--parallel",
+    type=click.IntRange(min=1),
+    default=max(2, min(8, (os.cpu_count() or 1) // 2)),  # never one, or a hung job would hold up the rest
+    help="The most jobs to run at once.  [default: half the cores, from 2 to 8]",
+)
+
+
+@click.command(short_help="Audit each job's latest batch. This is what cron calls.")
+@jobs_argument
+@click.option("--date", metavar="DAY", help="The batch to audit. By default, the last full one.")
+@click.option("--catch-up", is_flag=True, help="Also audit the batches since the newest one in the store.")
+@fail_on_option
+@parallel_option
+@scheduler_option
+@click.pass_context
+def run(
+    ctx: click.Context,
+    paths: tuple[Path, ...],
+    date: str | None,
+    catch_up: bool,
+    fail_on: str,
+    parallel: int,
+    scheduler: str | None,
+) -> None:
+    """Audit a batch of each job, store it and send its alerts. A rerun on the same data does nothing new."""
+    from concurrent.futures import ThreadPoolExecutor, as_completed
+
+    from shiftwatch.service.runner import Plan
+    from shiftwatch.service.supervisor import supervise
+
+    if date and catch_up:
+        raise click.UsageError("--catch-up runs to the last full batch. For a span of dates, use `backfill`.")
+    jobs, all_loaded = _load(paths, fail)
+    log_as_text(_secrets(jobs))
+    alone, stop = len(jobs) == 1, threading.Event()
+    plan = Plan(date=date, catch_up=catch_up, scheduler=scheduler, by_parts=alone, progress=alone)
+    statuses = [QUIET if all_loaded else FAILED]
+    pool = ThreadPoolExecutor(parallel)
+    try:
+        running = {pool.submit(supervise, job, plan, stop): job for job in jobs}
+        for future in as_completed(running):
+            job = running[future]
+            try:
+                statuses.append(_tell(job, future.result(), fail_on))
+            except Exception as error:  # noqa: BLE001 (the other jobs go on)
+                fail(f"{job.name}: {explain(error, job.secrets)}")
+                statuses.append(FAILED)
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+    ctx.exit(worst(statuses))
+
+
+def _tell(job: Job, report: "Report", fail_on: str) -> int:
+    *earlier, newest = report.results
+    for result in (*earlier, *report.revisited):
+        if result.entry:
+            click.echo(f"{_heading(job, result)}: {result.entry.summary.verdict}. {result.message}")
+    if newest.entry:
+        store = store_of(job)
+        audit = store.audit(newest.entry)
+        click.echo(f"{_heading(job, newest)}\n{terminal_summary(audit)}")
+        told = {alert.rule for alert in audit.alerts}
+        for alert in {alert.rule: alert for alert in report.firing if alert.rule not in told}.values():
+            click.echo(f"Also firing, {alert.severity}: {alert.rule}. {alert.message}")
+        click.echo(f"Report: {store.folder / newest.entry.summary.report}")
+    _tell_failures(job, report.failures)
+    if report.undelivered:
+        fail(f"{job.name}: undelivered alerts: {report.undelivered}. They stay in the outbox for the next run.")
+    delivery = UNDELIVERED if report.undelivered else QUIET
+    return worst([FAILED if report.failures else QUIET, delivery, alert_status(report.firing, fail_on)])
+
+
+def _heading(job: Job, result: "Result") -> str:
+    revision = result.entry.summary.revision if result.entry else 1
+    unchanged = ", unchanged since it was audited" if result.state == "unchanged" else ""
+    return f"{job.name}, batch {result.batch}{f', revision {revision}' if revision > 1 else ''}{unchanged}"
+
+
+def _tell_failures(job: Job, failures: Sequence["Result"]) -> None:
+    batches: dict[str, list[str]] = {}
+    for result in failures:
+        batches.setdefault(result.message, []).append(result.batch)
+    for message, (first, *rest) in batches.items():
+        fail(f"{job.name}, batch {first}{f' and {len(rest)} more' if rest else ''}: {message}")
+
+
+@click.command(short_help="Audit a span of past batches, paging no one.")
+@job_argument
+@click.option("--from", "first", metavar="DAY", required=True, help="The first batch.")
+@click.option("--to", "last", metavar="DAY", required=True, help="The last batch, included.")
+@click.option("--evidently", is_flag=True, help="Also write Evidently's drift report for each batch.")
+@fail_on_option
+@scheduler_option
+@click.pass_context
+def backfill(
+    ctx: click.Context, path: Path, first: str, last: str, evidently: bool, fail_on: str, scheduler: str | None
+) -> None:
+    """Audit every batch of a span. It sends no alert, and picks up where it stopped if you run it again."""
+    from shiftwatch.service.backfill import backfill as fill
+
+    job = load_job(path)
+    log_as_text(job.secrets)
+    try:
+        results = fill(job, first, last, evidently=evidently, scheduler=scheduler)
+    except Exception as error:  # noqa: BLE001 (its text may hold a secret)
+        raise click.ClickException(explain(error, job.secrets)) from None
+    failures = [result for result in results if result.entry is None]
+    _tell_failures(job, failures)
+    states = Counter(result.state for result in results)
+    verdicts = Counter(result.entry.summary.verdict for result in results if result.entry)
+    for title, counts in (("Batches", states.most_common()), ("Verdicts", verdicts.most_common())):
+        click.echo(f"{title}: {', '.join(f'{count} {name}' for name, count in counts) or 'none'}.")
+    click.echo(f"History: {store_of(job).folder / 'index.html'}")
+    ctx.exit(FAILED if failures else alert_status((alert for r in results for alert in r.alerts), fail_on))
+
+
+@click.command(short_help="Run jobs on their schedules, and serve their reports and metrics.")
+@jobs_argument
+@click.option("--host", default="127.0.0.1", show_default=True, help=f"Any but loopback needs ${TOKEN}.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8750, show_default=True, help="The port to listen on.")
+@parallel_option
+@scheduler_option
+def serve(paths: tuple[Path, ...], host: str, port: int, parallel: int, scheduler: str | None) -> None:
+    """Run jobs on their schedules, catching up on missed nights. Serve the reports, /api, /metrics and /healthz."""
+    import logging
+
+    from shiftwatch.service.daemon import Daemon
+    from shiftwatch.service.web import check_exposure, serve_http
+
+    token = os.environ.get(TOKEN) or None
+    check_exposure(host, token)
+    refused: list[str] = []
+    jobs, _ = _load(paths, refused.append)
+    if not jobs:
+        raise SettingsError(" ".join(refused))
+    log_as_json(_secrets(jobs) | ({token: f"${{{TOKEN}}}"} if token else {}))
+    for message in refused:
+        logging.getLogger(__name__).error("%s", message, extra={"event": "job_refused"})
+    daemon = Daemon(jobs, parallel, scheduler)
+    try:
+        daemon.start()
+        serve_http(jobs, host, port, token, daemon.healthy)
+    finally:
+        daemon.stop()
+
+
+def _load(paths: Sequence[Path], refuse: Callable[[str], None]) -> tuple[list[Job], bool]:
+    """The jobs that load, and whether all did. One bad file stops no other job."""
+    files, jobs = job_files(paths), dict[Path, Job]()
+    for file in files:
+        try:
+            job = load_job(file)
+        except SettingsError as error:
+            refuse(explain(error))
+            continue
+        if (twin := jobs.setdefault(store_of(job).folder.resolve(), job)) is not job:
+            refuse(f"{file}: {twin.path} has the same name and output. Give each job its own name.")
+    return list(jobs.values()), len(jobs) == len(files)
+
+
+def _secrets(jobs: Sequence[Job]) -> dict[str, str]:
+    return {value: name for job in jobs for value, name in job.secrets.items()}

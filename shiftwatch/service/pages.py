@@ -1,0 +1,37 @@
+"""The static pages: one for a job, and the index of every job that shares its output folder."""
+
+from datetime import UTC, datetime
+
+from shiftwatch.results.history import JobStatus
+from shiftwatch.service.contest import judge
+from shiftwatch.service.files import replace_file
+from shiftwatch.service.history import StoredContest, job_history, store_of
+from shiftwatch.service.job import Job
+from shiftwatch.service.store import Versioned, locked, read_record
+
+INDEX_WAIT_SECONDS = 60
+
+
+class StoredStatus(Versioned, frozen=True, kw_only=True):
+    """Left for the index, which a run draws without knowing the other jobs' files."""
+
+    status: JobStatus
+
+
+def refresh_contest(job: Job) -> None:
+    """Judged when audits change, and stored, so that reading history needs no statistics library."""
+    store = store_of(job)
+    store.remember("contest", StoredContest(contest=judge(store.entries())))
+
+
+def refresh_pages(job: Job) -> None:
+    """The caller holds the job's lock."""
+    from shiftwatch.report.dashboard import render_index, render_job_page
+
+    store, history, now = store_of(job), job_history(job), datetime.now(UTC)
+    store.remember("status", StoredStatus(status=history.status))
+    replace_file(store.folder / "index.html", render_job_page(history, now).encode())
+    with locked(job.output / ".state", INDEX_WAIT_SECONDS):
+        stored = (read_record(path, StoredStatus) for path in sorted(job.output.glob("*/.state/status.json")))
+        page = render_index([found.status for found in stored if found], now)
+        replace_file(job.output / "index.html", page.encode())

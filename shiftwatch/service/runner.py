@@ -1,0 +1,187 @@
+"""One run of a job: look again at batches that await labels, audit what is due, then tell people."""
+
+import logging
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from itertools import islice, takewhile
+from typing import IO, NamedTuple
+
+from shiftwatch.alerts.heartbeat import beat
+from shiftwatch.results.audit import Alert
+from shiftwatch.service.batches import Batch, Clock, named_batch
+from shiftwatch.service.cluster import Map, cluster_mapper
+from shiftwatch.service.drafts import Attempt, Draft, Drafter, Failure, Request, failure
+from shiftwatch.service.evidently import write_comparison
+from shiftwatch.service.files import writing
+from shiftwatch.service.history import LastRun, desk_of, store_of
+from shiftwatch.service.job import Job
+from shiftwatch.service.keeper import Keeper, Result, timestamp
+from shiftwatch.service.logs import explain
+from shiftwatch.service.pages import refresh_contest, refresh_pages
+from shiftwatch.service.progress import stage_bar
+from shiftwatch.service.retention import prune
+
+log = logging.getLogger(__name__)
+SAME_FAILURES = 3  # so many in a row are a fault of the job, not of a batch
+
+
+class Plan(NamedTuple):
+    date: str | None = None  # names the batch; otherwise it is the last full one
+    now: datetime | None = None
+    catch_up: bool = False
+    scheduler: str | None = None
+    by_parts: bool = True  # on a cluster: spread each batch's parts, rather than send each batch whole
+    progress: bool = False
+
+
+class Report(NamedTuple):
+    results: Sequence[Result]  # of the batches that were due, oldest first
+    revisited: Sequence[Result] = ()  # earlier batches, audited again with their late labels
+    firing: Sequence[Alert] = ()
+    undelivered: int = 0
+
+    @property
+    def failures(self) -> list[Result]:
+        return [result for result in (*self.results, *self.revisited) if result.entry is None]
+
+
+def run_job(job: Job, plan: Plan, done: Callable[[Report], None] = lambda report: None) -> Report:
+    """`done` hears the report as soon as the audits are stored and the alerts sent, before Evidently starts."""
+    with ExitStack() as stack:
+        with store_of(job).lock(60 * job.time_limit_minutes):
+            later = stack.enter_context(tempfile.TemporaryFile())
+            report = _Run(job, plan, later).audit()
+            report = _finish(job, report, whole=plan.date is None)
+        done(report)
+        later.seek(0)
+        while later.peek():
+            write_evidently(job, *pickle.load(later))
+    return report
+
+
+def record_failure(job: Job, plan: Plan, message: str) -> Report:
+    """Raise the alert for a run that could not raise its own."""
+    with store_of(job).lock(60):
+        result = Keeper(job, quiet=False).record(Failure(_best_guess(job, plan), message))
+        return _finish(job, Report([result]), whole=False)
+
+
+class _Run:
+    def __init__(self, job: Job, plan: Plan, later: IO[bytes]) -> None:
+        self.job, self.plan, self.later = job, plan, later
+        self.keeper = Keeper(job, quiet=False)
+
+    def audit(self) -> Report:
+        job, plan = self.job, self.plan
+        self.keeper.recover()
+        with ExitStack() as stack:
+            drafter = Drafter(job, progress=stack.enter_context(stage_bar(shown=plan.progress)))
+            if plan.date and not job.source.batch_column:
+                drafter.reader.calendar.named(plan.date)  # a mistyped date is no reason to page anyone
+            try:
+                cluster = stack.enter_context(cluster_mapper(plan.scheduler))
+                due = self._due(drafter)
+            except Exception as error:  # noqa: BLE001 (every failure becomes an alert)
+                return Report([self.keeper.record(failure(job, _best_guess(job, plan), error))])
+            drafter.mapper = cluster if plan.by_parts else None
+            each: Map = cluster if cluster and not plan.by_parts else map
+            requests = [Request(batch, self.keeper.entries.get(batch.name), job.evidently) for batch in due]
+            revisited = self._revisit(drafter, each, due[0])  # first, since alerts start and end in batch order
+            return Report([self._keep(attempt) for attempt in attempts(job, each, drafter, requests)], revisited)
+
+    def _due(self, drafter: Drafter) -> list[Batch]:
+        calendar, entries = drafter.reader.calendar, self.keeper.entries
+        if self.plan.date:
+            return calendar.named(self.plan.date)
+        last = calendar.last_full(self.plan.now or datetime.now(UTC))
+        if not (self.plan.catch_up and entries and drafter.reader.keeps_the_past):
+            return [last]
+        reached = max(entry.order for entry in entries.values())
+        missed = takewhile(lambda batch: batch.order > reached, calendar.before(last))
+        return [*reversed(list(islice(missed, self.job.catch_up_batches))), last]
+
+    def _keep(self, attempt: Attempt) -> Result:
+        result = self.keeper.record(attempt)
+        if isinstance(attempt, Draft) and attempt.comparison and result.state == "audited":
+            try:
+                self.later.write(pickle.dumps((attempt, result)))  # on disk, so that catching up takes flat memory
+            except OSError as error:
+                log.warning("The audit is complete, but Evidently's report is not: %s.", error.strerror)
+        return result
+
+    def _revisit(self, drafter: Drafter, each: Map, first: Batch) -> list[Result]:
+        window = reversed(list(islice(drafter.reader.calendar.before(first), self.job.late_label_batches)))
+        requests = [
+            Request(batch, entry, revisit=True)
+            for batch in window
+            if (entry := self.keeper.entries.get(batch.name)) and entry.summary.labelled < entry.summary.rows
+        ]
+        if not (requests and self.job.audit.label):
+            return []
+        results = []
+        for attempt in attempts(self.job, each, drafter, requests):
+            if isinstance(attempt, Draft):
+                results.append(self.keeper.record(attempt))
+            elif isinstance(attempt, Failure) and not attempt.missing:  # its audit stands, so no one is paged
+                results.append(Result(attempt.batch.name, "failed", attempt.message))
+        return results
+
+
+def attempts(job: Job, each: Map, drafter: Drafter, requests: Sequence[Request]) -> Iterator[Attempt]:
+    """An attempt for each request. Once the same fault keeps coming back, the rest fail without being tried."""
+    answers: Iterable[Attempt] = each(drafter, requests)
+    fault, repeats, count = "", 0, 0
+    try:
+        for attempt in answers:
+            count += 1
+            yield attempt
+            message = attempt.message if isinstance(attempt, Failure) and not attempt.missing else ""
+            fault, repeats = message, repeats + 1 if message == fault else 1
+            if fault and repeats == SAME_FAILURES:
+                break
+    except Exception as error:  # noqa: BLE001 (the cluster failed)
+        fault = explain(error, job.secrets)
+    yield from (Failure(request.batch, fault) for request in requests[count:])
+
+
+def deliver(job: Job) -> int:
+    """The number of alerts still undelivered. The caller holds the job's lock."""
+    with writing(store_of(job).folder):
+        return desk_of(job).deliver()
+
+
+def write_evidently(job: Job, draft: Draft, result: Result) -> None:
+    if draft.comparison and result.state == "audited" and result.entry and result.entry.evidently:
+        store = store_of(job)
+        path = store.batch_folder(result.batch) / result.entry.evidently
+        write_comparison(draft.comparison, store.audit(result.entry), path, job.locate(job.evidently_workspace))
+
+
+def _finish(job: Job, report: Report, *, whole: bool) -> Report:
+    """`whole` makes the report speak for the job as it stands, rather than for the batches named."""
+    results, store = (*report.results, *report.revisited), store_of(job)
+    undelivered, newest = deliver(job), report.results[-1]
+    store.remember("last-run", LastRun(at=timestamp(), failure=newest.message if newest.entry is None else None))
+    if newest.entry:
+        prune(store, job.keep_batches, spare={result.batch for result in report.results})
+    if any(result.state == "audited" for result in results):
+        refresh_contest(job)
+    refresh_pages(job)
+    if job.heartbeat_url and newest.entry and not undelivered:
+        beat(job.heartbeat_url)
+    firing = [alert for result in results for alert in result.alerts]
+    return report._replace(firing=[*firing, *(desk_of(job).firing() if whole else ())], undelivered=undelivered)
+
+
+def _best_guess(job: Job, plan: Plan) -> Batch:
+    """The batch to file a failure under, where the warehouse cannot be asked."""
+    if job.source.batch_column is None:
+        clock = Clock(job.period, job.zone)
+        return clock.named(plan.date)[-1] if plan.date else clock.last_full(plan.now or datetime.now(UTC))
+    entries = store_of(job).entries()
+    if plan.date or entries:
+        return named_batch(plan.date or entries[-1].batch)
+    return Batch("first", "")
