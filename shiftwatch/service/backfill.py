@@ -1,9 +1,5 @@
 """Auditing a span of past batches. It pages no one, and picks up where it stopped."""
 
-import sys
-
-from tqdm import tqdm
-
 from shiftwatch.errors import SettingsError
 from shiftwatch.service.cluster import Map, cluster_mapper
 from shiftwatch.service.drafts import Draft, Drafter, Request
@@ -11,6 +7,7 @@ from shiftwatch.service.history import store_of
 from shiftwatch.service.job import Job
 from shiftwatch.service.keeper import Keeper, Result
 from shiftwatch.service.pages import refresh_contest, refresh_pages
+from shiftwatch.service.progress import batch_bar
 from shiftwatch.service.runner import attempts, write_evidently
 
 
@@ -22,18 +19,14 @@ def backfill(job: Job, first: str, last: str, *, evidently: bool = False, schedu
         raise SettingsError(f"source.production gives the same rows for every batch. {mend}")
     keeper, results = Keeper(job, quiet=True), []
     requests = [Request(batch, keeper.entries.get(batch.name), evidently) for batch in batches]
-    # A log that is not a terminal gets a line now and then, rather than a bar that redraws itself.
-    pace = (
-        {} if sys.stderr.isatty() else {"mininterval": 30, "delay": 30, "bar_format": "{desc}: {n}/{total} batches\n"}
-    )
-    with cluster_mapper(scheduler) as cluster, tqdm(total=len(batches), desc=job.name, unit="batch", **pace) as bar:
+    with cluster_mapper(scheduler) as cluster, batch_bar(job.name, len(batches)) as advance:
         each: Map = cluster or map
         for attempt in attempts(job, each, drafter, requests):
             with store.lock(wait):  # batch by batch, so that the nightly run need not wait for a year
                 results.append(keeper.record(attempt))
             if isinstance(attempt, Draft):
                 write_evidently(job, attempt, results[-1])
-            bar.update()
+            advance()
     with store.lock(wait):
         refresh_contest(job)
         refresh_pages(job)

@@ -65,7 +65,7 @@ class Keeper:
         from shiftwatch.report.page import render_report
 
         batch, revision = draft.batch, self.store.next_revision(draft.batch.name)
-        start, end = (moment and moment.astimezone(self.job.zone).isoformat() for moment in (batch.start, batch.end))
+        start, end = (at.astimezone(self.job.zone).isoformat() if at else None for at in (batch.start, batch.end))
         run = Run(self.job.name, batch.name, revision, timestamp(), start, end)
         audit = replace(draft.audit, run=run)
         evidently = f"evidently-{revision}.html" if draft.comparison else None

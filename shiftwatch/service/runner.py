@@ -22,7 +22,6 @@ from shiftwatch.service.keeper import Keeper, Result, timestamp
 from shiftwatch.service.logs import explain
 from shiftwatch.service.pages import refresh_contest, refresh_pages
 from shiftwatch.service.progress import stage_bar
-from shiftwatch.service.retention import prune
 
 log = logging.getLogger(__name__)
 SAME_FAILURES = 3  # so many in a row are a fault of the job, not of a batch
@@ -165,8 +164,8 @@ def _finish(job: Job, report: Report, *, whole: bool) -> Report:
     results, store = (*report.results, *report.revisited), store_of(job)
     undelivered, newest = deliver(job), report.results[-1]
     store.remember("last-run", LastRun(at=timestamp(), failure=newest.message if newest.entry is None else None))
-    if newest.entry:
-        prune(store, job.keep_batches, spare={result.batch for result in report.results})
+    if newest.entry and job.keep_batches:
+        store.prune(job.keep_batches, spare={result.batch for result in report.results})
     if any(result.state == "audited" for result in results):
         refresh_contest(job)
     refresh_pages(job)

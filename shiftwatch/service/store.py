@@ -10,7 +10,7 @@ import glob
 import logging
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -96,9 +96,12 @@ class Store:
             flush(target.parent)
             flush(self.audits)
 
-    def remove(self, batch: str) -> None:
-        with writing(self.folder), self._scratch() as aside:
-            self.batch_folder(batch).rename(aside / "expired")
+    def prune(self, keep: int, spare: Collection[str]) -> None:
+        """Delete all but the newest `keep` batches, each in one step."""
+        for entry in self.entries()[:-keep]:
+            if entry.batch not in spare:
+                with writing(self.folder), self._scratch() as aside:
+                    self.batch_folder(entry.batch).rename(aside / "expired")
 
     def remember(self, name: str, record: Record) -> None:
         replace_file(self.state / f"{name}.json", msgspec.json.encode(record))
