@@ -50,20 +50,20 @@ def show_signed(value: float, scale: str, interval_width: float | None = None) -
 
 
 def width_of(*estimates: Estimate | None) -> float | None:
-    """The narrowest interval among estimates that are read together, so that they share their digits."""
+    """The narrowest interval among estimates that are read together."""
     widths = [each.high - each.low for each in estimates if each and each.low is not None and each.high is not None]
     return min((width for width in widths if width > 0), default=None)
 
 
 def show_parts(estimate: Estimate, scale: str, width: float | None = None, *, signed: bool = False) -> tuple[str, str]:
-    """A value and its interval, or "undefined" and the reason.
+    """A value and its interval, or "undefined" and the reason. Its digits are no finer than `width` allows.
 
     >>> show_parts(Estimate(-0.042, -0.051, -0.033), "share", signed=True)
     ('-4.2 points', '-5.1 to -3.3')
     """
     if estimate.value is None:
         return "undefined", estimate.reason or "No reason was recorded."
-    width = width or width_of(estimate)
+    width = max(width or 0.0, width_of(estimate) or 0.0)
     write = show_signed if signed else show
     value = write(estimate.value, scale, width)
     if signed and scale == "share":
@@ -80,6 +80,17 @@ def show_estimate(estimate: Estimate, scale: str, width: float | None = None, *,
     """
     value, detail = show_parts(estimate, scale, width, signed=signed)
     return f"{value} ({detail.rstrip('.')})" if detail else value
+
+
+def show_round(value: float, scale: str, step: float) -> str:
+    """A multiple of `step`, as on an axis.
+
+    >>> show_round(0.85, "share", 0.05), show_round(0.6, "unit", 0.1)
+    ('85%', '0.6')
+    """
+    if scale == "share":
+        return show_round(value * 100, "unit", step * 100) + "%"
+    return _fixed(value, -math.floor(math.log10(step) + 1e-9))
 
 
 def show_count(value: float) -> str:

@@ -1,10 +1,70 @@
 """The report of one audit, as one HTML file."""
 
-from markupsafe import escape
-
-from shiftwatch.report.text import terminal_summary
+from shiftwatch.report import data_sections, decision_sections, model_sections
+from shiftwatch.report.blocks import Flag, list_alerts
+from shiftwatch.report.overview import lead_chart, tiles
+from shiftwatch.report.templating import render_page
+from shiftwatch.report.wording import counted, headline_of, show_time
 from shiftwatch.results.audit import Audit
+
+_SECTIONS = (
+    data_sections.features,
+    data_sections.unknown_territory,
+    model_sections.metrics,
+    model_sections.segments,
+    model_sections.classes,
+    decision_sections.calibration,
+    decision_sections.threshold,
+    decision_sections.challengers,
+    data_sections.model_outputs,
+    data_sections.reweighting,
+    data_sections.quality,
+    data_sections.columns,
+    data_sections.settings,
+)
 
 
 def render_report(audit: Audit, *, job_page: str | None = None, evidently: str | None = None) -> str:
-    return f"<!doctype html><meta charset=utf-8><title>shiftwatch</title><pre>{escape(terminal_summary(audit))}</pre>"
+    """`job_page` and `evidently` are links, relative to the report."""
+    headline = headline_of(audit)
+    sections = [section for build in _SECTIONS if (section := build(audit))]
+    if audit.verdict.code == "bad_data":
+        sections.sort(key=lambda section: section.anchor != "quality")
+    place = f"{audit.run.job}, {audit.run.batch}" if audit.run else "Audit"
+    links = [("Job history", job_page), ("Evidently report", evidently)]
+    return render_page(
+        "report.html",
+        title=f"{headline.label}: {place}",
+        place=place,
+        links=[(text, link) for text, link in links if link],
+        headline=headline,
+        flag=Flag(headline.label, headline.tone),
+        verdict=audit.verdict,
+        alerts=list_alerts(audit.alerts),
+        chart=lead_chart(audit),
+        tiles=tiles(audit),
+        scope=_scope(audit),
+        notes=audit.notes,
+        sections=sections,
+        footer=_footer(audit),
+    )
+
+
+def _scope(audit: Audit) -> str:
+    rows = audit.rows
+    labelled = "all" if rows.labelled == rows.production else f"{rows.labelled:,}" if rows.labelled else "none"
+    scope = (
+        f"This batch has {counted(rows.production, 'production row')}, {labelled} labelled. It is compared with "
+        f"{counted(rows.validation, 'validation row')}, on which the model was first measured."
+    )
+    if rows.sampled:
+        scope += f" The audit's models were fitted on a sample of {rows.sampled:,} production rows."
+    return scope
+
+
+def _footer(audit: Audit) -> str:
+    run, made = audit.run, f"Made by shiftwatch {audit.provenance.version}"
+    if run is None:
+        return f"{made}. It holds aggregates only."
+    period = f" The batch runs from {show_time(run.start)} to {show_time(run.end)}." if run.start and run.end else ""
+    return f"{made} on {show_time(run.audited_at)}, as revision {run.revision}.{period} It holds aggregates only."

@@ -1,6 +1,9 @@
 """The words that every view of an audit shares."""
 
+import re
+from datetime import datetime
 from typing import Literal, NamedTuple
+from zoneinfo import ZoneInfo
 
 from shiftwatch.results.audit import Alert, Audit, VerdictCode
 
@@ -24,6 +27,14 @@ HEADLINES: dict[VerdictCode, Headline] = {
     "stable": Headline("Nothing has changed", "Stable", "good"),
 }
 _UNJUDGED_SHIFT = Headline("The data changed; the effect is unknown", "Shift, not judged", "unsure")
+_RULE_TITLES = {
+    "shift_auc": "Shift AUC",
+    "psi": "Feature drift",
+    "ess": "Effective sample",
+    "unknown_share": "Unknown territory",
+    "gap": "Below expected",
+}
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def headline(code: VerdictCode, *, judged: bool) -> Headline:
@@ -33,6 +44,33 @@ def headline(code: VerdictCode, *, judged: bool) -> Headline:
 
 def headline_of(audit: Audit) -> Headline:
     return headline(audit.verdict.code, judged=any(m.expected.value is not None for m in audit.metrics.values()))
+
+
+def rule_title(rule: str) -> str:
+    """
+    >>> rule_title("missing_batch"), rule_title("floor:roc_auc")
+    ('Missing batch', 'Floor on roc_auc')
+    """
+    if rule.startswith("floor:"):
+        return rule.replace("floor:", "Floor on ", 1)
+    return _RULE_TITLES.get(rule, rule.replace("_", " ").capitalize())
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    """
+    >>> counted(1, "row"), counted(1200, "batch", "batches")
+    ('1 row', '1,200 batches')
+    """
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def show_time(moment: str, timezone: str | None = None) -> str:
+    """
+    >>> show_time("2026-07-01T00:30:00+00:00", "Europe/Paris")
+    '2026-07-01 02:30 CEST'
+    """
+    time = datetime.fromisoformat(moment)
+    return f"{time.astimezone(ZoneInfo(timezone)) if timezone else time:%Y-%m-%d %H:%M %Z}"
 
 
 def worst_first(alerts: tuple[Alert, ...]) -> list[Alert]:
@@ -45,4 +83,4 @@ def printable(text: str) -> str:
     >>> printable("age\x1b[2J\n年齢")
     'age\\x1b[2J\\n年齢'
     """
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -1,0 +1,216 @@
+"""The static pages over many audits: one for each job, and the index of jobs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from shiftwatch.report.blocks import Flag, Section, list_alerts, severity_flag
+from shiftwatch.report.decision_sections import OUTCOMES
+from shiftwatch.report.numbers import show, show_p
+from shiftwatch.report.tables import Cell, Column, Row, estimate_cell, table
+from shiftwatch.report.templating import Block, render_page
+from shiftwatch.report.timeline import headline_for, relative, timeline
+from shiftwatch.report.wording import HEADLINES, Headline, counted, rule_title, show_time, worst_first
+from shiftwatch.results.estimate import Estimate
+from shiftwatch.results.history import AlertEvent, BatchSummary, JobHistory, JobStatus
+
+_RECENT_BATCHES = 45
+_MOST_EVENTS = 1000
+_NO_AUDIT = Headline("No batch has been audited yet", "No audit yet", "unsure")
+
+
+@dataclass
+class Health(Block):
+    """Whether the job itself works. The page's script reveals `stopped` too, as a stopped job rewrites no page."""
+
+    overdue_after: str | None
+    due: str
+    stopped: bool
+    faults: Sequence[tuple[Flag, str]]
+
+
+def render_job_page(history: JobHistory, now: datetime) -> str:
+    status, latest = history.status, history.status.latest
+    headline = headline_for(latest) if latest else _NO_AUDIT
+    sections = [*_charts(history), _alert_log(history), _contest(history), _batches(history.batches)]
+    schedule = f" Schedule: {status.schedule} ({status.timezone})." if status.schedule else ""
+    return render_page(
+        "job.html",
+        title=f"{status.name}: job history",
+        place=status.name,
+        links=[("All jobs", "../index.html")],
+        headline=headline,
+        flag=Flag(headline.label, headline.tone),
+        latest=latest,
+        report=relative(latest.report) if latest else "",
+        health=_health(status, now),
+        alerts=list_alerts(status.firing),
+        scope=f"Last run: {_last_run(status)}.{schedule}",
+        sections=[section for section in sections if section],
+        footer=f"Written by shiftwatch on {show_time(now.isoformat(), status.timezone)}.",
+    )
+
+
+def render_index(jobs: Sequence[JobStatus], now: datetime) -> str:
+    ranked = sorted(jobs, key=lambda job: _rank(job, now))
+    columns = [
+        Column("Job", kind="text"),
+        Column("Latest verdict", kind="text"),
+        Column("Firing alerts", kind="text"),
+        Column("Shift AUC", "How well a classifier tells the batch from validation: 0.5 is no shift."),
+    ]
+    return render_page(
+        "index.html",
+        title="All jobs",
+        place="All jobs",
+        links=[],
+        count=len(jobs),
+        troubled=sum(_needs_attention(job, now) for job in jobs),
+        table=table("jobs", columns, [_job_row(job, now) for job in ranked], sortable=True, limit=100),
+        footer=f"Written by shiftwatch on {show_time(now.isoformat())}.",
+    )
+
+
+def _stopped(job: JobStatus, now: datetime) -> bool:
+    return job.overdue_after is not None and now.timestamp() > datetime.fromisoformat(job.overdue_after).timestamp()
+
+
+def _needs_attention(job: JobStatus, now: datetime) -> bool:
+    healthy = job.latest is not None and headline_for(job.latest).tone == "good"
+    return bool(_stopped(job, now) or job.failure or job.undelivered or job.firing or not healthy)
+
+
+def _rank(job: JobStatus, now: datetime) -> tuple[object, ...]:
+    critical = any(alert.severity == "critical" for alert in job.firing)
+    worst = (_stopped(job, now), job.failure, critical, job.undelivered, job.firing, _needs_attention(job, now))
+    verdict = list(HEADLINES).index(job.latest.verdict if job.latest else "inconclusive")
+    return (*(not sign for sign in worst), verdict, job.name.casefold())
+
+
+def _health(job: JobStatus, now: datetime) -> Health:
+    faults = [(Flag("Last run failed", "bad"), job.failure)] if job.failure else []
+    if job.undelivered:
+        faults.append((Flag("Not delivered", "bad"), f"{counted(job.undelivered, 'alert message')} could not be sent."))
+    due = show_time(job.overdue_after, job.timezone) if job.overdue_after else ""
+    return Health(job.overdue_after, due, _stopped(job, now), faults)
+
+
+def _last_run(job: JobStatus) -> str:
+    return show_time(job.last_run, job.timezone) if job.last_run else "never"
+
+
+def _job_row(job: JobStatus, now: datetime) -> Row:
+    folder, latest = job.folder.rstrip("/"), job.latest
+    name = Cell(job.name, f"Last run: {_last_run(job)}", block=_health(job, now), link=relative(f"{folder}/index.html"))
+    alerts = Cell("None")
+    if firing := worst_first(job.firing):
+        rules = ", ".join(dict.fromkeys(rule_title(alert.rule) for alert in firing))
+        alerts = Cell(detail=rules, block=severity_flag(firing[0].severity))
+    if latest is None:
+        return Row([name, Cell(block=Flag(_NO_AUDIT.label, _NO_AUDIT.tone)), alerts, Cell()])
+    verdict = Cell(latest.batch, latest.summary, block=_flag(latest), link=relative(f"{folder}/{latest.report}"))
+    return Row([name, verdict, alerts, estimate_cell(latest.auc, "unit")])
+
+
+def _flag(batch: BatchSummary) -> Flag:
+    headline = headline_for(batch)
+    return Flag(headline.label, headline.tone)
+
+
+def _charts(history: JobHistory) -> list[Section]:
+    batches = history.batches
+    if not batches:
+        return []
+    lead = "Oldest on the left. Select a point to open that batch's report."
+    recent = batches[-_RECENT_BATCHES:]
+    sections = [Section("recent", f"Last {counted(len(recent), 'batch', 'batches')}", lead, timeline(recent, history))]
+    if len(batches) > len(recent):
+        sections.append(Section("all", f"All {len(batches):,} batches", lead, timeline(batches, history)))
+    return sections
+
+
+def _alert_log(history: JobHistory) -> Section:
+    if not history.events:
+        return Section("log", "Alert log", "No alert has been logged for this job.")
+    reports = {batch.batch: relative(batch.report) for batch in history.batches}
+    events = history.events[::-1][:_MOST_EVENTS]
+    rows = [_event_row(event, reports.get(event.batch, ""), history.status.timezone) for event in events]
+    columns = [Column(title, kind="text") for title in ("Batch", "State", "Alert")]
+    lead = "Each time an alert started, worsened or resolved, newest first."
+    if len(events) < len(history.events):
+        lead += f" These are the last {len(events):,} of {len(history.events):,}."
+    return Section("log", "Alert log", lead, [table("alerts", columns, rows, sortable=True)])
+
+
+def _event_row(event: AlertEvent, report: str, timezone: str) -> Row:
+    flag = severity_flag(event.severity) if event.status == "firing" else Flag("Resolved", "good")
+    return Row(
+        [
+            Cell(event.batch, show_time(event.at, timezone), link=report),
+            Cell(detail="" if event.delivered else "Not sent", block=flag),
+            Cell(rule_title(event.rule), event.message),
+        ]
+    )
+
+
+def _contest(history: JobHistory) -> Section | None:
+    contest = history.contest
+    if contest is None or not contest.standings:
+        return None
+    known = next((batch for batch in history.batches if batch.metric == contest.metric), None)
+    scale = (known and known.scale) or "loss"
+    columns = [
+        Column("Challenger", kind="text"),
+        Column("Batches won"),
+        Column("Median difference", "Challenger minus the deployed model, in a typical batch."),
+        Column("Chance", "Wilcoxon's test, corrected across challengers. Under 0.05 is unlikely to be luck."),
+    ]
+    rows = [
+        Row(
+            [
+                Cell(each.name, block=OUTCOMES[each.outcome]),
+                Cell(f"{each.wins:,} of {each.batches:,}"),
+                estimate_cell(Estimate(each.median_difference, None, None), scale, signed=True),
+                Cell("undefined", "Too few batches.") if each.p_value is None else Cell(show_p(each.p_value)),
+            ]
+        )
+        for each in contest.standings
+    ]
+    lead = f"Other models against the deployed one on {known.metric_title if known else contest.metric}, over batches."
+    if contest.friedman_p_value is not None:
+        lead += f" Friedman's test that all are alike gives {show_p(contest.friedman_p_value)}."
+    return Section("challengers", "Challengers", lead, [table("challengers", columns, rows)])
+
+
+def _batches(batches: Sequence[BatchSummary]) -> Section | None:
+    if not batches:
+        return None
+    columns = [
+        Column("Batch", kind="text"),
+        Column("Verdict", kind="text"),
+        Column("Rows"),
+        Column("Shift AUC"),
+        Column("Unknown", "The share of rows unlike anything in validation."),
+        Column("Expected", f"{batches[-1].metric_title} for the batch's mix of rows, estimated without its labels."),
+        Column("Observed", "The same, measured on its labels."),
+    ]
+    rows = [_batch_row(batch, batches[-1].metric) for batch in reversed(batches)]
+    lead = "Newest first. Small figures are 95% intervals."
+    return Section("batches", "Batches", lead, [table("batches", columns, rows, sortable=True)])
+
+
+def _batch_row(batch: BatchSummary, metric: str | None) -> Row:
+    remarks = [f"Revision {batch.revision}"] if batch.revision > 1 else []
+    if batch.metric_title and batch.metric != metric:
+        remarks.append(f"Judged on {batch.metric_title}")
+    unknown = Cell(show(batch.unknown_share, "share"), order=batch.unknown_share)
+    return Row(
+        [
+            Cell(batch.batch, ". ".join(remarks), link=relative(batch.report)),
+            Cell(block=_flag(batch)),
+            Cell(f"{batch.rows:,}", f"{batch.labelled:,} labelled", batch.rows),
+            auc := estimate_cell(batch.auc, "unit"),
+            auc if auc.undefined and not batch.unknown_share else unknown,
+            *(estimate_cell(each, batch.scale or "") if each else Cell() for each in (batch.expected, batch.observed)),
+        ]
+    )

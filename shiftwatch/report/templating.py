@@ -1,0 +1,51 @@
+"""Turns blocks into HTML, and wraps a page with its style, script and Content-Security-Policy."""
+
+from base64 import b64encode
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from shiftwatch.report.wording import printable
+
+_FOLDER = Path(__file__).parent / "templates"
+_TEMPLATES = Environment(
+    loader=FileSystemLoader(_FOLDER),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+    optimized=False,  # a template is compiled for a single page, so optimising costs more than it saves
+    finalize=lambda value: printable(value) if type(value) is str else value,
+)
+
+
+class Block:
+    """A part of a page. It draws itself with the template named after its class, compiled on first use."""
+
+    def __html__(self) -> str:
+        return _TEMPLATES.get_template(f"{type(self).__name__.lower()}.html").render(vars(self))
+
+
+def render_page(template: str, **values: object) -> str:
+    return _TEMPLATES.get_template(template).render(**_assets(), **values)
+
+
+@cache
+def _assets() -> dict[str, Markup]:
+    style = "".join((_FOLDER / name).read_text(encoding="utf-8") for name in ("page.css", "tables.css", "charts.css"))
+    # The policy forbids style attributes, so a bar takes its length from a class.
+    style += "".join(f".w{length}{{--w:{length}}}" for length in range(101))
+    script = (_FOLDER / "page.js").read_text(encoding="utf-8")
+    policy = (
+        f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
+    )
+    return {"style": Markup(style), "script": Markup(script), "policy": Markup(policy)}
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{b64encode(sha256(source.encode()).digest()).decode()}'"
