@@ -13,7 +13,7 @@ from shiftwatch.arrays import Floats
 from shiftwatch.metrics import probability
 from shiftwatch.metrics.curves import running
 from shiftwatch.metrics.mass import LabelMass, Outputs
-from shiftwatch.metrics.probability import CONFIDENCE, QUANTILE_BINS, Bins
+from shiftwatch.metrics.probability import QUANTILE_BINS, SCORED_CURVES, Bins
 from shiftwatch.metrics.scorer import BUCKETED, EXACT, Scorer
 from shiftwatch.metrics.sums import DUST, pick, ratio, row_sums
 from shiftwatch.results.details import Calibration, Reliability, ReliabilityPoint
@@ -29,8 +29,8 @@ class _Sums(NamedTuple):
     @staticmethod
     def of(evidence: Evidence, scorer: Scorer, basis: Basis) -> "_Sums":
         tallies = evidence.tallies(scorer, basis).values()
-        exact = scorer.block(CONFIDENCE, np.sum([tally.exact for tally in tallies], axis=0)[None], EXACT)
-        return _Sums(exact, np.stack([scorer.block(CONFIDENCE, t.bucketed, BUCKETED)[:, :, 0] for t in tallies]))
+        exact = scorer.block(SCORED_CURVES, np.sum([tally.exact for tally in tallies], axis=0)[None], EXACT)
+        return _Sums(exact, np.stack([scorer.block(SCORED_CURVES, t.bucketed, BUCKETED)[:, :, 0] for t in tallies]))
 
 
 def check_calibration(

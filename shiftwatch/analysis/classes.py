@@ -1,21 +1,18 @@
 """The per-class table, the confusion matrices and the commonest confusions."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 from shiftwatch.analysis.basis import NO_LABELS, NO_OVERLAP, every_basis
-from shiftwatch.analysis.evidence import Basis, Evidence, resample
+from shiftwatch.analysis.evidence import Basis, Evidence
 from shiftwatch.arrays import Floats
 from shiftwatch.metrics import classification
 from shiftwatch.metrics.classification import Shares
 from shiftwatch.metrics.definition import Definition
-from shiftwatch.metrics.mass import Outputs
 from shiftwatch.metrics.scorer import BUCKETED, EXACT, Scorer
-from shiftwatch.metrics.sums import DUST, Chunk, Margins, Shape, ratio
+from shiftwatch.metrics.sums import DUST, Chunk, Margins, ratio
 from shiftwatch.results.details import Classes, ClassMetric, ClassRow, Confusion, Matrix
 from shiftwatch.results.estimate import Estimate, undefined
 from shiftwatch.settings import AuditSettings
@@ -37,42 +34,18 @@ ABSENT: dict[Basis, str] = {"validation": NO_LABELS, "ipw": NO_OVERLAP, "expecte
 DENOMINATORS = {"share": (), "precision": ("predicted",), "recall": ("share",), "f1": ("predicted", "share")}
 
 
-@dataclass(frozen=True)
-class _Confusions:
-    """The whole matrix over all rows, but only its margins for each bucket: replicates need no more."""
-
-    size: int
-
-    def prepare(self, classes: int, reference: Sequence[Outputs]) -> "_Confusions":
-        return self
-
-    @property
-    def shapes(self) -> tuple[Shape, Shape]:
-        return (self.size, self.size), (3, self.size)
-
-    def add_up(self, chunk: Chunk) -> tuple[Floats, Floats]:
-        by_prediction = replace(chunk, buckets=chunk.outputs.predicted.astype(np.intp), count=self.size)
-        return by_prediction.by_bucket(chunk.labels.mass).T, Margins.sums(chunk)
-
-
 class _ClassScorer(Scorer):
     """Every class's metrics at once, under names such as 'recall 3'."""
 
     def __init__(self, classes: int) -> None:
-        self._need = _Confusions(classes + 1)
-        carrier = Definition("classes", "Classes", classification.accuracy, (self._need,), classification.error)
-        super().__init__([carrier], classes, [])
-
-    def matrix(self, exact: Floats) -> Floats:
-        return np.asarray(self.block(self._need, exact[None], EXACT)[0])
+        margins = Definition("accuracy", "Accuracy", classification.accuracy, (Margins(),), classification.error)
+        super().__init__([margins], classes, [])
 
     def values(self, exact: Floats) -> dict[str, float]:
-        matrix = self.matrix(exact)
-        margins = np.stack([matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)])
-        return {name: float(value[0]) for name, value in _per_class(margins[None]).items()}
+        return {name: float(value[0]) for name, value in _per_class(self.block(Margins(), exact[None], EXACT)).items()}
 
     def replicates(self, sums: Floats) -> dict[str, Floats]:
-        return _per_class(self.block(self._need, sums, BUCKETED))
+        return _per_class(self.block(Margins(), sums, BUCKETED))
 
     def reason(self, name: str, exact: Floats) -> str | None:
         return REASONS.get(name.split()[0])
@@ -100,20 +73,20 @@ class _View(NamedTuple):
     draws: dict[str, Draws]
     matrix: Floats | None
     rows: int
+    soft: bool
 
     def estimate(self, metric: str, index: int) -> Estimate:
         """Wilson's interval, on as many rows as the replicates' spread stands for.
 
-        At 0 or 1 the replicates have no spread, as when both of two rows are right. The rows are then counted from
-        the spread of the denominator.
+        On few rows that spread is too small, and at 0 or 1 it is none. So the rows are also counted from the spread of
+        the denominator, which bounds them unless soft labels stand in for real ones.
         """
         draws = self.draws[f"{metric} {index}"]
         if not draws.defined:
             return draws.estimate()
-        rows = _rows_behind(draws)
-        if rows is None:
-            wholes = [self.draws[f"{name} {index}"] for name in DENOMINATORS[metric]]
-            rows = max(1.0, max(((_rows_behind(w) or self.rows) * w.value for w in wholes), default=self.rows))
+        wholes = [self.draws[f"{name} {index}"] for name in DENOMINATORS[metric]]
+        counted = max(1.0, max(((_rows_behind(w) or self.rows) * w.value for w in wholes), default=self.rows))
+        rows = min(_rows_behind(draws) or counted, np.inf if self.soft else counted)
         return _wilson(draws.value, rows, float(stdtrit(draws.freedom, 0.975)))
 
 
@@ -133,11 +106,13 @@ def _wilson(share: float, rows: float, z: float) -> Estimate:
 
 
 def _view(evidence: Evidence, basis: Basis) -> _View:
-    scorer = _ClassScorer(evidence.classes)
-    tallies = evidence.tallies(scorer, basis)
-    matrix = scorer.matrix(np.sum([tally.exact for tally in tallies.values()], axis=0))
+    by_prediction = (
+        Chunk(outputs, labels, outputs.predicted.astype(np.intp), evidence.classes + 1).by_bucket(labels.mass)
+        for outputs, labels, *_ in evidence.terms(basis)
+    )
+    matrix = _as_shares(np.sum(list(by_prediction), axis=0).T)
     rows = len((evidence.production if basis == "observed" else evidence.validation).labels)
-    return _View(resample(scorer, tallies, evidence.seed), _as_shares(matrix), rows)
+    return _View(evidence.draws(_ClassScorer(evidence.classes), basis), matrix, rows, soft=basis == "expected")
 
 
 def _as_shares(matrix: Floats) -> Floats | None:

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 from shiftwatch.errors import SettingsError, suggest
 from shiftwatch.metrics import classification, custom, probability, ranking, regression
+from shiftwatch.metrics.curves import Curves
 from shiftwatch.metrics.definition import Definition
+from shiftwatch.metrics.sums import Need
 from shiftwatch.settings import AuditSettings, Task
 
 __all__ = ["Definition", "catalogue", "choose", "guards"]
@@ -19,6 +21,8 @@ GUARDS: dict[Task, tuple[str, ...]] = {
     "multiclass": ("roc_auc", "log_loss", "f1_macro"),
     "regression": ("rmse",),
 }
+# Noise alone raises these, so a small batch would look degraded beside a large validation set.
+RAISED_BY_NOISE = ("ece", "brier_reliability")
 # Names from elsewhere whose nearest spelling here is a different metric, or none.
 OTHER_NAMES = {
     "ap": "average_precision",
@@ -74,12 +78,30 @@ def choose(
     for name in asked:
         if name not in known:
             raise SettingsError(_refusal(name, task, known))
+    if primary in RAISED_BY_NOISE:
+        raise SettingsError(
+            f"The metric {primary!r} rises on small batches by noise alone, so no verdict can rest on it. "
+            "Add it to metrics, and make 'brier' or 'log_loss' the primary metric."
+        )
     implied = [*defaults, *(["cost"] if settings.costs else []), *settings.losses]
     if "all" in settings.metrics:
         implied += known
     implied = [name for name in implied if has_scores or not known[name].needs_scores]
     chosen = (known[name] for name in dict.fromkeys([primary, *implied, *asked]))
-    return tuple(_as_available(definition, has_scores, not_probabilities) for definition in chosen)
+    return _sharing_curves([_as_available(definition, has_scores, not_probabilities) for definition in chosen])
+
+
+def _sharing_curves(chosen: list[Definition]) -> tuple[Definition, ...]:
+    """Curves are the costliest sums, so one set that is detailed enough for all of the metrics serves them all."""
+    curves = [need for definition in chosen for need in definition.needs if isinstance(need, Curves)]
+
+    def shared(need: Need) -> Need:
+        if not isinstance(need, Curves):
+            return need
+        alike = [other for other in curves if other.top_only == need.top_only]
+        return replace(need, with_scores=any(c.with_scores for c in alike), bins=max(c.bins for c in alike))
+
+    return tuple(replace(definition, needs=tuple(map(shared, definition.needs))) for definition in chosen)
 
 
 def _as_available(definition: Definition, has_scores: bool, not_probabilities: str | None) -> Definition:

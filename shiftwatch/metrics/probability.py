@@ -15,7 +15,7 @@ from shiftwatch.metrics.sums import Margins, Total, mean, ratio, row_dots, row_s
 
 QUANTILE_BINS = 10
 LEAST_PROBABILITY = float(np.finfo(float).eps)  # as scikit-learn clips
-CONFIDENCE = Curves(with_scores=True, top_only=True, bins=256)
+SCORED_CURVES = Curves(with_scores=True, bins=256)
 
 
 def _probabilities(outputs: Outputs) -> Floats:
@@ -79,11 +79,11 @@ def _resolution(curves: Floats, margins: Floats, total: Floats) -> Floats:
 def definitions(classes: int) -> Iterator[Definition]:
     most = 1.0 if classes == 2 else 2.0
     score = replace(mean_loss("brier", "Brier score", brier, (0.0, most)), reads="probabilities")
-    each = CONFIDENCE if classes == 2 else replace(CONFIDENCE, top_only=False)
+    each, top = SCORED_CURVES, replace(SCORED_CURVES, top_only=classes > 2)
     yield replace(mean_loss("log_loss", "Log loss", log_loss), reads="probabilities")
     yield score
     yield replace(
-        score, name="ece", title="Calibration error", formula=_ece, needs=(CONFIDENCE,), scale="unit", bounds=(0.0, 1.0)
+        score, name="ece", title="Calibration error", formula=_ece, needs=(top,), scale="unit", bounds=(0.0, 1.0)
     )
     yield replace(score, name="brier_reliability", title="Brier reliability", formula=_reliability, needs=(each,))
     yield replace(

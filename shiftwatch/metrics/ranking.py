@@ -91,11 +91,11 @@ def _hinge(outputs: Outputs, labels: LabelMass) -> Floats:
     assert outputs.scores is not None
     scores = outputs.scores.astype(float, copy=False)
     if scores.ndim == 1:
-        margins = np.column_stack([-scores, scores])
-    else:
-        second, first = np.hsplit(np.partition(scores, -2, axis=1)[:, -2:], 2)
-        margins = scores - np.where(scores == first, second, first)
-    return with_unseen(np.maximum(0, 1 - margins), labels)
+        return with_unseen(np.maximum(0, np.column_stack([1 + scores, 1 - scores])), labels)
+    second, first = np.partition(scores, -2, axis=1)[:, -2:].T.copy()
+    losses = (1 + first)[:, None] - scores
+    losses[np.arange(len(scores)), scores.argmax(axis=1)] = np.maximum(0, 1 + second - first)
+    return with_unseen(losses, labels)
 
 
 def with_unseen(losses: Floats, labels: LabelMass) -> Floats:

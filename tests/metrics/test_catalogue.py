@@ -46,6 +46,7 @@ def test_margins_make_probability_metrics_unavailable():
         (2, {"primary_metric": "AUC"}, "Did you mean 'roc_auc'"),
         (0, {"metrics": ("neg_mean_absolute_error",)}, "Did you mean 'mae'"),
         (2, {"metrics": ("mae",)}, "does not apply to a binary model"),
+        (2, {"primary_metric": "ece"}, "noise alone"),
         (2, {"metrics": ("profit",)}, "Set costs"),
         (0, {"losses": {"mae": abs}}, "Rename your loss"),
         (0, {"costs": {"fp": 1.0}}, "regression model"),
