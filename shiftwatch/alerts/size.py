@@ -12,7 +12,7 @@ from shiftwatch.settings import Levels
 WEEKS = 5
 SIZES_KEPT = (WEEKS + 1) * 7 * 24
 FEWEST_PEERS = 3
-FEWEST_UNDATED = 7  # a whole week, should the batches be days
+WEEK = 7  # undated batches are most often days
 STANDARD_ERRORS = 4
 SATURDAY = 5
 
@@ -28,10 +28,10 @@ def place_in_week(run: Run) -> datetime | None:
 def usual_range(start: datetime | None, sizes: Mapping[str, int], earlier: Sequence[int]) -> tuple[float, float] | None:
     """The smallest and largest size that count as usual, or None while history is too short to say."""
     if start is None:
-        recent = sorted(earlier[-28:])
-        # An eighth is less than a day a week, so a quiet day stays usual and a stray batch does not become so.
-        stray = len(recent) // 8
-        return (recent[stray], recent[-1 - stray]) if len(recent) >= FEWEST_UNDATED else None
+        recent = sorted(earlier[-4 * WEEK :])
+        # A size that comes once a week stays usual, and a rarer one does not become so.
+        stray = len(recent) // WEEK - 1
+        return (recent[stray], recent[-1 - stray]) if len(recent) >= WEEK else None
     dated = ((datetime.fromisoformat(time), rows) for time, rows in sizes.items())
     since = start - timedelta(weeks=WEEKS)
     same_hour = [(time.weekday(), rows) for time, rows in dated if since <= time < start and time.hour == start.hour]

@@ -1,0 +1,81 @@
+"""Small audits written by hand, and a desk to feed them to."""
+
+from datetime import date, timedelta
+
+from shiftwatch.alerts.desk import Desk
+from shiftwatch.results.audit import Alert, Audit, Metric, Overlap, Provenance, RowCounts, Run, Shift, Verdict, Weights
+from shiftwatch.results.estimate import Estimate, undefined
+from shiftwatch.results.features import FeatureDrift, Histogram
+from shiftwatch.settings import AlertRules
+
+FIRST_DAY = date(2026, 3, 2)  # a Monday
+LINK = "https://reports.example.org/report.html"
+
+
+def day(number):
+    return (FIRST_DAY + timedelta(days=number)).isoformat()
+
+
+def about(value):
+    return Estimate(value, value - 0.01, value + 0.01)
+
+
+def audit_of(number, alerts=(), *, revision=1, rows=1000, labelled=None, verdict=None, feature="age", job="churn"):
+    """`alerts` holds rule names, each with a ! in front where it is critical."""
+    labelled = rows if labelled is None else labelled
+    observed, gap = (about(0.75), about(-0.07)) if labelled else (undefined("No labels."),) * 2
+    accuracy = Metric(
+        "Accuracy", True, "share", about(0.85), about(0.82), about(0.82), observed, gap, about(-0.03), judged=True
+    )
+    histogram = Histogram(("low", "high"), (0.5, 0.5), (0.2, 0.8), None)
+    return Audit(
+        task="binary",
+        rows=RowCounts(2000, rows, labelled),
+        verdict=Verdict(verdict or ("shift_harmful" if alerts else "stable"), f"{feature} moved.", "Judge the cost."),
+        shift=Shift(0.71, 0.69, 0.73, 0.001, "lightgbm"),
+        weights=Weights(900, 0.45, 6),
+        overlap=Overlap(0.0, ()),
+        primary_metric="accuracy",
+        metrics={"accuracy": accuracy},
+        features=(FeatureDrift(feature, "numeric", 0.42, 0.01, True, 0.9, 0.001, 0.2, 0.05, histogram),),
+        alerts=tuple(
+            Alert(rule.lstrip("!"), "critical" if rule[0] == "!" else "warning", f"It is {feature}.") for rule in alerts
+        ),
+        provenance=Provenance("0", {}, "validation", "production", "a", "b"),
+        run=Run(
+            job,
+            day(number),
+            revision,
+            f"{day(number + 1)}T02:30:00+00:00",
+            f"{day(number)}T00:00:00+01:00",
+            f"{day(number + 1)}T00:00:00+01:00",
+        ),
+    )
+
+
+class Nights:
+    """Each call opens a new desk on the same folder, as each run does."""
+
+    def __init__(self, folder, channels, job="churn", **rules):
+        self.folder, self.channels, self.job, self.rules = folder, channels, job, AlertRules(**rules)
+
+    @property
+    def desk(self):
+        return Desk(self.folder, self.job, self.rules, self.channels)
+
+    def observe(self, number, *alerts, quiet=False, link=LINK, **details):
+        audit = audit_of(number, alerts, **details)
+        return self.desk.observe(audit, order=day(number), link=link, usual_rows=(), quiet=quiet)
+
+    def run(self, number, *alerts, **details):
+        due = self.observe(number, *alerts, **details)
+        self.desk.deliver()
+        return due
+
+    def fail(self, number, rule="failed_audit", quiet=False):
+        due = self.desk.observe_failure(day(number), order=day(number), rule=rule, message="No table.", quiet=quiet)
+        self.desk.deliver()
+        return due
+
+    def firing(self):
+        return [alert.rule for alert in self.desk.firing()]

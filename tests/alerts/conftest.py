@@ -1,0 +1,34 @@
+import pytest
+
+from shiftwatch.alerts import retry, sending
+from shiftwatch.alerts.channels import Webhook
+from tests.alerts.audits import Nights
+from tests.alerts.receivers import Receiver, listening
+
+
+@pytest.fixture(autouse=True)
+def pauses(monkeypatch):
+    """The waits that were asked for. None is really waited."""
+    asked = []
+    monkeypatch.setattr(retry, "pause", asked.append)
+    monkeypatch.setenv("no_proxy", "*")
+    return asked
+
+
+@pytest.fixture
+def hook():
+    with listening(Receiver()) as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def sent(monkeypatch):
+    """Notices as they would be sent, for tests of when an alert goes out rather than how."""
+    notices = []
+    monkeypatch.setattr(sending, "send", lambda channel, notice: notices.append(notice))
+    return notices
+
+
+@pytest.fixture
+def nights(tmp_path, sent):
+    return lambda **rules: Nights(tmp_path, [Webhook(url="http://127.0.0.1:1/never-called")], **rules)
