@@ -39,7 +39,7 @@ def features(audit: Audit) -> Section | None:
     featured = [Panel(each.name, _feature_caption(each), [overlay(each.histogram)]) for each in drifted[:_FEATURED]]
     legend = Legend(_SERIES if audit.features[0].histogram.reweighted else _SERIES[:2])
     listed = table("features", columns, rows, sortable=True)
-    return Section("features", "Features", lead, [legend, Panels(featured) if audit.metrics else None, listed])
+    return Section("features", "Features", lead, [Panels(featured) if audit.metrics else None, legend, listed])
 
 
 def _feature_row(feature: FeatureDrift, primary: Metric | None) -> Row:

@@ -81,7 +81,7 @@ def segments(audit: Audit) -> Section | None:
             f"{degraded or 'None'} of {counted(len(audit.segments), 'slice')} did clearly worse than expected. {lead}"
         )
     axis = axis_over(end for segment in audit.segments for end in extent(*_by_style(segment).values()))
-    share = Column("Share", "Its share of the batch, over its share of validation.")
+    share = Column("Share", "Its share of the batch, and what that was in validation.")
     columns = [Column("Slice", kind="text"), _PLOT, share, _VALIDATION, _EXPECTED, _OBSERVED, _GAP]
     worst_first = sorted(audit.segments, key=lambda segment: not segment.degraded)
     rows = [_segment_row(segment, metric.scale, axis) for segment in worst_first]

@@ -95,7 +95,7 @@ def _steps(metric: Metric, parts: Decomposition | None, unknown_share: float) ->
         steps.append(expected)
     if parts.model.value is None:
         return [*steps, observed, *forecast]
-    steps.append(Step("Model", "not explained by the data", parts.model, start=reached))
+    steps.append(Step("Model", "beyond the data mix", parts.model, start=reached))
     if unknown_share > 0 or parts.unknown_territory.value:
         start = reached + parts.model.value
         steps.append(Step("Unknown territory", "rows unlike validation", parts.unknown_territory, start=start))

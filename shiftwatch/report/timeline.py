@@ -11,12 +11,12 @@ from shiftwatch.report.blocks import Legend, Note, Panel
 from shiftwatch.report.charts import Plot, Point, Scale, Series, from_top, line, shorten
 from shiftwatch.report.numbers import show_estimate
 from shiftwatch.report.templating import Block
-from shiftwatch.report.wording import Headline, headline
+from shiftwatch.report.wording import HEADLINES, Headline, headline
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.history import BatchSummary, JobHistory
 
 Batches = Sequence[BatchSummary]
-_MOST_WITH_DOTS = 90
+_MOST_APART = 90
 _MOST_FEATURES = 20
 _PSI_STEPS = (0.1, 0.25, 1.0)
 _PSI_LEGEND = (
@@ -53,7 +53,18 @@ def relative(path: str) -> str:
 
 
 def timeline(batches: Batches, history: JobHistory) -> list[Block | None]:
-    return [_metric_panel(batches), _auc_panel(batches, history), _psi_panel(batches)]
+    return [_verdict_panel(batches), _metric_panel(batches), _auc_panel(batches, history), _psi_panel(batches)]
+
+
+def _verdict_panel(batches: Batches) -> Panel:
+    """A row for each verdict, so that position tells them apart as well as colour."""
+    verdicts = [headline_for(batch) for batch in batches]
+    order = {headline_for(batch): list(HEADLINES).index(batch.verdict) for batch in batches}
+    rows = [
+        (row.label, _runs([row.tone if each == row else "heat0" for each in verdicts]))
+        for row in sorted(order, key=order.__getitem__)
+    ]
+    return Panel("Verdicts", "", [HeatMap(len(batches), rows, _dates(batches), _links(batches, [""] * len(batches)))])
 
 
 def _metric_panel(batches: Batches) -> Panel | None:
@@ -81,12 +92,13 @@ def _metric_panel(batches: Batches) -> Panel | None:
         "".join(f"\n{name} {show_estimate(each, last.scale)}" for name, row in levels.items() if (each := row[index]))
         for index in range(len(batches))
     ]
+    legend = Legend([("validation rule" if name == "validation" else name, meanings[name]) for name in levels])
     title = last.metric_title or "Metric"
     plot = Plot(f"{title} by batch", _dates(batches), axis.ticks(last.scale), series, links=_links(batches, tips))
     caption = "Where observed strays far from the band, the data mix does not explain the change."
     if "observed" not in levels:
         caption = "These batches have no labels yet, so nothing is observed."
-    return Panel(title, caption, [Legend([(name, meanings[name]) for name in levels]), plot])
+    return Panel(title, caption, [legend, plot])
 
 
 def _auc_panel(batches: Batches, history: JobHistory) -> Panel:
@@ -110,7 +122,7 @@ def _series(style: str, estimates: Sequence[Estimate | None], axis: Axis, *, ban
         for index, each in enumerate(estimates)
     ]
     padded = [None, *points, None]
-    few = len(points) <= _MOST_WITH_DOTS and style != "validation"
+    few = len(points) <= _MOST_APART and style != "validation"
     # A point with no neighbour has no line to show it.
     dots = [point for i, point in enumerate(points) if point and (few or not (padded[i] or padded[i + 2]))]
     boxes = (
@@ -142,12 +154,19 @@ def _psi_panel(batches: Batches) -> Panel | None:
 
 
 def _cells(values: Sequence[float | None]) -> dict[str, str]:
-    """Neighbours of one shade are drawn as one stroke, which keeps years of batches small."""
+    return _runs(["absent" if psi is None else f"heat{bisect_right(_PSI_STEPS, psi)}" for psi in values])
+
+
+def _runs(styles: Sequence[str]) -> dict[str, str]:
+    """A path for each style. Where cells are too many to tell apart, like neighbours are drawn as one."""
     paths: dict[str, str] = {}
     start = 0
-    for style, run in groupby("absent" if psi is None else f"heat{bisect_right(_PSI_STEPS, psi)}" for psi in values):
+    for style, run in groupby(styles):
         length = len(list(run))
-        paths[style] = f"{paths.get(style, '')}M{start} 0h{length}v1h-{length}z"
+        boxes = [(start, float(length))]
+        if len(styles) <= _MOST_APART:
+            boxes = [(cell, 1 - len(styles) / 500) for cell in range(start, start + length)]
+        paths[style] = paths.get(style, "") + "".join(f"M{left} 0h{width:g}v1H{left}z" for left, width in boxes)
         start += length
     return paths
 

@@ -1,0 +1,139 @@
+from datetime import timedelta
+from html import escape
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from shiftwatch.report.dashboard import render_index, render_job_page
+from shiftwatch.report.page import render_report
+from tests.report import records
+from tests.report.records import HOSTILE, NOW
+
+PHONE = {"width": 375, "height": 720}
+PAGES = {
+    "report": lambda: render_report(records.audit(), job_page="index.html"),
+    "job": lambda: render_job_page(records.history(8), NOW),
+    "index": lambda: render_index([records.status(), records.status("eta", failure="No table.")], NOW),
+}
+
+
+def names(page, section):
+    return page.locator(f"{section} .table > table > tbody > tr > th:visible :is(summary, a)").all_inner_texts()
+
+
+def test_features_sort_both_ways_and_search(visit):
+    page = visit(PAGES["report"]())
+    assert names(page, "#features")[:2] == ["age", "stay"]
+    psi = page.get_by_role("button", name="PSI").first
+    psi.click()
+    assert names(page, "#features")[:3] == ["stay", "age", "lab_4"]
+    psi.click()
+    assert names(page, "#features")[0] == "lab_0"
+    page.get_by_label("Search features").fill("STA")
+    assert names(page, "#features") == ["stay"]
+    expect(page.locator("#features [role=status]")).to_have_text("1 of 7 match")
+
+
+def test_search_reaches_all_of_500_features(visit):
+    features = tuple(records.feature(f"f{n}", 0.01, 0.002, bins=3) for n in range(500))
+    page = visit(render_report(records.audit(features=features)))
+    assert len(names(page, "#features")) == 12
+    page.locator("#features input").fill("f499")
+    assert names(page, "#features") == ["f499"]
+    page.locator("#features input").fill("")
+    page.locator("#features .show-all").click()
+    assert len(names(page, "#features")) == 500
+
+
+def test_without_javascript_everything_can_be_read(visit):
+    page = visit(PAGES["report"](), java_script_enabled=False)
+    overlay = page.locator("#features .more .overlay").nth(1)
+    expect(overlay).to_be_hidden()
+    page.locator("#features summary").nth(1).click()
+    expect(overlay).to_be_visible()
+    assert page.locator("button:visible, input:visible").count() == 0
+    expect(page.locator("#settings").get_by_text("seed", exact=True)).to_be_visible()
+
+
+def test_sql_is_copied_exactly(visit):
+    audit = records.audit(name="a\u00a0'<b>\n\"")
+    page = visit(render_report(audit), permissions=["clipboard-read", "clipboard-write"])
+    page.locator("#unknown button").click()
+    expect(page.locator("#unknown button")).to_have_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == audit.overlap.regions[0].sql
+
+
+def test_links_lead_from_the_index_to_a_report_and_back(visit):
+    visit(
+        render_report(records.audit(), job_page="../../../index.html"),
+        name="readmission/audits/2026-03-02/1/report.html",
+    )
+    visit(PAGES["job"](), name="readmission/index.html")
+    page = visit(PAGES["index"](), name="index.html", now=NOW)
+    page.get_by_role("link", name="readmission").click()
+    for chart in range(4):
+        page.locator(".links").nth(chart).locator("a").first.click()
+        expect(page.locator("h1")).to_have_text("The model has got worse")
+        page.get_by_role("link", name="Job history").click()
+    page.get_by_role("link", name="All jobs").click()
+    expect(page.locator("h1")).to_contain_text("1 of 2")
+
+
+def test_section_links_work_in_a_notebook_frame(visit):
+    page = visit(f'<iframe width="1200" height="600" srcdoc="{escape(PAGES["report"]())}"></iframe>')
+    frame = page.frame_locator("iframe")
+    frame.get_by_role("link", name="Settings").click()
+    expect(frame.locator("#settings")).to_be_in_viewport()
+
+
+def test_a_job_that_stops_is_marked_though_no_page_is_rewritten(visit):
+    weekly = records.status("weekly", "shift_harmful", overdue_after="2026-03-17T03:30:00+00:00")
+    page = visit(render_index([records.status("nightly"), weekly], NOW), now=NOW)
+    assert names(page, ".jobs") == ["weekly", "nightly"]
+    expect(page.locator("h1")).to_contain_text("1 of 2")
+    assert page.locator(".fault:visible").count() == 0
+    page.clock.fast_forward(24 * 3600 * 1000)
+    expect(page.locator("h1")).to_contain_text("2 of 2")
+    assert names(page, ".jobs") == ["nightly", "weekly"]
+    expect(page.locator(".fault:visible")).to_contain_text("Stopped")
+    expect(visit(PAGES["job"](), now=NOW + timedelta(days=2)).get_by_text("Stopped")).to_be_visible()
+
+
+@pytest.mark.parametrize("screen", [{}, PHONE], ids=["laptop", "phone"])
+def test_the_first_screen_holds_the_answer(visit, screen):
+    page = visit(PAGES["report"](), **screen)
+    for part in ("h1", ".summary", ".next", ".chips" if screen else ".alerts", ".waterfall"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+
+
+def test_long_and_hostile_names_stay_text_and_inside_a_phone(visit):
+    name = HOSTILE + "x" * 150
+    job = records.status(name, failure=name, folder="job")
+    pages = (
+        render_report(records.audit(name=name)),
+        render_job_page(records.history(5, (name,), status=job), NOW),
+        render_index([job], NOW),
+    )
+    for html in pages:
+        page = visit(html, **PHONE)
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        assert page.locator("img").count() == 0
+        assert "<img src=x" in page.inner_text("main")
+        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+
+@pytest.mark.parametrize("name", PAGES)
+@pytest.mark.parametrize("look", [{}, {"color_scheme": "dark", **PHONE}], ids=["light laptop", "dark phone"])
+def test_accessibility(visit, name, look):
+    page = visit(PAGES[name](), **look)
+    page.evaluate("document.querySelector('details')?.toggleAttribute('open')")
+    found = Axe().run(page).response["violations"]
+    assert [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")] == []
+
+
+def test_print_is_light_and_shows_every_row(visit):
+    page = visit(render_job_page(records.history(30), NOW), color_scheme="dark")
+    page.emulate_media(media="print")
+    assert len(names(page, "#batches")) == 30
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(255, 255, 255)"
