@@ -1,0 +1,174 @@
+"""Decides how to read one column, looking at both sides together so that they cannot be read differently."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from shiftwatch.data import identifiers
+from shiftwatch.data.dates import DateColumn, date_column, holds_dates, is_moment
+from shiftwatch.data.levels import TRUTH, LevelColumn, as_text, missing_spellings
+from shiftwatch.data.names import Names
+from shiftwatch.data.numbers import DecimalMarks, NumberColumn, common_unit, is_number, is_text
+from shiftwatch.data.table import Table
+from shiftwatch.settings import AuditSettings
+
+Column = NumberColumn | DateColumn | LevelColumn
+MANY_NUMBERS = 20  # more distinct numbers than this are measurements, not codes
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    """Enough rows of one side to tell how its columns are written."""
+
+    role: str
+    table: Table
+    frame: pl.DataFrame
+    names: Names
+    marks: DecimalMarks
+
+    @staticmethod
+    def of(role: str, table: Table, frame: pl.DataFrame, settings: AuditSettings) -> "Glimpse":
+        # Labels have no say in how other columns are read, or estimates would depend on them.
+        names = table.names(role)
+        label = names.find(settings.label) if settings.label and role != "validation" else None
+        marks = DecimalMarks((column for column in frame if column.name != label), settings.decimal, role)
+        return Glimpse(role, table, frame, names, marks)
+
+    def numbers(self, name: str) -> NumberColumn:
+        column = self.frame.get_column(name)
+        return NumberColumn(name, self.marks.of(column), common_unit(column))
+
+    def dates(self, name: str, settings: AuditSettings) -> DateColumn:
+        column = self.frame.get_column(name)
+        if not is_moment(column.dtype):  # one late 13th of the month settles the order of day and month
+            column = pl.concat(
+                chunk.read([name]).to_series().unique().sort().gather_every(1 + chunk.rows // 5000)
+                for chunk in self.table.chunks
+            )
+        return date_column(column, settings.date_format, self.role)
+
+
+class Typed(NamedTuple):
+    validation: Column
+    production: Column
+    conversion: str | None = None
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One column on both sides."""
+
+    validation: Glimpse
+    production: Glimpse
+    ours: pl.Series
+    theirs: pl.Series
+    settings: AuditSettings
+
+    def typed(self, *, categorical: bool, listed: bool) -> Typed | str:
+        """How to read the column, or why it is left out. One that the user listed is never taken for an identifier."""
+        if reason := why_unreadable(self.validation.table, self.ours.name):
+            return reason
+        if categorical:
+            return self.levels()
+        if holds_dates(self.ours):
+            return self.dates() if listed else identifiers.TIMESTAMP
+        typed = self._numbers() or self.levels()
+        return typed if listed else self._why_identifier(typed) or typed
+
+    def dates(self) -> Typed:
+        ours = self.validation.dates(self.ours.name, self.settings)
+        theirs = self.production.dates(self.theirs.name, self.settings)
+        return Typed(ours, theirs, "Dates were read as days since 1970.")
+
+    def levels(self) -> Typed:
+        missing = missing_spellings(self.ours, self.theirs)
+        ours, theirs = (
+            LevelColumn("", missing).tidy(as_text(c).unique()).drop_nulls() for c in (self.ours, self.theirs)
+        )
+        codes = ours.str.contains(r"(?i)^(-?\d+([.,]\d+)?|true|false)$").sum() > ours.len() / 2
+        unpadded = codes and ours.str.contains(r"^0\d").any() != theirs.str.contains(r"^0\d").any()
+        unpadded = unpadded and min(_shortest(ours), _shortest(theirs)) < max(_shortest(ours), _shortest(theirs))
+        reader = LevelColumn(self.ours.name, missing, codes, unpadded)
+        how = "Codes were matched without their leading zeros, which one side lacks." if unpadded else None
+        return Typed(reader, replace(reader, source=self.theirs.name), how or self._retyped("levels"))
+
+    def _numbers(self) -> Typed | None:
+        if not is_number(self.ours.dtype) and not self._text_is_numbers():
+            return None
+        ours, theirs = self.validation.numbers(self.ours.name), self.production.numbers(self.theirs.name)
+        single = pl.Float32 in (self.ours.dtype, self.theirs.dtype)
+        truth = not (is_number(self.ours.dtype) and is_number(self.theirs.dtype)) and _only_truth(self.ours)
+        unit = ours.unit or theirs.unit
+        ours, theirs = (replace(reader, single=single, truth=truth, unit=unit) for reader in (ours, theirs))
+        how = f"Numbers were read without their unit, {unit!r}." if unit else self._retyped("numbers")
+        return Typed(ours, theirs, how)
+
+    def _text_is_numbers(self) -> bool:
+        text = as_text(self.ours).drop_nulls()
+        if text.is_empty():
+            return is_number(self.theirs.dtype) or self.validation.table.untyped
+        if (
+            not text.head(1000).str.contains(r"(?i)\d|^\s*(true|false|t|f|yes|no|y|n)\s*$").any()
+            and text.n_unique() < 20
+        ):
+            return False
+        if _only_truth(text) and not text.str.contains(r"(?i)\d|true|false").any():
+            return is_number(self.theirs.dtype) or bool(
+                as_text(self.theirs).str.contains(r"(?i)^(\d|true|false)").any()
+            )
+        unit = common_unit(text)
+        numbers = NumberColumn("", ".", unit).read(text)
+        if numbers.words and text.str.contains(r"\d,\d").any():
+            numbers = min(numbers, NumberColumn("", ",", unit).read(text), key=lambda reading: reading.words)
+        values = numbers.values[~np.isnan(numbers.values)]
+        many = len(np.unique(values)) > MANY_NUMBERS
+        if not len(values) or numbers.words > (0.1 if many else 0.01) * len(values) or (unit and not many):
+            return False
+        if numbers.respelt or (values != np.rint(values)).any():
+            return True
+        # Whole numbers that someone stored as text, or padded with zeros, are codes.
+        stored_as_text = not self.validation.table.untyped and not (many and is_number(self.theirs.dtype))
+        return not stored_as_text and not text.str.contains(r"^0\d").any()
+
+    def _why_identifier(self, typed: Typed) -> str | None:
+        ours, theirs = typed.validation, typed.production
+        if isinstance(ours, LevelColumn) and isinstance(theirs, LevelColumn):
+            return identifiers.why_not_levels(ours.source, ours.read(self.ours)[0], theirs.read(self.theirs)[0])
+        assert not isinstance(ours, LevelColumn)
+        assert not isinstance(theirs, LevelColumn)
+        return identifiers.why_not_numbers(ours.source, ours.read(self.ours).values, theirs.read(self.theirs).values)
+
+    def _retyped(self, read_as: str) -> str | None:
+        sides = ((self.validation, self.ours), (self.production, self.theirs))
+        ours, theirs = ("text" if is_text(column.dtype) else str(column.dtype.base_type()) for _, column in sides)
+        if any(side.table.untyped or not column.count() for side, column in sides):
+            return None
+        if ours != theirs:
+            return f"It is {ours} in validation and {theirs} in production. Both were read as {read_as}."
+        return "Text was read as numbers." if (ours, read_as) == ("text", "numbers") else None
+
+
+def why_unreadable(table: Table, name: str) -> str | None:
+    dtype = table.types[name]
+    if name in table.unreadable:
+        return f"Its type, {table.unreadable[name]}, cannot be audited. Select its parts as numbers or text."
+    if isinstance(dtype, pl.List | pl.Array):
+        return "It holds lists. If they are an embedding, name it in embeddings."
+    if dtype.is_nested():
+        return "It holds nested values. Select its fields as columns."
+    if dtype == pl.Binary:
+        return "It holds bytes or UUIDs, which are neither numbers nor levels."
+    if is_text(dtype) or is_number(dtype) or is_moment(dtype) or dtype == pl.Null:
+        return None
+    return f"Its type, {dtype.base_type()}, cannot be audited. Convert it to numbers or text."
+
+
+def _only_truth(column: pl.Series) -> bool:
+    words = LevelColumn("", codes=True).tidy(as_text(column).unique()).drop_nulls().str.to_lowercase()
+    return words.is_in([*TRUTH, "0", "1", "na", "none"]).all()
+
+
+def _shortest(levels: pl.Series) -> int:
+    return min(levels.str.len_bytes().unique(), default=0)

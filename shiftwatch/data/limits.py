@@ -1,0 +1,17 @@
+"""The largest inputs that an audit accepts. Beyond them it refuses at once."""
+
+from shiftwatch.errors import DataError
+
+FEATURES = 5_000
+CLASSES = 1_000
+LEVELS = 1_000_000  # of one feature, in validation
+TEXT_LENGTH = 10_000  # bytes in a level or a class name
+EMBEDDING_WIDTH = 8_192
+VALIDATION_CELLS = 500_000_000  # rows times features and scores; validation is held in memory
+
+FEWEST_SHOWN = 10  # a value on fewer rows could point to a person, so no result names it
+
+
+def refuse_above(limit: int, found: int, what: str, mend: str) -> None:
+    if found > limit:
+        raise DataError(f"{what} is {found:,}, and the limit is {limit:,}. {mend}")

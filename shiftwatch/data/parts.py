@@ -1,0 +1,150 @@
+"""The work done on each part of a table, wherever that part is."""
+
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from shiftwatch.arrays import Floats, Ints
+from shiftwatch.data.outcomes import why_not_probabilities
+from shiftwatch.data.profile import Counts, Scale, signal
+from shiftwatch.data.reader import Reader, Remarks
+from shiftwatch.data.rows import Rows
+from shiftwatch.data.sampling import Lottery, Rates
+from shiftwatch.data.table import Chunk, Table, digest_rows
+from shiftwatch.data.units import Units, with_content
+
+P = TypeVar("P")
+R = TypeVar("R")
+Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # ordered and lazy, as `map` is
+PARTS_AT_ONCE = 2
+
+
+def map_locally(function: Callable[[P], R], parts: Sequence[P]) -> Iterator[R]:
+    """`map`, a few parts at a time so that memory stays flat."""
+    if len(parts) == 1:
+        yield function(parts[0])
+        return
+    with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
+        running: deque[Future[R]] = deque()
+        for part in parts:
+            running.append(pool.submit(function, part))
+            if len(running) > PARTS_AT_ONCE:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+@dataclass(frozen=True)
+class Part:
+    start: int
+    rows: int
+    chunk: Chunk
+    reader: Reader
+    features: tuple[str, ...]
+    units: Units = field(default_factory=lambda: Units(None, 1))
+
+    def read(self, features: Collection[str] | None = None) -> Rows:
+        """Typed rows with these features only, or with all of the schema's."""
+        wanted = [name for name in self.features if features is None or name in features]
+        by_content = self.units.blocks is not None
+        needed = set(self.reader.feature_names if by_content else wanted)
+        frame = self.chunk.read(self.reader.sources(needed))
+        rows = self.reader.read(frame, range(self.start, self.start + self.rows), needed, Remarks())
+        return self.units.assign(with_content(rows) if by_content else rows).only(wanted)
+
+    def scan(self, columns: Sequence[str] | None) -> tuple[Rows, Remarks, int]:
+        """Every feature, and the digest of `columns` where the table's fingerprint is still to be found."""
+        features, remarks = set(self.features), Remarks()
+        frame = self.chunk.read(columns or self.reader.sources(features))
+        rows = self.reader.read(frame, range(self.start, self.start + self.rows), features, remarks)
+        return with_content(rows), remarks, digest_rows(frame) if columns else 0
+
+
+def parts_of(table: Table, reader: Reader) -> list[Part]:
+    features = tuple(reader.feature_names)
+    return [
+        Part(at, chunk.rows, chunk, reader, features) for chunk, at in zip(table.chunks, table.starts(), strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class Census:
+    """How many rows have a label, and how many are predicted as each class."""
+
+    labelled: int
+    usable: int
+    predicted: Ints
+
+    @staticmethod
+    def of(rows: Rows, classes: int) -> "Census":
+        predicted = np.zeros(classes, dtype=int)
+        if rows.outputs is not None and classes:
+            predicted = np.bincount(rows.outputs.predicted[rows.usable].astype(int), minlength=classes)
+        return Census(int(np.count_nonzero(~np.isnan(rows.labels))), int(rows.usable.sum()), predicted)
+
+    def __add__(self, other: "Census") -> "Census":
+        return Census(self.labelled + other.labelled, self.usable + other.usable, self.predicted + other.predicted)
+
+
+def take_census(classes: int, part: Part) -> Census:
+    """Reads the label and the champion's outputs alone."""
+    outcomes = replace(part.reader.outcomes, challengers={})
+    return Census.of(replace(part, reader=Reader({}, (), {}, outcomes, {}, None), features=()).read(), classes)
+
+
+@dataclass
+class Summary:
+    census: Census
+    counts: dict[str, Counts]
+    signal: Counts | None
+    not_probabilities: str | None
+    remarks: Remarks
+    digest: int
+    candidates: list[Rows]
+    tickets: list[Floats]
+
+    def add(self, other: "Summary") -> "Summary":
+        self.census += other.census
+        self.counts = {name: counts + other.counts[name] for name, counts in self.counts.items()}
+        self.signal = self.signal and other.signal and self.signal + other.signal
+        self.not_probabilities = self.not_probabilities or other.not_probabilities
+        self.remarks.add(other.remarks)
+        self.digest += other.digest
+        self.candidates += other.candidates
+        self.tickets += other.tickets
+        return self
+
+
+@dataclass(frozen=True)
+class Summariser:
+    scales: dict[str, Scale]
+    signal: Scale | None
+    classes: tuple[str, ...]
+    columns: tuple[str, ...] | None
+    lottery: Lottery | None  # None keeps every row
+    rates: Rates
+
+    def __call__(self, part: Part) -> Summary:
+        return self.summarise(*part.scan(self.columns))
+
+    def summarise(self, rows: Rows, remarks: Remarks, digest: int) -> Summary:
+        outputs = signal(rows, self.classes)
+        candidates, tickets = rows, np.zeros(0)
+        if self.lottery is not None:
+            tickets = self.lottery.tickets(rows)
+            wanted = self.rates.wanted(rows, tickets)
+            candidates, tickets = rows[wanted], tickets[wanted]
+        return Summary(
+            Census.of(rows, len(self.classes)),
+            {name: scale.count(rows.features.get_column(name)) for name, scale in self.scales.items()},
+            None if self.signal is None or outputs is None else self.signal.count(outputs),
+            why_not_probabilities(rows.outputs, rows.usable),
+            remarks,
+            digest,
+            [candidates],
+            [tickets],
+        )

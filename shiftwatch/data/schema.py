@@ -1,0 +1,51 @@
+"""What the columns of an audit turned out to be."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from shiftwatch.results.audit import Embedding
+from shiftwatch.results.features import Conversion, LeftOut
+from shiftwatch.settings import Task
+
+Kind = Literal["numeric", "categorical", "embedding"]
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    kind: Kind
+    sql: str  # a DuckDB expression on production's own columns; NULL where missing
+    integral: bool  # every validation value is a whole number
+
+
+@dataclass(frozen=True)
+class Schema:
+    features: tuple[Feature, ...]  # sorted by case-folded name
+    task: Task | None  # None without a label
+    classes: tuple[str, ...]  # () for regression; binary is (negative, positive)
+    has_outputs: bool
+    has_scores: bool
+    probabilities: str | None  # why validation's scores are not probabilities
+    threshold: float | None
+    segments: tuple[Feature, ...]
+    challengers: tuple[str, ...]
+    left_out: tuple[LeftOut, ...]
+    converted: tuple[Conversion, ...]
+    embeddings: tuple[Embedding, ...]
+
+
+def quote_name(name: str) -> str:
+    """
+    >>> print(quote_name('a "b" c'))
+    "a ""b"" c"
+    """
+    return '"' + name.replace('"', '""') + '"'
+
+
+def quote_text(value: str) -> str:
+    """
+    >>> print(quote_text("it's"))
+    'it''s'
+    """
+    quoted = "'" + value.replace("'", "''") + "'"
+    return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in value else quoted
