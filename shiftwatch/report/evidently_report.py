@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from shiftwatch.data.limits import FEWEST_SHOWN
 from shiftwatch.errors import DataError
 from shiftwatch.report.templating import Block
 from shiftwatch.report.wording import counted, printable
@@ -19,7 +20,6 @@ from shiftwatch.results.features import FeatureDrift
 
 SAMPLE_ROWS = 5_000
 MOST_FEATURES = 50
-_FEWEST_ROWS_SHOWN = 10  # a level or an extreme value held by fewer rows could point to a person
 _MOST_LEVELS = 30
 _TEST = "shiftwatch_psi"
 _POLICY = (
@@ -27,13 +27,14 @@ _POLICY = (
     "img-src data: blob:; font-src data:; base-uri 'none'; form-action 'none'"
 )
 # Evidently writes names into a script unescaped and draws them as markup, so these become look-alikes.
-_HARMLESS = str.maketrans("<>[]", "\u2039\u203a\uff3b\uff3d")
+_HARMLESS = str.maketrans("<>[]", "\u2039\u203a()")
 _features: ContextVar[Mapping[str, FeatureDrift]] = ContextVar("features")
 
 
 @dataclass
 class Banner(Block):
-    verdict: str
+    """It gives no verdict, since late labels can change that while this page stays."""
+
     sample: str
 
 
@@ -51,7 +52,7 @@ def write_evidently(
         for index, feature in enumerate(chosen)
     ]
     reference, current = (pl.DataFrame(dict(zip(features, side, strict=True))) for side in zip(*pairs, strict=True))
-    banner = Banner(audit.verdict.summary, _describe_sample(audit, reference, current))
+    banner = Banner(_describe_sample(audit, reference, current))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # its use of its own dependencies is nothing that a user can mend
         snapshot = _run(features, reference, current, audit, banner.sample)
@@ -89,18 +90,22 @@ def _drawable(reference: pl.Series, current: pl.Series) -> list[pl.Series]:
     if not all(side.dtype.is_numeric() for side in sides):
         return _pool_levels([side.cast(pl.String) for side in sides])
     sides = [side.cast(pl.Float64) for side in sides]
-    finite = [side.filter(side.is_finite()) for side in sides]
-    if min(map(len, finite)) < 2 * _FEWEST_ROWS_SHOWN:
+    if min(side.is_finite().sum() for side in sides) < 2 * FEWEST_SHOWN:
         kinds = {True: "(a number)", False: "(infinite)"}
         return [side.is_finite().replace_strict(kinds, return_dtype=pl.String).fill_null("(missing)") for side in sides]
-    ordered = pl.concat(finite).sort()
-    low, high = ordered[_FEWEST_ROWS_SHOWN - 1], ordered[-_FEWEST_ROWS_SHOWN]
-    return [side.clip(low, high) for side in sides]
+    return [_blur(side) for side in sides]
+
+
+def _blur(column: pl.Series) -> pl.Series:
+    """Each finite value becomes the median of a small group of its neighbours, so that none is one person's."""
+    value = pl.when(pl.col("value").is_finite()).then("value")
+    group = (value.rank("ordinal").cast(pl.Int64) - 1) * (value.count() // FEWEST_SHOWN) // value.count()
+    return column.to_frame("value").select(value.median().over(group)).to_series()
 
 
 def _pool_levels(sides: list[pl.Series]) -> list[pl.Series]:
     counts = pl.concat(sides).drop_nulls().rename("level").value_counts()
-    common = counts.filter(pl.col("count") >= _FEWEST_ROWS_SHOWN).top_k(_MOST_LEVELS, by=["count", "level"])["level"]
+    common = counts.filter(pl.col("count") >= FEWEST_SHOWN).top_k(_MOST_LEVELS, by=["count", "level"])["level"]
     shown = {level: _harmless(level) for level in common} | {None: "(missing)"}
     return [pl.Series([shown.get(level, "(other)") for level in side], dtype=pl.String) for side in sides]
 
@@ -109,8 +114,9 @@ def _describe_sample(audit: Audit, reference: pl.DataFrame, current: pl.DataFram
     return (
         f"The charts show a random {reference.height:,} of {counted(audit.rows.validation, 'validation row')} "
         f"(reference) and {current.height:,} of {counted(audit.rows.production, 'production row')} (current), "
-        f"in random order, for {current.width} of {counted(len(audit.features), 'feature')}. Rare levels are pooled "
-        "and extreme values capped. Drift scores are the audit's own PSI, not computed from this sample."
+        f"in random order, for {current.width} of {counted(len(audit.features), 'feature')}. Rare levels are pooled, "
+        "and numbers are drawn in small groups, without their nulls and infinities. Drift scores are the audit's own "
+        "PSI, which covers all of these, and are not computed from this sample."
     )
 
 
@@ -141,7 +147,7 @@ def _run(
             Dataset.from_pandas(current.to_pandas(), definition),
             Dataset.from_pandas(reference.to_pandas(), definition),
             timestamp=datetime.fromisoformat(audit.run.start or audit.run.audited_at) if audit.run else None,
-            metadata={"verdict": audit.verdict.code, "sample": sample},
+            metadata={"sample": sample},
             name=audit.run.batch if audit.run else None,
         )
     finally:

@@ -24,7 +24,7 @@ HEADLINES: dict[VerdictCode, Headline] = {
     "shift_harmful": Headline("The data changed, and it costs performance", "Harmful shift", "warn"),
     "inconclusive": Headline("Too little data to say", "Inconclusive", "unsure"),
     "shift_harmless": Headline("The data changed, with no harm expected", "Harmless shift", "good"),
-    "stable": Headline("Nothing has changed", "Stable", "good"),
+    "stable": Headline("The data has not changed", "Stable", "good"),
 }
 _UNJUDGED_SHIFT = Headline("The data changed; the effect is unknown", "Shift, not judged", "unsure")
 _RULE_TITLES = {
@@ -37,13 +37,21 @@ _RULE_TITLES = {
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def headline(code: VerdictCode, *, judged: bool) -> Headline:
-    """A shift is only called harmless where there was a metric to judge it by."""
-    return _UNJUDGED_SHIFT if code == "shift_harmless" and not judged else HEADLINES[code]
+def headline(code: VerdictCode, alerts: tuple[Alert, ...], *, judged: bool) -> Headline:
+    """Good news is only shown as such where a metric could be judged, and no alert about the model contradicts it."""
+    plain = HEADLINES[code]
+    if plain.tone != "good":
+        return plain
+    if any(alert.rule == "score_shift" for alert in alerts):
+        return Headline("The model's outputs have changed", f"{plain.label}, outputs moved", "warn")
+    if any(alert.rule.startswith("floor:") for alert in alerts):
+        return Headline("A metric is past its limit", f"{plain.label}, past a limit", "warn")
+    return _UNJUDGED_SHIFT if code == "shift_harmless" and not judged else plain
 
 
 def headline_of(audit: Audit) -> Headline:
-    return headline(audit.verdict.code, judged=any(m.expected.value is not None for m in audit.metrics.values()))
+    judged = any(metric.expected.value is not None for metric in audit.metrics.values())
+    return headline(audit.verdict.code, audit.alerts, judged=judged)
 
 
 def rule_title(rule: str) -> str:

@@ -36,12 +36,10 @@ def written(tmp_path_factory):
     return audit, folder
 
 
-def test_it_shows_our_psi_and_our_verdict_and_calls_no_one(written, visit):
-    audit, folder = written
-    page = visit((folder / "evidently.html").read_text(encoding="utf-8"))
+def test_it_shows_our_psi_and_its_sample_and_calls_no_one(written, visit):
+    page = visit((written[1] / "evidently.html").read_text(encoding="utf-8"))
     expect(page.get_by_text("Dataset Drift is detected")).to_be_visible()
     expect(page.get_by_role("row").filter(has_text="0.531")).to_contain_text("age")
-    expect(page.get_by_text(audit.verdict.summary)).to_be_visible()
     expect(page.get_by_text("400 of 20,000 validation rows")).to_be_visible()
     assert os.environ["DO_NOT_TRACK"] == "1"
 
