@@ -8,7 +8,7 @@ import numpy as np
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.metrics.mass import LabelMass, Outputs
 from shiftwatch.metrics.scorer import Scorer, Tally
-from shiftwatch.stats.bootstrap import BUCKETS, Draws, multipliers
+from shiftwatch.stats.bootstrap import BUCKETS, PRIOR_ROWS, UNDEFINED, Draws, multipliers, prior_multipliers
 
 Basis = Literal["validation", "ipw", "expected", "observed"]
 
@@ -41,6 +41,8 @@ class Evidence:
     correction: Floats  # the weight of each validation row's residual in `expected`
     classes: int  # 0 for regression
     seed: int
+    doubt: float = 1.0  # how much wider than the bootstrap shows the validation set's part of `expected` is
+    trust_outputs: bool = True  # False where the outputs moved more than the inputs: `expected` is then `ipw`
 
     def where(self, validation: Bools, production: Bools) -> "Evidence":
         """The same evidence on a slice. Weights keep their scale, so mass sums to the slice's share."""
@@ -50,6 +52,10 @@ class Evidence:
             production=self.production[production],
             correction=self.correction[validation],
         )
+
+    def rescaled(self, factor: float) -> "Evidence":
+        """For a random part of the production rows, which must weigh as much as the whole."""
+        return replace(self, production=replace(self.production, weights=self.production.weights * factor))
 
     def with_outputs(self, validation: Outputs, production: Outputs) -> "Evidence":
         """The same rows and replicates under another model or threshold, so that differences are paired."""
@@ -71,7 +77,7 @@ class Evidence:
         actual = LabelMass.of(validation.labels, self.classes)
         if basis == "validation":
             return [term(validation, actual, np.ones(len(validation.labels)))]
-        if basis == "ipw":
+        if basis == "ipw" or not self.trust_outputs:
             return [term(validation, actual, validation.weights)]
         return [
             term(production, production.soft, production.weights),
@@ -87,17 +93,60 @@ class Evidence:
         return totals
 
     def draws(self, scorer: Scorer, basis: Basis) -> dict[str, Draws]:
-        return resample(scorer, self.tallies(scorer, basis), self.seed)
+        side = self.production if basis == "observed" else self.validation
+        weights = {"validation": np.ones(len(side.labels)), "expected": self.correction}.get(basis, side.weights)
+        prior = prior_tally(
+            scorer, side, weights if self.trust_outputs or basis != "expected" else side.weights, self.classes
+        )
+        doubt = self.doubt if basis in ("ipw", "expected") else 1.0
+        return resample(scorer, self.tallies(scorer, basis), self.seed, (basis == "observed", prior), doubt)
 
 
-def resample(scorer: Scorer, tallies: dict[str, Tally], seed: int) -> dict[str, Draws]:
-    """Exact values, with replicates from resampling each side's buckets."""
+def prior_tally(scorer: Scorer, side: Side, weights: Floats, classes: int) -> Tally | None:
+    """A few rows that could have been drawn and were not, each in a bucket of its own.
+
+    A bootstrap cannot show an event that the sample lacks: 3 right out of 3 would have no interval at all.
+    """
+    weights = np.where(np.isnan(side.labels), 0, weights)
+    if not weights.any():
+        return None
+    if classes:
+        groups = [side.outputs.predicted == k for k in range(2)] if classes == 2 else [weights > 0]
+        groups = [np.flatnonzero(group & (weights > 0)) for group in groups if (weights[group] > 0).any()]
+        scores = side.outputs.scores
+        typical = [
+            g[np.argsort(scores[g])[len(g) // 2]] if scores is not None and classes == 2 else g[len(g) // 2]
+            for g in groups
+        ]
+        rows = np.repeat(typical, 2)
+        labels = (side.outputs.predicted[rows] + np.arange(len(rows)) % 2) % classes
+        mass = np.repeat([weights[g] @ weights[g] / weights[g].sum() for g in groups], 2)
+    else:
+        rows = np.argmax(weights * np.nan_to_num(side.labels - side.outputs.predicted) ** 2, keepdims=True)
+        labels, mass = side.labels[rows], weights[rows]
+    unseen = LabelMass.of(labels.astype(float), classes).scaled(mass)
+    return scorer.tally(side.outputs[rows], unseen, np.arange(len(rows)), PRIOR_ROWS)
+
+
+def resample(
+    scorer: Scorer,
+    tallies: dict[str, Tally],
+    seed: int,
+    prior: tuple[bool, Tally | None] = (False, None),
+    doubt: float = 1.0,
+) -> dict[str, Draws]:
+    """Exact values, with replicates from resampling each side's buckets. `prior` says too if it is production's."""
     exact = np.sum([tally.exact for tally in tallies.values()], axis=0)
     whole = np.sum([tally.bucketed.sum(axis=0) for tally in tallies.values()], axis=0)
     sums = np.sum([multipliers(seed, side == "production") @ t.bucketed for side, t in tallies.items()], axis=0)
-    freedom = max(1, min(int(tally.bucketed.any(axis=1).sum()) for tally in tallies.values()) - 1)
-    values, replicates = scorer.values(exact), scorer.replicates(np.vstack([whole, sums]))
+    if prior[1]:
+        sums += prior_multipliers(seed, prior[0]) @ prior[1].bucketed
+    filled = [int(tally.bucketed.any(axis=1).sum()) for tally in tallies.values()]
+    freedom = max(1, min(filter(None, filled), default=0) - 1)
+    replicates = scorer.replicates(np.vstack([whole, sums]))
     return {
-        name: Draws(value, replicates[name][1:] - replicates[name][0] + value, freedom, scorer.reason(name, exact))
-        for name, value in values.items()
+        name: Draws(value, value + doubt * (replicates[name][1:] - replicates[name][0]), freedom)
+        if np.isfinite(value)
+        else Draws.missing(scorer.reason(name, exact) or UNDEFINED)
+        for name, value in scorer.values(exact).items()
     }

@@ -4,21 +4,31 @@ Rows are summed into buckets, whole units at a time, and every replicate is one 
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
 from shiftwatch.arrays import Floats
 from shiftwatch.results.estimate import Estimate, undefined
 
 BUCKETS = 256
 REPLICATES = 1000
+PRIOR_ROWS = 4
+UNDEFINED = "It is undefined on these rows."
 
 
+@lru_cache(maxsize=4)
 def multipliers(seed: int, stream: int) -> Floats:
     """Bayesian bootstrap weights, (replicates, buckets). None is zero, so no replicate loses a rare class."""
     draws = np.random.default_rng([seed, stream]).standard_exponential((REPLICATES, BUCKETS))
     return draws / draws.mean(axis=1, keepdims=True)
+
+
+@lru_cache(maxsize=4)
+def prior_multipliers(seed: int, stream: int) -> Floats:
+    """Jeffreys's prior: each unseen row counts as half a row on average."""
+    return np.random.default_rng([seed, stream, 1]).standard_gamma(0.5, (REPLICATES, PRIOR_ROWS))
 
 
 @dataclass(frozen=True)
@@ -43,20 +53,28 @@ class Draws:
         return bool(np.isfinite(self.value) and np.isfinite(self.replicates).mean() > 0.5)
 
     @property
+    def _finite(self) -> Floats:
+        return self.replicates[np.isfinite(self.replicates)]
+
+    @property
     def error(self) -> float:
-        return float(np.std(self.replicates[np.isfinite(self.replicates)])) if self.defined else np.nan
+        return float(np.std(self._finite)) if self.defined else np.nan
 
     def p_value(self) -> float:
         """Two-sided, against zero. 1 where undefined."""
         if not self.defined or abs(self.value) < 1e-12:
             return 1.0
-        return float(2 * stdtr(self.freedom, -abs(self.value) / self.error)) if self.error else 0.0
+        # The nearer to zero of the value and the replicates' centre, which the prior pulls in on few events.
+        distance = np.clip(np.sign(self.value) * np.mean(self._finite), 0, abs(self.value))
+        return float(2 * stdtr(self.freedom, -distance / self.error)) if self.error else 0.0
 
     def estimate(self, bounds: tuple[float, float] = (-np.inf, np.inf)) -> Estimate:
         if not self.defined:
-            return undefined(self.reason or "It is undefined on these rows.")
-        reach = stdtrit(self.freedom, 0.975) * self.error
-        value, low, high = np.clip([self.value, self.value - reach, self.value + reach], *bounds).tolist()
+            return undefined(self.reason or UNDEFINED)
+        ordered = np.sort(self._finite)
+        ends = ordered[[round(share * (len(ordered) - 1)) for share in (0.025, 0.975)]] - self.value
+        below, above = ends * stdtrit(self.freedom, 0.975) / ndtri(0.975)
+        value, low, high = np.clip(self.value + np.array([0, min(0, below), max(0, above)]), *bounds).tolist()
         return Estimate(value, low, high)
 
 

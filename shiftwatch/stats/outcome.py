@@ -76,6 +76,7 @@ def _fit_classes(data: Labelled, classes: int, seed: int, booster: Booster) -> P
     """Each (row, class) cell is a yes-or-no question; a binary model asks it of the positive class alone."""
     asked = np.arange(classes) if classes > 2 else np.array([classes - 1])
     recalibrate = _fit_recalibration(data, asked, seed)
+    labelled = np.bincount(data.labels.astype(int), minlength=classes + 1) > 0
     contenders = min(CONTENDERS, len(asked))
 
     def cells(x: Floats, start: Floats) -> tuple[Ints, Floats, Floats]:
@@ -101,6 +102,7 @@ def _fit_classes(data: Labelled, classes: int, seed: int, booster: Booster) -> P
         mass[:, asked] = expit(raw)
         if classes == 2:
             mass[:, 0] = 1 - mass[:, 1]
+        mass *= labelled  # as in the plain metric, a class that no label has gets no mass
         return LabelMass(mass / mass.sum(axis=1, keepdims=True))
 
     return predict

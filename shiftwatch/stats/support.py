@@ -11,6 +11,7 @@ from shiftwatch.arrays import Bools, Floats, Ints
 UNKNOWN_RATIO = 30
 FALSE_REGION_RATE = 1e-3
 FEWEST_ROWS = 10
+NARROWEST_GAP = 0.05  # of the values' range; in a narrower gap, the rows on either side speak for those within
 
 
 class Span(NamedTuple):
@@ -25,12 +26,16 @@ def strays(rows: int) -> int:
     return min(10, 2 + rows // 10_000)
 
 
-def unsupported(inside: Ints | int, rows: int, others_inside: Ints | int, other_rows: int, tries: float) -> Bools:
+def beyond_chance(few: Ints | int, rows: int, many: Ints | int, other_rows: int, tries: float) -> Bools:
+    """Whether one distribution could hardly put so few of `rows` and so many of `other_rows` in a region."""
+    return np.asarray(bdtr(few, few + many, rows / (rows + other_rows)) * tries < FALSE_REGION_RATE)
+
+
+def unsupported(few: Ints | int, rows: int, many: Ints | int, other_rows: int, tries: float) -> Bools:
     """Whether a region holds too few of `rows` to speak for the other sample's, after this many looks for one."""
-    few, many = np.asarray(inside), np.asarray(others_inside)
-    chance = bdtr(few, few + many, rows / (rows + other_rows))
     outweighed = many / other_rows >= np.minimum(UNKNOWN_RATIO * (few + 1) / (rows + 1), 0.5)
-    return np.asarray((few <= strays(rows)) & (many >= FEWEST_ROWS) & outweighed & (chance * tries < FALSE_REGION_RATE))
+    significant = beyond_chance(few, rows, many, other_rows, tries)
+    return np.asarray((few <= strays(rows)) & (many >= FEWEST_ROWS) & outweighed & significant)
 
 
 def reach(values: Floats) -> Floats:
@@ -54,10 +59,12 @@ def empty_spans(own: Floats, other: Floats, rows: int, other_rows: int, features
     lows, highs = np.append(-np.inf, own + margin), np.append(own - margin, np.inf)
     up_to_low, below_high = np.searchsorted(other, lows, "right"), np.searchsorted(other, highs, "left")
     cost = UNKNOWN_RATIO * other_rows / rows
+    narrowest = NARROWEST_GAP * (own[len(own) * 99 // 100] - own[len(own) // 100])
     candidates = []
     for skipped in range(min(strays(rows), len(own) - 1) + 1):
         inside = below_high[skipped:] - up_to_low[: len(lows) - skipped]
         first = np.flatnonzero(inside >= max(FEWEST_ROWS, min(cost * (skipped + 1), other_rows / 2)))
+        first = first[highs[first + skipped] - lows[first] > narrowest]
         is_tail = (first == 0) | (first == len(own) - skipped)
         for tail, tries in ((True, 2 * features), (False, len(own) * features)):
             chosen = first[is_tail == tail]

@@ -1,0 +1,45 @@
+"""A whole default audit with its report, beside Evidently and NannyML, each a process in its own environment.
+
+Usage: python -m benchmarks.versus [FOLDER ...]
+
+A folder holds validation.parquet and production.parquet, with label, score and prediction columns. Without one,
+a small and a large workload are generated.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.timing import audit_command, cost
+from benchmarks.workload import WORK, Workload
+
+PEERS = {"evidently": "evidently_psi.py", "nannyml": "nannyml_suite.py"}
+SCRIPTS = Path(__file__).parent / "peers"
+WORKLOADS = (Workload(10_000, 10_000, 20), Workload(100_000, 1_000_000, 50))
+
+
+def environment(peer: str) -> Path:
+    uv, python = Path(sys.executable).with_name("uv"), WORK / peer / "bin" / "python"
+    if not python.exists():
+        subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, WORK / peer], check=True)
+    install = [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python]
+    subprocess.run([*install, "-r", SCRIPTS / f"{peer}.txt"], check=True)
+    return python
+
+
+def main() -> None:
+    folders = [Path(name).resolve() for name in sys.argv[1:]]
+    inputs = {f.name: (f / "validation.parquet", f / "production.parquet") for f in folders}
+    inputs = inputs or {str(workload): workload.files() for workload in WORKLOADS}
+    pythons = {peer: environment(peer) for peer in PEERS}
+    print("| Rows x features | shiftwatch | Evidently | NannyML |\n|---|---|---|---|")
+    for name, files in inputs.items():
+        ours = cost(audit_command(files, WORKLOADS[0].flags), repeats=5)
+        repeats = 3 if files[1].stat().st_size < 50e6 else 1
+        peers = [cost([pythons[peer], SCRIPTS / script, *files], repeats) for peer, script in PEERS.items()]
+        cells = [f"{c} ({c.seconds / ours.seconds:.1f}x, {c.megabytes / ours.megabytes:.1f}x)" for c in peers]
+        print(f"| {name} | {ours} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""Synthetic scored tables of any size, for timing. They are written once and kept under benchmarks/.work."""
+
+import shutil
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy.special import expit, softmax
+
+WORK = Path(__file__).parent / ".work"
+FILE_ROWS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One feature in five is text; others are skewed, whole numbers or partly null. Three move in production."""
+
+    validation: int
+    production: int
+    features: int
+    classes: int = 2  # 0 for regression
+    levels: int = 400  # of the widest text feature
+    embedding: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.validation:,} / {self.production:,} x {self.features}"
+
+    @property
+    def flags(self) -> list[str]:
+        score = {0: [], 2: ["--score", "score"]}.get(self.classes, ["--score", "score_{class}"])
+        return ["--label", "label", "--prediction", "prediction", *score]
+
+    def files(self) -> tuple[Path, Path]:
+        """The validation file, and production's file or, beyond a million rows, its folder of files."""
+        folder = WORK / "-".join(map(str, astuple(self)))
+        production = folder / ("production.parquet" if self.production <= FILE_ROWS else "production")
+        if not (folder / "validation.parquet").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            (folder if production.suffix else production).mkdir(parents=True)
+            rng = np.random.default_rng(astuple(self))
+            for start in range(0, self.production, FILE_ROWS):
+                path = production if production.suffix else production / f"{start:012}.parquet"
+                self._rows(min(FILE_ROWS, self.production - start), True, rng).write_parquet(path)
+            self._rows(self.validation, False, rng).write_parquet(folder / "validation.parquet")
+        return folder / "validation.parquet", production
+
+    def _rows(self, count: int, moved: bool, rng: np.random.Generator) -> pl.DataFrame:
+        drivers = rng.standard_normal((4, count)) + moved * np.array([[0.55], [0], [-0.25], [0]])
+        columns = {}
+        for at in range(self.features):
+            values = pl.Series(drivers[at] if at < 4 else rng.standard_normal(count))
+            if at % 5 == 4:
+                levels = (6, self.levels, 3, 40)[at // 5 % 4]
+                codes = (levels * rng.random(count) ** (1.4 if moved and at == 4 else 2)).astype(int)
+                values = pl.Series([f"kind {code}" for code in range(levels)]).gather(codes)
+            elif at % 7 == 5:
+                values = (values.exp() * 30).round().cast(pl.Int64)
+            else:
+                values = values.round(5).set(pl.Series(rng.random(count) < 0.04 * (at % 8 == 7)), None)
+            columns[f"f{at}"] = values
+        if self.embedding:
+            columns["vector"] = pl.Series(rng.standard_normal((count, self.embedding), np.float32) + 0.01 * moved)
+        return pl.DataFrame(columns | self._outputs(drivers, rng))
+
+    def _outputs(self, drivers: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        seen, missed = 1.4 * drivers[0] - drivers[1], 0.7 * drivers[2] * drivers[3]
+        if self.classes == 0:
+            return {"prediction": seen, "label": seen + missed + rng.standard_normal(len(seen))}
+        if self.classes == 2:
+            label = rng.random(len(seen)) < expit(0.8 * seen + missed)
+            return {"score": expit(seen), "prediction": (seen > 0).astype(int), "label": label.astype(int)}
+        logits = np.random.default_rng(0).normal(0, 2, (self.classes, 4)) @ drivers
+        scores = {f"score_{at}": values for at, values in enumerate(softmax(logits, axis=0))}
+        label = (0.9 * logits + rng.gumbel(size=logits.shape)).argmax(axis=0)
+        return scores | {"prediction": logits.argmax(axis=0), "label": label}

@@ -1,0 +1,86 @@
+"""The label-free half of an audit: shift, unknown territory and weights."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shiftwatch.analysis.encoding import canonical_order
+from shiftwatch.analysis.shift import Contrast, contrast, spread_out
+from shiftwatch.analysis.territory import Territory, find_territory
+from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.data.rows import Rows
+from shiftwatch.data.survey import Survey
+from shiftwatch.settings import AuditSettings
+from shiftwatch.stats.weights import Weighting
+
+FEWEST_ROWS = 50  # a side
+FEWEST_UNITS = 8
+MOST_UNKNOWN = 0.5  # beyond this share of the batch, no expected metric is given
+
+
+@dataclass(frozen=True)
+class Ordered:
+    """One side's rows in canonical order, and where each stands."""
+
+    rows: Rows
+    order: Ints
+    by_rule: list[Bools]
+    known: Bools
+
+    def as_given(self, values: np.ndarray) -> np.ndarray:
+        restored = np.empty_like(values)
+        restored[self.order] = values
+        return restored
+
+
+@dataclass(frozen=True)
+class Comparison:
+    validation: Ordered
+    production: Ordered  # the sample, where the batch is large
+    contrast: Contrast | None  # None where there are too few rows, or no feature
+    territory: Territory
+    weighting: Weighting | None  # None where, besides, too few rows of either side are in known territory
+
+    @property
+    def weights(self) -> Floats:
+        """One for each validation row, with mean 1; 0 in unknown territory."""
+        if not self.weighting:
+            return np.ones(len(self.validation.rows))
+        known = self.validation.known
+        return np.asarray(spread_out(self.weighting.weights, known) / known.mean())
+
+    @property
+    def estimable(self) -> bool:
+        return self.weighting is not None and bool(self.production.known.mean() >= 1 - MOST_UNKNOWN)
+
+
+def rows_needed(rows: Rows) -> int:
+    """How many rows of this kind are the fewest worth comparing."""
+    units = len(rows) if rows.units is None else len(np.unique(rows.units))
+    return max(FEWEST_ROWS, -(-FEWEST_UNITS * len(rows) // max(1, units)))
+
+
+def enough(rows: Rows) -> bool:
+    return len(rows) >= rows_needed(rows)
+
+
+def in_order(rows: Rows) -> Rows:
+    return rows[canonical_order(rows)]
+
+
+def compare(survey: Survey, settings: AuditSettings) -> Comparison:
+    orders = [canonical_order(rows) for rows in (survey.validation, survey.sample)]
+    sides = survey.validation[orders[0]], survey.sample[orders[1]]
+    found, territory = None, Territory()
+    logits: tuple[Floats | None, ...] = (None, None)
+    if survey.schema.features and all(map(enough, sides)):
+        found = contrast(survey.schema, *sides, settings)
+        territory, logits = find_territory(found, survey, settings.seed), found.split(found.propensity.logit)
+    placed = []
+    for rows, order, logit in zip(sides, orders, logits, strict=True):
+        by_rule, unknown = territory.masks(rows, logit)
+        placed.append(Ordered(rows, order, by_rule, ~unknown))
+    weighting = None
+    if found and min(side.known.sum() for side in placed) >= FEWEST_ROWS // 2:
+        weighting = found.weighting(np.concatenate([side.known for side in placed]), settings.seed)
+    return Comparison(placed[0], placed[1], found, territory, weighting)

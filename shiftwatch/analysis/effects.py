@@ -1,0 +1,54 @@
+"""Which features' shift moved the metric, as against merely drifting."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shiftwatch.analysis.comparison import Comparison
+from shiftwatch.analysis.matching import judgeable, outputs_of
+from shiftwatch.arrays import Floats
+from shiftwatch.metrics.mass import LabelMass
+from shiftwatch.metrics.scorer import Scorer
+from shiftwatch.stats.bins import Codes
+from shiftwatch.stats.units import pick
+
+MOST_FEATURES = 8
+ROWS = 30_000
+
+
+def metric_effects(
+    comparison: Comparison, importance: Floats, scorer: Scorer, classes: int, seed: int
+) -> dict[str, float]:
+    """Split the log weight into a part for each feature; average what that part does alone and what it does last.
+
+    `scorer` holds the one metric.
+    """
+    found, own = comparison.contrast, comparison.validation
+    leading = [at for at in np.argsort(-importance, kind="stable")[:MOST_FEATURES].tolist() if importance[at] > 0.002]
+    rows = np.flatnonzero(judgeable(own.rows) & (comparison.weights > 0))
+    if not found or not leading or not len(rows):
+        return {}
+    rows = rows[pick(len(rows), ROWS, seed)]
+    log_weights = np.maximum(np.log(comparison.weights[rows]), -7)
+    outputs, labels = outputs_of(own.rows)[rows], LabelMass.of(own.rows.labels[rows], classes)
+
+    def metric(log_weight: Floats) -> float:
+        tally = scorer.tally(outputs, labels.scaled(np.exp(log_weight)), np.zeros(len(rows), dtype=int), 1)
+        return next(iter(scorer.values(tally.exact).values()))
+
+    plain, shifted = metric(np.zeros(len(rows))), metric(log_weights)
+    parts = _additive_parts(found.codes[rows], log_weights, leading)
+    effects = [(metric(part) - plain + shifted - metric(log_weights - part)) / 2 for part in parts]
+    return {found.encoder.features[at].name: e for at, e in zip(leading, effects, strict=True) if np.isfinite(e)}
+
+
+def _additive_parts(codes: Codes, values: Floats, features: Sequence[int]) -> Floats:
+    """Backfitting, with a mean for each code."""
+    parts, rest = np.zeros((len(features), len(values))), values - values.mean()
+    for _ in range(6):
+        for part, feature in zip(parts, features, strict=True):
+            column = codes.values[feature]
+            rest += part
+            part[:] = (np.bincount(column, rest) / np.maximum(1, np.bincount(column)))[column]
+            rest -= part
+    return parts

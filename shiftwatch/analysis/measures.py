@@ -1,0 +1,159 @@
+"""Every metric on every basis, which differences are findings, and how a change splits into its causes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from shiftwatch.alerts.rules import reaches
+from shiftwatch.analysis.census import Census, add
+from shiftwatch.analysis.evidence import prior_tally, resample
+from shiftwatch.analysis.views import Views
+from shiftwatch.metrics.catalogue import Definition
+from shiftwatch.metrics.scorer import Scorer, Tally
+from shiftwatch.results.audit import Decomposition, Metric, Power
+from shiftwatch.results.estimate import Estimate
+from shiftwatch.settings import AlertRules, Levels
+from shiftwatch.stats.bootstrap import Draws, holm
+
+# One-sided, over the primary metric and its guards. A nightly job runs 365 times a year.
+FALSE_FINDING_RATE = 0.005
+POWER = 0.8
+NO_LABELS = "The batch has no labels yet."
+Family = Mapping[str, Draws]
+
+
+@dataclass(frozen=True)
+class Measures:
+    definitions: Mapping[str, Definition]
+    validation: Family
+    ipw: Family
+    expected: Family
+    expected_on_labelled: Family
+    observed: Family
+    observed_with_unknown: Family
+    labelled_rows: int
+
+    def gap(self, name: str) -> Draws:
+        return self.observed[name] - self.expected_on_labelled[name]
+
+    def change(self, name: str) -> Draws:
+        return self.expected[name] - self.validation[name]
+
+
+def measure(views: Views, scorer: Scorer, census: Census, why_no_estimate: str, seed: int) -> Measures:
+    definitions = {definition.name: definition for definition in scorer.definitions}
+
+    def missing(reason: str) -> Family:
+        return dict.fromkeys(definitions, Draws.missing(reason))
+
+    def observe(tally: Tally | None, reason: str) -> Family:
+        return resample(scorer, {"production": tally}, seed, (True, prior)) if tally else missing(reason)
+
+    batch, labelled = views.batch, views.labelled
+    seen = labelled.evidence.production if labelled else batch.evidence.validation
+    prior = prior_tally(scorer, seen, np.ones(len(seen.labels)), batch.evidence.classes)
+    expected = batch.evidence.draws(scorer, "expected") if batch.estimable else missing(why_no_estimate)
+    if labelled is batch or not batch.estimable:
+        on_labelled = expected
+    elif labelled and labelled.estimable:
+        on_labelled = labelled.evidence.draws(scorer, "expected")
+    else:
+        on_labelled = missing("Too few rows of the batch have labels to compare them with validation.")
+    observed = observe(census.known, "Every labelled row is in unknown territory." if census.unknown else NO_LABELS)
+    return Measures(
+        definitions,
+        batch.evidence.draws(scorer, "validation"),
+        batch.evidence.draws(scorer, "ipw") if batch.estimable else expected,
+        expected,
+        on_labelled,
+        observed,
+        observe(add(census.known, census.unknown), NO_LABELS) if census.unknown else observed,
+        census.labelled_known,
+    )
+
+
+def smallest_effect(levels: Levels, default: Levels) -> float:
+    """A finding matters from its rule's lowest threshold on. With the rule off, the verdict keeps the default."""
+    chosen = [level for level in (levels.warning, levels.critical) if level is not None]
+    return min(chosen) if chosen else smallest_effect(default, default)
+
+
+def worsening(definition: Definition, difference: float, base: float) -> float:
+    if definition.signed:
+        return abs(base + difference) - abs(base)
+    return -difference if definition.higher_is_better else difference
+
+
+def significant_drops(tests: Sequence[tuple[Definition, Draws, float]], smallest: float) -> list[bool]:
+    """Which differences from their bases are for the worse, significant after Holm's correction, and large."""
+    drops = [worsening(definition, difference.value, base) for definition, difference, base in tests]
+    raw = [difference.p_value() / 2 if drop > 0 else 1.0 for drop, (_, difference, _) in zip(drops, tests, strict=True)]
+    return [
+        bool(p_value < FALSE_FINDING_RATE and reaches(drop, definition.scale, base, smallest))
+        for p_value, drop, (definition, _, base) in zip(holm(raw), drops, tests, strict=True)
+    ]
+
+
+def describe_metrics(
+    measures: Measures, judged: Sequence[str], shifted: bool, forecasts: Mapping[str, Estimate], rules: AlertRules
+) -> dict[str, Metric]:
+    definitions, defaults = measures.definitions, AlertRules()
+    gaps = [(definitions[n], measures.gap(n), measures.expected_on_labelled[n].value) for n in judged]
+    degraded = dict(zip(judged, significant_drops(gaps, smallest_effect(rules.gap, defaults.gap)), strict=True))
+    # F1 and ROC AUC move with the class mix even where every row is served better, so they do not judge the mix.
+    costly = [n for n in judged if shifted and (n == judged[0] or definitions[n].scale == "loss")]
+    changes = [(definitions[n], measures.change(n), measures.validation[n].value) for n in costly]
+    least = smallest_effect(rules.expected_drop, defaults.expected_drop)
+    harmed = dict(zip(costly, significant_drops(changes, least), strict=True))
+    return {
+        name: Metric(
+            definition.title,
+            definition.higher_is_better,
+            definition.scale,
+            measures.validation[name].estimate(definition.bounds),
+            measures.ipw[name].estimate(definition.bounds),
+            measures.expected[name].estimate(definition.bounds),
+            measures.observed[name].estimate(definition.bounds),
+            measures.gap(name).estimate(),
+            measures.change(name).estimate(),
+            forecasts.get(name),
+            judged=name in judged,
+            degraded=degraded.get(name, False),
+            harmed=harmed.get(name, False),
+        )
+        for name, definition in definitions.items()
+    }
+
+
+def decompose(measures: Measures, name: str) -> Decomposition:
+    bounds, validation, gap = measures.definitions[name].bounds, measures.validation[name], measures.gap(name)
+    expected = measures.expected_on_labelled[name] if gap.defined else measures.expected[name]
+    observed = measures.observed_with_unknown[name]
+    return Decomposition(
+        name,
+        validation.estimate(bounds),
+        (expected - validation).estimate(),
+        gap.estimate(),
+        (observed - measures.observed[name]).estimate(),
+        observed.estimate(bounds),
+    )
+
+
+def power(measures: Measures, name: str, tests: int, validation_rows: int, target: float) -> Power | None:
+    """The gap's variance is a part from the validation set, which more labels cannot shrink, and one from labels."""
+    expected, gap = measures.expected[name], measures.gap(name)
+    if not expected.defined or not measures.validation[name].defined:
+        return None
+    errors = float(ndtri(1 - FALSE_FINDING_RATE / tests) + ndtri(POWER))
+    drop = target * (abs(expected.value) if measures.definitions[name].scale == "loss" else 1)
+    if gap.defined:
+        per_label = measures.observed[name].error ** 2 * measures.labelled_rows
+        fixed = max(0.0, gap.error**2 - per_label / measures.labelled_rows)
+    else:
+        per_label, fixed = measures.validation[name].error ** 2 * validation_rows, expected.error**2
+    room = (drop / errors) ** 2 - fixed
+    needed = max(1, math.ceil(per_label / room)) if room > 0 and np.isfinite(per_label / room) else None
+    return Power(name, errors * gap.error if gap.defined else None, drop, needed)

@@ -1,0 +1,30 @@
+"""What a reader should know about how the figures were reached."""
+
+from collections.abc import Iterator
+
+from shiftwatch.data.survey import Survey
+from shiftwatch.report.numbers import show, show_count
+from shiftwatch.results.audit import Audit
+
+
+def notes(audit: Audit, survey: Survey) -> Iterator[str]:
+    rows = audit.rows
+    if rows.sampled:
+        yield (
+            f"Models were fitted on a seeded sample of {show_count(rows.sampled)} production rows, and the intervals "
+            "allow for that. Counts, PSI, region shares and observed metrics cover every row; segments, classes, "
+            "calibration and challengers use the sample."
+        )
+    if survey.dependence:
+        yield survey.dependence
+    if audit.metrics and 0 < rows.labelled < rows.production:
+        yield (
+            f"{show(rows.labelled / rows.production, 'share')} of the batch has labels. The gap compares those rows "
+            "with validation weighted to match them, so it need not equal observed minus expected."
+        )
+    if audit.metrics and audit.score_shift and audit.score_shift.unexplained:
+        yield "The outputs moved more than the inputs explain, so expected metrics come from the weights alone."
+    if audit.weights.clipped_share:
+        yield f"{show(audit.weights.clipped_share, 'share')} of the weights were clipped at {audit.weights.clipped_at:.0f}."
+    if audit.verdict.code != "model_degraded" and (weak := [s.description for s in audit.segments if s.degraded]):
+        yield f"The batch as a whole is not degraded, but the model does worse than expected where {'; '.join(weak[:3])}."

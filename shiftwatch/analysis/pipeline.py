@@ -1,0 +1,185 @@
+"""One audit, from two tables to its verdict."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+from threadpoolctl import ThreadpoolController
+
+from shiftwatch import __version__
+from shiftwatch.alerts.rules import evaluate
+from shiftwatch.analysis.cache import cached_boost
+from shiftwatch.analysis.census import Census, Counter, count_parts
+from shiftwatch.analysis.comparison import Comparison, compare, enough, rows_needed
+from shiftwatch.analysis.drift import feature_drift, score_drift
+from shiftwatch.analysis.effects import metric_effects
+from shiftwatch.analysis.encoding import unit_keys
+from shiftwatch.analysis.forecast import forecast
+from shiftwatch.analysis.measures import decompose
+from shiftwatch.analysis.notes import notes
+from shiftwatch.analysis.overview import describe_overlap, describe_shift, describe_weights
+from shiftwatch.analysis.performance import Performance, assess, make_scorer
+from shiftwatch.analysis.score_check import check_outputs
+from shiftwatch.analysis.verdict import decide, has_shifted, too_few_rows, validation_rows_needed
+from shiftwatch.analysis.views import make_views
+from shiftwatch.arrays import Bools, Floats
+from shiftwatch.data.survey import Mapper, Survey, map_locally, survey
+from shiftwatch.data.table import Table
+from shiftwatch.metrics.scorer import Scorer
+from shiftwatch.results.audit import Audit, Provenance, RowCounts, ScoreShift, Verdict
+from shiftwatch.results.features import FeatureDrift
+from shiftwatch.settings import AlertRules, AuditSettings
+from shiftwatch.stats.boosting import boost
+from shiftwatch.stats.propensity import importance
+
+Progress = Callable[[str, float], None]
+DEFAULT_RULES = AlertRules()
+_THREADS = ThreadpoolController()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    audit: Audit
+    weights: Floats
+    unknown_rows: Bools
+    validation: Table
+    production: Table
+    survey: Survey
+
+
+def run_audit(
+    validation: Table,
+    production: Table,
+    settings: AuditSettings,
+    *,
+    rules: AlertRules = DEFAULT_RULES,
+    recent: Sequence[Table] = (),
+    cache: Path | None = None,
+    mapper: Mapper | None = None,
+    progress: Progress | None = None,
+) -> Outcome:
+    """`recent` holds earlier labelled batches, oldest first. `cache` keeps work on the validation set alone."""
+    report, mapper = progress or (lambda stage, done: None), mapper or map_locally
+    # BLAS threads stall on a busy machine, and change the order of sums.
+    with _THREADS.limit(limits=1, user_api="blas"):
+        seen = survey(
+            validation, production, settings, mapper, lambda rows: report("Reading", 0.4 * rows / production.rows)
+        )
+        scorer = make_scorer(seen, replace(settings, metrics=(*settings.metrics, *rules.floor)))
+        report("Measuring the shift", 0.4)
+        comparison = compare(seen, settings)
+        census, unknown = _take_census(
+            seen, comparison, scorer, settings, mapper, lambda done: report("Counting", 0.6 + 0.2 * done)
+        )
+        report("Estimating metrics", 0.8)
+        shift, score_shift = describe_shift(comparison, settings, rules.shift_auc), _score_shift(seen, comparison)
+        performance = Performance()
+        if scorer:
+            booster = partial(cached_boost, cache) if cache else boost
+            views = make_views(seen, comparison, settings, booster, not (score_shift and score_shift.unexplained))
+            forecasts = forecast(seen, views, recent, scorer, settings) if recent else {}
+            performance = assess(
+                seen,
+                comparison,
+                views,
+                scorer,
+                census,
+                shifted=has_shifted(shift),
+                forecasts=forecasts,
+                settings=settings,
+                rules=rules,
+            )
+        features = _features(seen, comparison, scorer, settings.seed)
+    fingerprints = seen.validation_fingerprint, seen.production_fingerprint
+    sampled = len(seen.sample) if len(seen.sample) < seen.rows else None
+    audit = Audit(
+        task=seen.schema.task if scorer else None,
+        rows=RowCounts(len(seen.validation), seen.rows, seen.labelled, sampled),
+        verdict=Verdict("inconclusive", "", ""),
+        shift=shift,
+        weights=describe_weights(comparison),
+        overlap=describe_overlap(comparison, census, unknown),
+        primary_metric=scorer.definitions[0].name if scorer else None,
+        metrics=performance.metrics or {},
+        power=performance.power,
+        score_shift=score_shift,
+        features=features,
+        left_out=seen.schema.left_out,
+        converted=seen.schema.converted,
+        embeddings=seen.schema.embeddings,
+        quality=seen.quality,
+        segments=performance.segments,
+        classes=performance.classes,
+        calibration=performance.calibration,
+        threshold=performance.threshold,
+        challengers=performance.challengers,
+        provenance=Provenance(
+            __version__, settings.record(), validation.description, production.description, *fingerprints
+        ),
+    )
+    report("Done", 1.0)
+    weights = comparison.validation.as_given(comparison.weights)
+    return Outcome(_conclude(audit, seen, performance, rules), weights, unknown, validation, production, seen)
+
+
+def _take_census(
+    seen: Survey,
+    comparison: Comparison,
+    scorer: Scorer | None,
+    settings: AuditSettings,
+    mapper: Mapper,
+    progress: Callable[[float], None],
+) -> tuple[Census, Bools]:
+    counter = Counter(comparison.territory, scorer if seen.labelled else None, len(seen.schema.classes), settings.seed)
+    sample = comparison.production
+    if len(sample.rows) == seen.rows:
+        census = counter.count(sample.rows, unit_keys(sample.rows, 1, settings.seed), sample.by_rule, ~sample.known)
+        return census, sample.as_given(~sample.known)
+    return count_parts(counter, seen.parts, mapper, progress)
+
+
+def _balance(comparison: Comparison) -> tuple[Floats | None, Bools]:
+    """The weights and the known rows, in the survey's order."""
+    weights = comparison.validation.as_given(comparison.weights) if comparison.weighting else None
+    return weights, comparison.production.as_given(comparison.production.known)
+
+
+def _score_shift(seen: Survey, comparison: Comparison) -> ScoreShift | None:
+    if not (drift := score_drift(seen, *_balance(comparison))):
+        return None
+    psi, reweighted, histogram = drift
+    return ScoreShift(psi, reweighted, *check_outputs(comparison, len(seen.schema.classes)), histogram)
+
+
+def _features(seen: Survey, comparison: Comparison, scorer: Scorer | None, seed: int) -> tuple[FeatureDrift, ...]:
+    shares, effects = np.zeros(len(seen.schema.features)), {}
+    if found := comparison.contrast:
+        shares = importance(found.propensity, found.codes, found.side, seed)
+    if scorer and comparison.estimable:
+        primary = scorer.only([scorer.definitions[0].name])
+        effects = metric_effects(comparison, shares, primary, len(seen.schema.classes), seed)
+    names = (feature.name for feature in seen.schema.features)
+    return feature_drift(seen, *_balance(comparison), dict(zip(names, shares.tolist(), strict=True)), effects)
+
+
+def _conclude(audit: Audit, seen: Survey, performance: Performance, rules: AlertRules) -> Audit:
+    needed, too_few = validation_rows_needed(audit, rules), None
+    for side, rows, count in (
+        ("validation set", seen.validation, len(seen.validation)),
+        ("batch", seen.sample, seen.rows),
+    ):
+        if not enough(rows):
+            needed = rows_needed(rows) * count // len(rows)
+            too_few = too_few_rows(side, count, needed)
+    verdict = decide(audit, rules, too_few)
+    metric, measures = verdict.metric or audit.primary_metric, performance.measures
+    audit = replace(
+        audit,
+        verdict=verdict,
+        rows=replace(audit.rows, needed=needed if verdict.code == "inconclusive" else None),
+        decomposition=decompose(measures, metric) if measures and metric else None,
+    )
+    return replace(audit, alerts=evaluate(audit, rules), notes=tuple(notes(audit, seen)))

@@ -1,0 +1,204 @@
+"""Unknown territory: the production rows for which validation has nothing to say."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from shiftwatch.analysis.encoding import Encoder, Numbers, level_counts, sorted_numbers
+from shiftwatch.analysis.rules import Among, Between, Rule, between, rule_of
+from shiftwatch.analysis.shift import Contrast
+from shiftwatch.arrays import Bools, Floats
+from shiftwatch.data.rows import Rows
+from shiftwatch.data.schema import Feature
+from shiftwatch.data.survey import Survey
+from shiftwatch.stats import boxes
+from shiftwatch.stats.propensity import Model, score_by_fold
+from shiftwatch.stats.support import FEWEST_ROWS, UNKNOWN_RATIO, beyond_chance, reach, strays, unsupported
+from shiftwatch.stats.units import pick
+
+MOST_RULES = 8
+MOST_LISTED_LEVELS = 200
+# Below this share, rows beyond validation's reach are the thin tail that any strong shift has. They stay in
+# the comparison, and widen its intervals.
+LEAST_DIFFUSE_SHARE = 0.15
+SEARCH_ROWS = 60_000
+
+
+@dataclass(frozen=True)
+class Diffuse:
+    """Rows that the classifier places beyond all of validation."""
+
+    encoder: Encoder
+    models: Sequence[Model]
+    cutoff: float
+
+    def mask(self, rows: Rows) -> Bools:
+        return score_by_fold(self.models[:1], self.encoder.encode(rows), np.zeros(len(rows), dtype=int)) > self.cutoff
+
+
+@dataclass(frozen=True)
+class Territory:
+    rules: Sequence[Rule] = ()
+    diffuse: Diffuse | None = None
+
+    @property
+    def features(self) -> set[str] | None:
+        """The features needed to place a row; None for all."""
+        return None if self.diffuse else {name for rule in self.rules for name in rule.features}
+
+    def masks(self, rows: Rows, held_out_logit: Floats | None = None) -> tuple[list[Bools], Bools]:
+        """The rows in each rule, and all the unknown rows."""
+        by_rule = [rule.mask(rows.features) for rule in self.rules]
+        unknown = np.any([np.zeros(len(rows), dtype=bool), *by_rule], axis=0)
+        if self.diffuse:
+            unknown |= self.diffuse.mask(rows) if held_out_logit is None else held_out_logit > self.diffuse.cutoff
+        return by_rule, unknown
+
+
+class _Map:
+    """The rules accepted so far, and the rows that they leave."""
+
+    def __init__(self, contrast: Contrast) -> None:
+        self.frames = contrast.validation.features, contrast.production.features
+        self.rules: list[Rule] = []
+        self.known = np.ones(len(contrast.side), dtype=bool)
+
+    def mask(self, rule: Rule) -> Bools:
+        return np.concatenate([rule.mask(frame) for frame in self.frames])
+
+    def accept(self, rule: Rule, inside: Bools) -> None:
+        self.rules.append(rule)
+        self.known &= ~inside
+
+
+def find_territory(contrast: Contrast, survey: Survey, seed: int) -> Territory:
+    found = _Map(contrast)
+    _add_single_feature_rules(found, contrast)
+    while len(found.rules) < MOST_RULES and _add_joint_rule(found, contrast, seed):
+        pass
+    rules = [*found.rules, *_rules_too_small_to_sample(survey, found.rules)][:MOST_RULES]
+    cutoff, beyond = _beyond_validation(found, contrast)
+    if beyond.sum() < LEAST_DIFFUSE_SHARE * contrast.side.sum() or not _confirmed(contrast, beyond):
+        return Territory(rules)
+    return Territory(rules, Diffuse(contrast.encoder, contrast.propensity.models, cutoff))
+
+
+def _add_single_feature_rules(found: _Map, contrast: Contrast) -> None:
+    """These need no held-out rows: each has passed an exact test, corrected for every place that was tried."""
+    candidates = [(rule, found.mask(rule)) for rule in _single_feature_rules(contrast)]
+    while candidates and len(found.rules) < MOST_RULES:
+        best = max(range(len(candidates)), key=lambda at: np.count_nonzero(candidates[at][1] & found.known))
+        rule, inside = candidates.pop(best)
+        if _confirmed(contrast, inside & found.known):
+            found.accept(rule, inside)
+
+
+def _single_feature_rules(contrast: Contrast) -> Iterator[Rule]:
+    rows, other_rows, tries = len(contrast.validation), len(contrast.production), len(contrast.encoder.features)
+    for feature, coding in zip(contrast.encoder.features, contrast.encoder.columns, strict=True):
+        own, other = contrast.validation.features[feature.name], contrast.production.features[feature.name]
+        if unsupported(own.null_count(), rows, other.null_count(), other_rows, tries):
+            yield Rule((Among(feature, (None,)),))
+        if isinstance(coding, Numbers):
+            yield from (Rule((between(feature, *span, other),)) for span in coding.unknown[:MOST_RULES])
+        else:
+            yield from (Rule((condition,)) for condition in _new_levels(feature, own, other, tries))
+
+
+def _new_levels(feature: Feature, own: pl.Series, other: pl.Series, features: int) -> Iterator[Among]:
+    """Levels that are common in production alone, by name; then, as one region, all that validation lacks."""
+    own_counts = level_counts(own.drop_nulls())
+    table = level_counts(other.drop_nulls()).join(own_counts, on="level", how="left", maintain_order="left")
+    many, few = table["rows"].to_numpy(), table["rows_right"].fill_null(0).to_numpy()
+    tries = features * max(1, len(table))
+    alone = unsupported(few, len(own), many, len(other), tries)
+    unseen = (few == 0) & (many >= FEWEST_ROWS) & beyond_chance(few, len(own), many, len(other), tries)
+    if named := table["level"].filter(alone | unseen).head(MOST_LISTED_LEVELS).to_list():
+        yield Among(feature, tuple(named))
+    common = own_counts.filter(pl.col("rows") >= FEWEST_ROWS)["level"]
+    rest = int(many[~table["level"].is_in(common.implode()).to_numpy() & ~alone & ~unseen].sum())
+    rare = int(own_counts.filter(pl.col("rows") < FEWEST_ROWS)["rows"].sum())
+    if 0 < len(common) <= MOST_LISTED_LEVELS and unsupported(rare, len(own), rest, len(other), features):
+        yield Among(feature, tuple(common), negated=True)
+
+
+def _rules_too_small_to_sample(survey: Survey, found: Sequence[Rule]) -> Iterator[Rule]:
+    """From the exact counts over a batch that the models saw only a sample of."""
+    if len(survey.sample) == survey.rows:
+        return
+    ruled = {name for rule in found for name in rule.features}
+    for feature in survey.schema.features:
+        if feature.name in ruled or not (outside := survey.outside.get(feature.name)):
+            continue
+        counted: list[tuple[Between | Among, int]] = [(Among(feature, (k,)), n) for k, n in outside.unseen.items()]
+        if feature.kind != "categorical":
+            counted += [(Between(feature, high=outside.low), outside.below)]
+            counted += [(Between(feature, low=outside.high), outside.above)]
+        for condition, count in counted:
+            if unsupported(0, len(survey.validation), count, survey.rows, 20 * len(survey.schema.features)):
+                yield Rule((condition,))
+
+
+def _beyond_validation(found: _Map, contrast: Contrast) -> tuple[float, Bools]:
+    """The logit that only stray validation rows pass, and the rows not yet in a rule that pass it."""
+    logit = contrast.propensity.logit
+    own = np.sort(logit[found.known & ~contrast.side])
+    if len(own) <= (passed := strays(len(contrast.validation))):
+        return np.inf, np.zeros(len(logit), dtype=bool)
+    cutoff = float(own[-1 - passed]) + 1e-9
+    return cutoff, found.known & (logit > cutoff)
+
+
+def _add_joint_rule(found: _Map, contrast: Contrast, seed: int) -> bool:
+    """Describe, on half of the rows, where the classifier sees no validation; confirm it on the other half."""
+    side = contrast.side
+    picking = contrast.keys >> np.uint64(32) & np.uint64(1) == 0
+    cost = UNKNOWN_RATIO * side.sum() / (~side).sum()
+    logit = contrast.propensity.logit
+    # Fold models disagree at a hole's rim, so aim at the likeliest production rows rather than at a clean cut.
+    rim = np.quantile(logit[~side], 1 - max(0.002, 5 / (~side).sum()))
+    target = found.known & side & (logit > rim)
+    if target.sum() < max(2 * FEWEST_ROWS, cost) or not len(contrast.propensity.used):
+        return False
+    rows = np.flatnonzero(picking & (found.known | ~side))
+    rows = np.union1d(rows[pick(len(rows), SEARCH_ROWS, seed)], rows[~side[rows]][:SEARCH_ROWS])
+    codes, features = contrast.codes[rows], contrast.propensity.used[:8].tolist()
+    hit, is_production = target[rows].astype(float), side[rows].astype(float)
+    rough = boxes.search(codes, hit, 1 - hit, lambda a, b: a**1.5 / (a + b + 1), features)
+    cost = UNKNOWN_RATIO * is_production.sum() / max(1, (1 - is_production).sum())
+    box = boxes.search(codes, is_production, 1 - is_production, lambda a, b: a - cost * b, features, rough)
+    rule = rule_of(box, contrast.encoder, contrast.production.features)
+    if not _confirmed(contrast, found.mask(rule) & (found.known | ~side), ~picking, MOST_RULES):
+        return False
+    rule = _widened(rule, *found.frames)
+    found.accept(rule, found.mask(rule))
+    return True
+
+
+def _widened(rule: Rule, validation: pl.DataFrame, production: pl.DataFrame) -> Rule:
+    """The search cuts at bin edges. Move each bound out to the nearest validation row."""
+    conditions = list(rule.conditions)
+    for at, condition in enumerate(conditions):
+        if isinstance(condition, Between):
+            rest, name = Rule((*conditions[:at], *conditions[at + 1 :])), condition.feature.name
+            if len(near := sorted_numbers(validation[name].filter(rest.mask(validation)))):
+                low = (near + reach(near))[near <= condition.low].max(initial=-np.inf)
+                high = (near - reach(near))[near >= condition.high].min(initial=np.inf)
+                inside = production[name].filter(rest.mask(production))
+                conditions[at] = between(condition.feature, low, high, inside)
+    return Rule(tuple(c for c in conditions if not isinstance(c, Between) or c.bounded) or rule.conditions)
+
+
+def _confirmed(contrast: Contrast, inside: Bools, among: Bools | None = None, tries: int = 1) -> bool:
+    """Dependent rows must also pass as whole units, so that a few busy groups do not make a region."""
+    sides = [side if among is None else side & among for side in (~contrast.side, contrast.side)]
+    sets = [rows for side in sides for rows in (inside & side, side)]
+    few, rows, many, other_rows = map(np.count_nonzero, sets)
+    if not (rows and other_rows and unsupported(few, rows, many, other_rows, tries)):
+        return False
+    if not contrast.dependent:
+        return True
+    few, rows, many, other_rows = (len(np.unique(contrast.keys[members])) for members in sets)
+    return bool(beyond_chance(few, rows, many, other_rows, tries))

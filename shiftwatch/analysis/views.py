@@ -1,0 +1,80 @@
+"""The two views of a batch that metrics are estimated on: all its known rows, and the labelled ones among them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shiftwatch.analysis.comparison import Comparison, enough, in_order
+from shiftwatch.analysis.evidence import Evidence
+from shiftwatch.analysis.matching import Reference, fit_reference, judgeable, outputs_of, subset
+from shiftwatch.analysis.shift import contrast
+from shiftwatch.arrays import Bools, Floats
+from shiftwatch.data.rows import Rows
+from shiftwatch.data.survey import Survey
+from shiftwatch.errors import DataError
+from shiftwatch.settings import AuditSettings
+from shiftwatch.stats.outcome import Booster
+from shiftwatch.stats.weights import Weighting
+
+NEARLY_ALL = 0.99  # rows missing beyond this share may differ from the rest, so the weights are fitted again
+
+
+@dataclass(frozen=True)
+class View:
+    evidence: Evidence
+    validation: Rows
+    production: Rows
+    estimable: bool  # whether the label-free bases may be used
+
+
+@dataclass(frozen=True)
+class Views:
+    reference: Reference
+    batch: View
+    labelled: View | None
+
+
+def make_views(
+    survey: Survey, comparison: Comparison, settings: AuditSettings, booster: Booster, trust_outputs: bool
+) -> Views:
+    own, other = comparison.validation, comparison.production
+    kept = judgeable(own.rows)
+    if not kept.any():
+        raise DataError("No validation row has both a label and an output. Check the label and score columns.")
+    reference = fit_reference(survey.schema, subset(own.rows, kept), settings, booster)
+    known = own.known[kept]
+
+    def view(rows: Rows, counts: Floats, like_the_batch: bool) -> View:
+        weighting: Weighting | None = None
+        if comparison.weighting and comparison.estimable:
+            if like_the_batch and kept.mean() >= NEARLY_ALL:
+                weighting = comparison.weighting.on(kept[own.known])
+            elif enough(rows) and enough(matched := subset(reference.rows, known)):
+                again = contrast(survey.schema, matched, rows, settings)
+                weighting = again.weighting(np.ones(len(again.side), dtype=bool), settings.seed)
+        evidence = reference.evidence(reference.side(rows, counts), weighting, known, trust_outputs)
+        return View(evidence, reference.rows, rows, weighting is not None)
+
+    def is_known(rows: Rows) -> Bools:
+        return rows.usable & ~comparison.territory.masks(rows)[1]
+
+    sample = subset(other.rows, other.known & other.rows.usable)
+    rows, counts = sample, np.ones(len(sample))
+    if len(survey.sample) < survey.rows and len(survey.rare):
+        rows = Rows.concat([sample, in_order(survey.rare[is_known(survey.rare)])])
+        drawn = sum(_predicted_counts(part, reference.classes) for part in (survey.sample, survey.rare))
+        counts = (survey.predicted_counts / np.maximum(1, drawn))[outputs_of(rows).predicted.astype(int)]
+    batch = view(rows, counts, len(sample) >= NEARLY_ALL * other.known.sum())
+    if survey.labelled_sample is not None:
+        labelled = survey.labelled_sample
+        rows = in_order(labelled[is_known(labelled) & judgeable(labelled)])
+    elif (has_label := judgeable(rows)).all():
+        return Views(reference, batch, batch if len(rows) else None)
+    else:
+        rows = rows[has_label]
+    like_the_batch = survey.labelled >= NEARLY_ALL * survey.rows and len(sample) >= NEARLY_ALL * other.known.sum()
+    return Views(reference, batch, view(rows, np.ones(len(rows)), like_the_batch) if len(rows) else None)
+
+
+def _predicted_counts(rows: Rows, classes: int) -> np.ndarray:
+    return np.bincount(outputs_of(rows).predicted[rows.usable].astype(int), minlength=classes)
