@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from shiftwatch.cli.flags import command_line, read_rules, read_settings, setting_options
 from shiftwatch.cli.status import alert_status, fail_on_option, scheduler_option
+from shiftwatch.files import replacing
 from shiftwatch.report.text import markdown_summary, terminal_summary
 from shiftwatch.results.audit import Audit
 from shiftwatch.service.cluster import cluster_mapper
 from shiftwatch.service.evidently import Comparison, hold_place, write_comparison
-from shiftwatch.service.files import replacing
 from shiftwatch.service.logs import log_as_text
 from shiftwatch.service.progress import stage_bar
 from shiftwatch.settings import AuditSettings
@@ -68,10 +68,11 @@ def audit(
 
     with cluster_mapper(scheduler) as mapper, stage_bar() as progress:
         from shiftwatch.analysis.pipeline import run_audit
+        from shiftwatch.data.warehouse import mask_secrets
 
         tables = _read(validation, production, db, settings)
         outcome = run_audit(*tables, settings, rules=rules, mapper=mapper, progress=progress)
-    command = command_line(["audit", *(table.description for table in tables)], {"db": db, **flags, "alert": alert})
+    command = command_line(["audit", *map(mask_secrets, (validation, production))], {"db": db, **flags, "alert": alert})
     found = replace(outcome.audit, provenance=replace(outcome.audit.provenance, command=command))
 
     _write(found, outcome, out, exports, evidently)

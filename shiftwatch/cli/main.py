@@ -24,9 +24,16 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+        except (
+            click.ClickException,
+            click.exceptions.Exit,
+            click.Abort,
+            BrokenPipeError,
+            KeyboardInterrupt,
+            SystemExit,
+        ):
             raise
-        except Exception as error:  # noqa: BLE001 (cron mails one line, not a traceback)
+        except BaseException as error:  # noqa: BLE001 (one line, even for a polars panic, which is no Exception)
             fail(explain(error))
             ctx.exit(FAILED)
 

@@ -10,7 +10,7 @@ import click
 from shiftwatch.cli.history import table
 from shiftwatch.cli.status import job_argument
 from shiftwatch.errors import SettingsError
-from shiftwatch.service.files import replace_file
+from shiftwatch.files import replace_file
 from shiftwatch.service.history import desk_of
 from shiftwatch.service.job import Period, check_timezone, load_job
 from shiftwatch.service.logs import explain, log_as_text

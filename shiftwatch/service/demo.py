@@ -6,8 +6,8 @@ from pathlib import Path
 import duckdb
 
 from shiftwatch.errors import StoreError
+from shiftwatch.files import replace_file, replacing
 from shiftwatch.resources import resource
-from shiftwatch.service.files import replace_file, replacing
 from shiftwatch.service.job import Job, load_job
 from shiftwatch.service.reader import Reader
 

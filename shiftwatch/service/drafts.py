@@ -1,13 +1,14 @@
 """Auditing one batch of a job, without touching its store: the part of a run that any machine can do."""
 
 import hashlib
+import logging
 import shlex
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 from msgspec.structs import asdict, replace
 
-from shiftwatch.errors import EmptyBatchError
+from shiftwatch.errors import EmptyBatchError, ShiftwatchError
 from shiftwatch.results.audit import Audit
 from shiftwatch.service.batches import Batch
 from shiftwatch.service.cluster import Map
@@ -22,6 +23,8 @@ from shiftwatch.settings import Settings
 if TYPE_CHECKING:
     from shiftwatch.data.table import Table
 
+log = logging.getLogger(__name__)
+
 
 class Request(NamedTuple):
     batch: Batch
@@ -33,7 +36,6 @@ class Request(NamedTuple):
 class Draft(NamedTuple):
     batch: Batch
     inputs: str
-    production_fingerprint: str
     audit: Audit
     comparison: Comparison | None
 
@@ -51,7 +53,7 @@ class Failure(NamedTuple):
 Attempt = Draft | Unchanged | Failure
 
 
-def failure(job: Job, batch: Batch, error: Exception) -> Failure:
+def failure(job: Job, batch: Batch, error: BaseException) -> Failure:
     return Failure(batch, explain(error, job.secrets), isinstance(error, EmptyBatchError))
 
 
@@ -70,24 +72,20 @@ class Drafter:
     def __call__(self, request: Request) -> Attempt:
         try:
             return self._draft(request)
-        except Exception as error:  # noqa: BLE001 (every failure becomes an alert)
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # noqa: BLE001 (every failure becomes an alert; a polars panic is no Exception)
             return failure(self.job, request.batch, error)
 
     def _draft(self, request: Request) -> Draft | Unchanged:
         job, (batch, stored, evidently, revisit) = self.job, request
-        if revisit and not self.reader.keeps_the_past:
+        awaiting = stored.summary if stored and revisit else None
+        if awaiting and not (self.reader.keeps_the_past and self.reader.labelled(batch) > awaiting.labelled):
             return Unchanged(batch)
         validation, production = self.reader.sides(batch)
-        fingerprint = production.fingerprint()
-        inputs = _hash(validation.fingerprint(), fingerprint, _chosen(job.audit), _chosen(job.alerts))
-        if stored and stored.inputs == inputs:
+        if awaiting and production.rows < awaiting.rows:  # the warehouse has purged some since
             return Unchanged(batch)
-        # New settings are no reason to rewrite the past, and rows that the warehouse has purged since are none either.
-        if (
-            stored
-            and revisit
-            and (fingerprint == stored.production_fingerprint or production.rows < stored.summary.rows)
-        ):
+        if stored and self._is_stored(stored, validation, production, revisit):
             return Unchanged(batch)
 
         from shiftwatch.analysis.pipeline import run_audit
@@ -97,20 +95,45 @@ class Drafter:
             production,
             job.batch_settings(),
             rules=job.alerts,
-            recent=self.reader.recent(batch, production),
+            recent=self._recent(batch),
             cache=store_of(job).cache,
             mapper=self.mapper,
             progress=self.progress,
         )
-        audit = self._sign(outcome.audit, batch, validation, production)
-        return Draft(batch, inputs, fingerprint, audit, Comparison.of(outcome) if evidently else None)
+        audit = self._sign(outcome.audit, batch)
+        inputs = self._inputs(audit.provenance.validation_fingerprint, audit.provenance.production_fingerprint)
+        return Draft(batch, inputs, audit, Comparison.of(outcome) if evidently else None)
 
-    def _sign(self, audit: Audit, batch: Batch, validation: "Table", production: "Table") -> Audit:
+    def _is_stored(self, stored: Entry, validation: "Table", production: "Table", revisit: bool) -> bool:
+        if self.mapper:
+            from shiftwatch.data.table import digest_rows
+
+            columns = production.columns
+            production.digest = sum(self.mapper(lambda chunk: digest_rows(chunk.read(columns)), production.chunks))
+        if revisit:  # new settings are no reason to rewrite the past
+            return production.fingerprint() == stored.production_fingerprint
+        return self._inputs(validation.fingerprint(), production.fingerprint()) == stored.inputs
+
+    def _inputs(self, *fingerprints: str) -> str:
+        parts = (fingerprints, _chosen(self.job.audit), _chosen(self.job.alerts))
+        return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()
+
+    def _recent(self, batch: Batch) -> list["Table"]:
+        try:
+            return self.reader.recent(batch)
+        except ShiftwatchError as error:  # a fault in last week's rows must not cost tonight's audit
+            log.warning("Batch %s has no forecast. %s", batch.name, explain(error, self.job.secrets))
+            return []
+
+    def _sign(self, audit: Audit, batch: Batch) -> Audit:
+        from shiftwatch.data.warehouse import mask_secrets
+
+        job = self.job
         provenance = replace(
             audit.provenance,
-            validation_source=self.job.hide(validation.description),
-            production_source=self.job.hide(production.description),
-            command=shlex.join(["shiftwatch", "run", str(self.job.path), "--date", batch.name]),
+            validation_source=mask_secrets(job.hide(job.source.validation)),
+            production_source=mask_secrets(job.hide(job.source.production)),
+            command=shlex.join(["shiftwatch", "run", str(job.path), "--date", batch.name]),
         )
         return replace(audit, provenance=provenance)
 
@@ -119,7 +142,3 @@ def _chosen(settings: Settings) -> dict[str, Any]:
     """Only what differs from the defaults, so that a release that adds a setting revises nothing."""
     defaults = asdict(type(settings)())
     return {name: value for name, value in asdict(settings).items() if value != defaults[name]}
-
-
-def _hash(*parts: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()

@@ -1,9 +1,9 @@
 """The few facts about a stored audit that history needs, so that it never opens the audits themselves."""
 
+from shiftwatch.files import folder_name
 from shiftwatch.results.audit import Audit, Run
 from shiftwatch.results.estimate import Estimate, Record
 from shiftwatch.results.history import BatchSummary
-from shiftwatch.service.files import folder_name
 
 STORE_VERSION = 1
 

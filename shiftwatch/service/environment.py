@@ -44,12 +44,16 @@ class Environment:
 
 
 def hide(text: str, secrets: Mapping[str, str]) -> str:
-    """Put each secret's name in its place.
+    """Put each secret's name in its place, also where a message has put it on one line or cut it short.
 
-    >>> hide("password=hunter2 refused", {"hunter2": "${PASSWORD}"})
-    'password=${PASSWORD} refused'
+    >>> hide("password=hunter2 refused in: password=hunt...", {"hunter2": "${PASSWORD}"})
+    'password=${PASSWORD} refused in: password=${PASSWORD}...'
     """
-    if not secrets:
-        return text
-    longest_first = sorted(secrets, key=len, reverse=True)
-    return re.sub("|".join(map(re.escape, longest_first)), lambda match: secrets[match[0]], text)
+    forms = {}
+    for secret, name in secrets.items():
+        line = " ".join(secret.split())
+        if "..." in text:
+            forms |= {f"{line[:length]}...": f"{name}..." for length in range(SHORTEST_SECRET, len(line))}
+        forms |= {secret: name, line or secret: name}
+    present = sorted((form for form in forms if form in text), key=len, reverse=True)
+    return re.sub("|".join(map(re.escape, present)), lambda match: forms[match[0]], text) if present else text

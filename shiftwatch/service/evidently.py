@@ -5,8 +5,8 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from shiftwatch.files import replace_file, replacing
 from shiftwatch.results.audit import Audit
-from shiftwatch.service.files import replace_file, replacing
 from shiftwatch.service.logs import explain
 
 if TYPE_CHECKING:

@@ -12,6 +12,7 @@ from msgspec import Meta
 from msgspec.structs import asdict, replace
 
 from shiftwatch.alerts.channels import Channel, by_name, check_url
+from shiftwatch.data.text import read_text
 from shiftwatch.errors import SettingsError, suggest
 from shiftwatch.service.cron import check_schedule
 from shiftwatch.service.environment import Environment, hide
@@ -111,7 +112,7 @@ def job_files(paths: Iterable[Path]) -> list[Path]:
 
 def _read(file: Path) -> dict[str, Any]:
     try:
-        text = file.read_text(encoding="utf-8-sig")
+        text = read_text(file)
     except OSError as error:
         raise SettingsError(f"{error.strerror}. Check the path, or write a job with `shiftwatch init`.") from None
     except UnicodeError:

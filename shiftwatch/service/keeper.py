@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from shiftwatch.files import writing
 from shiftwatch.results.audit import Alert, Audit, Run
 from shiftwatch.service.drafts import Attempt, Draft, Failure
 from shiftwatch.service.entry import Entry, advantages, summarise
 from shiftwatch.service.evidently import hold_place
-from shiftwatch.service.files import writing
 from shiftwatch.service.history import desk_of, store_of
 from shiftwatch.service.job import Job
 from shiftwatch.service.store import Versioned
@@ -77,7 +77,7 @@ class Keeper:
             summary=summarise(audit, run),
             order=batch.order,
             inputs=draft.inputs,
-            production_fingerprint=draft.production_fingerprint,
+            production_fingerprint=audit.provenance.production_fingerprint,
             advantages=advantages(audit),
             higher_is_better=all(audit.metrics[rival.metric].higher_is_better for rival in audit.challengers),
             evidently=evidently,

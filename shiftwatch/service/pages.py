@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
+from shiftwatch.files import replace_file
 from shiftwatch.results.history import JobStatus
 from shiftwatch.service.contest import judge
-from shiftwatch.service.files import replace_file
 from shiftwatch.service.history import StoredContest, job_history, store_of
 from shiftwatch.service.job import Job
 from shiftwatch.service.store import Versioned, locked, read_record

@@ -5,25 +5,29 @@ import re
 from functools import cached_property
 from itertools import islice
 
+from shiftwatch.data.levels import as_text
 from shiftwatch.data.schema import quote_name
 from shiftwatch.data.sources import Warehouse
 from shiftwatch.data.table import Table
 from shiftwatch.errors import EmptyBatchError, SettingsError
 from shiftwatch.service.batches import MOST_BATCHES, Batch, Clock, Column
 from shiftwatch.service.job import Job
+from shiftwatch.service.partition import Partition
 
 log = logging.getLogger(__name__)
 PARAMETER = re.compile(r"\$(start|end|date|batch)\b", re.IGNORECASE)
-FORECAST_ROWS = 30_000  # labelled rows taken from each recent batch
+FORECAST_ROWS = 50_000  # about how many labelled rows are extracted from each recent batch
+HASH_RANGE = 2**20
 
 
 class Reader:
-    """Lives for one run or one backfill, and reads once what every batch shares."""
+    """Lives for one run or one backfill, and reads once what its batches share."""
 
     def __init__(self, job: Job) -> None:
         self.job, self.source = job, job.source
         self._shared: dict[str, Table] = {}
-        self._labelled: dict[str, Table | None] = {}
+        self._label_counts: dict[str, int] = {}
+        self._samples: dict[str, Table] = {}
 
     def warehouse(self) -> Warehouse:
         job, source = self.job, self.source
@@ -40,74 +44,97 @@ class Reader:
     def calendar(self) -> Clock | Column:
         if (column := self.source.batch_column) is None:
             return Clock(self.job.period, self.job.zone)
-        with self.warehouse() as warehouse:
-            select = warehouse.resolve(self.source.production)
-            if PARAMETER.search(select):
-                raise SettingsError("batch_column picks each batch's rows. Take the $ filter out of source.production.")
-            distinct = f"SELECT DISTINCT {_text(column)} FROM ({select}\n) LIMIT {MOST_BATCHES + 1}"
-            values = warehouse.fetch(distinct).to_series()
+        if self._varies(self.source.production):
+            raise SettingsError("batch_column picks each batch's rows. Take the $ filter out of source.production.")
+        if self._files:
+            values = list(self._files.chunks)
+        else:
+            with self.warehouse() as warehouse:
+                rows = f"({warehouse.resolve(self.source.production)})"
+                distinct = f"SELECT DISTINCT {_text(column)} FROM {rows} LIMIT {MOST_BATCHES + 1}"
+                values = warehouse.fetch(distinct).to_series().to_list()
         if len(values) > MOST_BATCHES:
             raise SettingsError(f"{column!r} has over {MOST_BATCHES:,} values. Cut batches by period instead.")
-        if values.null_count():
+        if None in values:
             log.warning("Some production rows have no value in %r, so they are in no batch.", column)
-        return Column(column, values.drop_nulls())
+        return Column(column, (value for value in values if value is not None))
 
     @cached_property
     def keeps_the_past(self) -> bool:
         """False where the source is whatever is there today, so that an earlier batch cannot be read again."""
-        if self.source.batch_column:
-            return True
-        with self.warehouse() as warehouse:
-            return bool(PARAMETER.search(warehouse.resolve(self.source.production)))
+        return bool(self.source.batch_column) or self._varies(self.source.production)
 
     def sides(self, batch: Batch, most: int | None = None) -> tuple[Table, Table]:
         """Validation, and production with the labels that have arrived."""
         with self.warehouse() as warehouse:
             validation = self._extract(warehouse, self.source.validation, "validation", batch)
-            source = self._production(warehouse)
-            if most is not None:
-                source = f"SELECT * FROM ({warehouse.resolve(source)}\n) LIMIT {most}"
-            production = warehouse.extract(source, "production", self._parameters(batch))
+            production = self._production(warehouse, batch, rest=f"LIMIT {most}" if most else "")
             if production.rows == 0:
                 mend = "Check that the batch was loaded, and what source.production selects."
                 raise EmptyBatchError(f"Batch {batch.name} has no rows in {production.description}. {mend}")
             labels = self._labels(warehouse, batch)
         return validation, self._join(production, labels)
 
-    def recent(self, batch: Batch, production: Table) -> list[Table]:
-        """A bounded sample of the labelled rows of the last batches that have any, oldest first."""
-        job, label = self.job, self.job.audit.label
-        can_have_labels = label and (self.source.labels or _has(production, label))
-        if not (can_have_labels and job.forecast_batches and self.keeps_the_past):
+    def labelled(self, batch: Batch) -> int:
+        """How many of a batch's rows have a label now. Reads only ids and labels."""
+        if batch.name not in self._label_counts:
+            self._label_counts[batch.name] = self._count_labels(batch)
+        return self._label_counts[batch.name]
+
+    def recent(self, batch: Batch) -> list[Table]:
+        """The last batches before this one that have labels, oldest first. A large one is sampled."""
+        job = self.job
+        if not (job.audit.label and job.forecast_batches and self.keeps_the_past):
             return []
-        window = list(islice(self.calendar.before(batch), max(job.late_label_batches, job.forecast_batches)))
-        found: dict[str, Table | None] = {}
+        window = islice(self.calendar.before(batch), max(job.late_label_batches, job.forecast_batches))
+        chosen = list(islice(filter(self.labelled, window), job.forecast_batches))
+        # The next batch of a backfill needs nearly the same ones.
+        self._samples = {each.name: self._samples.get(each.name) or self._sample(each) for each in reversed(chosen)}
+        return list(self._samples.values())
+
+    def _count_labels(self, batch: Batch) -> int:
+        audit = self.job.audit
+        if "heading" not in self._shared:
+            with self.warehouse() as warehouse:
+                self._shared["heading"] = self._production(warehouse, batch, rest="LIMIT 0")
+        names, wanted = self._shared["heading"].names("production"), [audit.label, self.source.labels and audit.id]
+        columns = [found for name in wanted if name and (found := names.find(name))]
+        if not columns:
+            return 0
         with self.warehouse() as warehouse:
-            for earlier in window:
-                known = earlier.name in self._labelled
-                found[earlier.name] = self._labelled[earlier.name] if known else self._sample(warehouse, earlier)
-                if sum(table is not None for table in found.values()) == job.forecast_batches:
-                    break
-        self._labelled = found  # the next batch of a backfill needs nearly the same ones
-        return [table for table in reversed(found.values()) if table is not None]
+            rows = self._production(warehouse, batch, columns=", ".join(map(quote_name, columns)))
+            labels = self._labels(warehouse, batch)
+        if rows.rows == 0:
+            return 0
+        rows = self._join(rows, labels)
+        label = rows.names("production").require(audit.label or "", "label")
+        return sum(as_text(chunk.read([label]).to_series()).count() for chunk in rows.chunks)
 
-    def _sample(self, warehouse: Warehouse, batch: Batch) -> Table | None:
-        audit, parameters = self.job.audit, self._parameters(batch)
-        select = warehouse.resolve(self._production(warehouse))
-        labelled = f"{quote_name(audit.label or '')} IS NOT NULL"
-        if self.source.labels and audit.id:
-            key, labels = _text(audit.id), warehouse.resolve(self.source.labels)
-            labelled = f"{key} IN (SELECT {key} FROM ({labels}\n) WHERE {labelled})"
-        rows = f"FROM ({select}\n) AS batch_row WHERE {labelled}"
-        if warehouse.fetch(f"SELECT 1 {rows} LIMIT 1", parameters).is_empty():
-            return None
-        sample = f"SELECT * {rows} ORDER BY hash(batch_row) LIMIT {FORECAST_ROWS}"
-        return self._join(warehouse.extract(sample, "production", parameters), self._labels(warehouse, batch))
+    def _sample(self, batch: Batch) -> Table:
+        kept = HASH_RANGE * FORECAST_ROWS // self.labelled(batch)
+        lottery = f"WHERE hash(batch_row) % {HASH_RANGE} < {kept}" if kept < HASH_RANGE else ""
+        with self.warehouse() as warehouse:
+            rows, labels = self._production(warehouse, batch, rest=lottery), self._labels(warehouse, batch)
+        return self._join(rows, labels)
 
-    def _production(self, warehouse: Warehouse) -> str:
-        if (column := self.source.batch_column) is None:
-            return self.source.production
-        return f"SELECT * FROM ({warehouse.resolve(self.source.production)}\n) WHERE {_text(column)} = $batch"
+    def _production(self, warehouse: Warehouse, batch: Batch, columns: str = "*", rest: str = "") -> Table:
+        """`columns` and `rest` narrow a query, to save copying. Data files are not copied, so they come whole."""
+        source, column = self.source.production, self.source.batch_column
+        if self._files:
+            return self._files.batch(batch.name)
+        if column:
+            source = f"SELECT * FROM ({warehouse.resolve(source)}) WHERE {_text(column)} = $batch"
+        if (rest or columns != "*") and not warehouse._is_files(source):
+            source = f"SELECT {columns} FROM ({warehouse.resolve(source)}) AS batch_row {rest}"
+        return warehouse.extract(source, "production", self._parameters(batch))
+
+    @cached_property
+    def _files(self) -> Partition | None:
+        with self.warehouse() as warehouse:
+            if not (self.source.batch_column and warehouse._is_files(self.source.production)):
+                return None
+            table = warehouse.extract(self.source.production, "production")
+        return Partition(table, self.source.batch_column, MOST_BATCHES)
 
     def _labels(self, warehouse: Warehouse, batch: Batch) -> Table | None:
         return self._extract(warehouse, self.source.labels, "labels", batch) if self.source.labels else None
@@ -122,9 +149,13 @@ class Reader:
         if role in self._shared:
             return self._shared[role]
         table = warehouse.extract(source, role, self._parameters(batch))
-        if not PARAMETER.search(warehouse.resolve(source)):
+        if not self._varies(source):
             self._shared[role] = table
         return table
+
+    def _varies(self, source: str) -> bool:
+        with self.warehouse() as warehouse:
+            return bool(PARAMETER.search(warehouse.resolve(source)))
 
     def _parameters(self, batch: Batch) -> dict[str, object]:
         if batch.start is None:
@@ -135,7 +166,3 @@ class Reader:
 
 def _text(column: str) -> str:
     return f"CAST({quote_name(column)} AS VARCHAR)"
-
-
-def _has(table: Table, column: str) -> bool:
-    return column.casefold() in map(str.casefold, table.columns)

@@ -10,12 +10,12 @@ from itertools import islice, takewhile
 from typing import IO, NamedTuple
 
 from shiftwatch.alerts.heartbeat import beat
+from shiftwatch.files import writing
 from shiftwatch.results.audit import Alert
 from shiftwatch.service.batches import Batch, Clock, named_batch
 from shiftwatch.service.cluster import Map, cluster_mapper
 from shiftwatch.service.drafts import Attempt, Draft, Drafter, Failure, Request, failure
 from shiftwatch.service.evidently import write_comparison
-from shiftwatch.service.files import writing
 from shiftwatch.service.history import LastRun, desk_of, store_of
 from shiftwatch.service.job import Job
 from shiftwatch.service.keeper import Keeper, Result, timestamp

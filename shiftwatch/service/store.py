@@ -18,11 +18,11 @@ from typing import TypeVar
 import msgspec
 
 from shiftwatch.errors import StoreError
+from shiftwatch.files import flush, folder_name, replace_file, writing
 from shiftwatch.resources import resource
 from shiftwatch.results.audit import FORMAT_VERSION, Audit
 from shiftwatch.results.estimate import Record
 from shiftwatch.service.entry import STORE_VERSION, Entry
-from shiftwatch.service.files import flush, folder_name, replace_file, writing
 
 log = logging.getLogger(__name__)
 R = TypeVar("R")

@@ -13,7 +13,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from shiftwatch.errors import SettingsError, ShiftwatchError
-from shiftwatch.service.files import writing
+from shiftwatch.files import writing
 from shiftwatch.service.job import Job
 from shiftwatch.service.logs import explain, log_as_json, log_as_text
 from shiftwatch.service.runner import Plan, Report, record_failure, run_job

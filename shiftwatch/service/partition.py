@@ -1,0 +1,39 @@
+"""Splitting data files by a batch column, without copying them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from shiftwatch.data.levels import as_text
+from shiftwatch.data.table import Chunk, Table
+
+
+@dataclass(frozen=True)
+class _Matching:
+    """The rows of a chunk that have one value in a column."""
+
+    chunk: Chunk
+    column: str
+    value: str | None
+    rows: int
+
+    def read(self, columns: Sequence[str], most: int | None = None) -> pl.DataFrame:
+        wanted = as_text(self.chunk.read([self.column]).to_series()).eq_missing(self.value)
+        return self.chunk.read(columns).filter(wanted).slice(0, most) if columns else pl.DataFrame()
+
+
+class Partition:
+    def __init__(self, table: Table, column: str, most: int) -> None:
+        """Stops once it has seen more than `most` values."""
+        self._table, column = table, table.names("production").require(column, "batch_column")
+        self.chunks: dict[str | None, list[Chunk]] = defaultdict(list)
+        for chunk in table.chunks:
+            for value, rows in as_text(chunk.read([column]).to_series()).alias("value").value_counts().rows():
+                self.chunks[value].append(chunk if rows == chunk.rows else _Matching(chunk, column, value, rows))
+            if len(self.chunks) > most:
+                break
+
+    def batch(self, value: str) -> Table:
+        return replace(self._table, chunks=tuple(self.chunks.get(value, ())), digest=None)
