@@ -9,7 +9,7 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from shiftwatch.alerts.channels import Alertmanager, Channel, PagerDuty, by_name
-from shiftwatch.alerts.judgement import Judgement, judge, rules_in_force
+from shiftwatch.alerts.judgement import Judgement, judge, provisional_floors, rules_in_force
 from shiftwatch.alerts.notice import Brief, Notice, brief_of, clip
 from shiftwatch.alerts.outbox import Outbox, now, with_delivery, worst_first
 from shiftwatch.alerts.retry import DeliveryError
@@ -53,7 +53,7 @@ class Desk:
             state.sizes = dict(sorted(state.sizes.items())[-SIZES_KEPT:])
         judgement = judge(audit) | judge_size(audit.rows.production, usual, self._rules.batch_size)
         brief = brief_of(audit, audit.run.batch if audit.run else order, link)
-        return self._record(state, judgement, Sighting(order, brief, now(), quiet))
+        return self._record(state, judgement, Sighting(order, brief, now(), quiet, provisional_floors(audit)))
 
     def observe_failure(
         self,

@@ -32,22 +32,28 @@ def judge(audit: Audit) -> Judgement:
     return judgement
 
 
+def provisional_floors(audit: Audit) -> frozenset[str]:
+    """The floors that this batch can judge only by the expected value."""
+    return frozenset(f"floor:{name}" for name, metric in audit.metrics.items() if metric.observed.value is None)
+
+
 def _measured(audit: Audit) -> list[str]:
-    always = ["missing_batch", "failed_audit"]
-    if audit.verdict.code == "inconclusive":
-        return always
+    audited = ["missing_batch", "failed_audit"]
+    if audit.shift.auc is not None:
+        audited += ["too_few_rows", "bad_data"]
+    if audit.shift.auc is None or audit.verdict.code == "inconclusive":
+        return audited
     judged = [metric for metric in audit.metrics.values() if metric.judged and metric.validation.value is not None]
     primary = audit.metrics.get(audit.primary_metric or "")
     measured = {
-        "too_few_rows": True,
-        "bad_data": True,
-        "shift_auc": audit.shift.auc is not None,
-        "unknown_share": audit.shift.auc is not None,
+        "shift_auc": True,
+        "unknown_share": True,
         "psi": bool(audit.features),
         "ess": audit.weights.ess is not None,
         "score_shift": audit.score_shift is not None and audit.score_shift.p_value is not None,
         "expected_drop": primary is not None and primary.change.value is not None,
         "gap": bool(judged) and all(metric.gap.value is not None for metric in judged),
     }
-    measured |= {f"floor:{name}": metric.observed.value is not None for name, metric in audit.metrics.items()}
-    return always + [rule for rule, known in measured.items() if known]
+    for name, metric in audit.metrics.items():
+        measured[f"floor:{name}"] = metric.observed.value is not None or metric.expected.value is not None
+    return audited + [rule for rule, known in measured.items() if known]

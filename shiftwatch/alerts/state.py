@@ -1,6 +1,5 @@
 """All that a job remembers about its alerts. It is one file, so that a change and its messages are stored as one."""
 
-import os
 from pathlib import Path
 
 import msgspec
@@ -8,6 +7,7 @@ from msgspec import Struct
 
 from shiftwatch.alerts.notice import Brief, Notice
 from shiftwatch.errors import StoreError
+from shiftwatch.files import replace_file, writing
 from shiftwatch.results.audit import Alert
 from shiftwatch.results.estimate import Record
 from shiftwatch.results.history import AlertEvent
@@ -22,6 +22,7 @@ class Reading(Record, frozen=True, array_like=True):
 
     revision: int
     severity: Severity | None
+    provisional: bool  # a floor judged on the expected value, for want of labels
 
 
 class Firing(Record, frozen=True):
@@ -32,6 +33,7 @@ class Firing(Record, frozen=True):
     order: str
     newest: str  # the newest batch that had judged the rule when the alert was last borne out
     quiet: bool  # a backfill found it
+    provisional: bool  # no observed value has shown it
 
 
 class Letter(Struct):
@@ -77,18 +79,10 @@ def load(path: Path) -> State:
 
 
 def save(state: State, path: Path) -> None:
-    aside = path.with_suffix(".partial")  # one name will do: the writer holds the job's lock
     text = msgspec.json.encode(state)
-    try:
+    with writing(path):
         if path.exists() and path.read_bytes() == text:
             return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with aside.open("wb") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        aside.replace(path)
-    except OSError as error:
-        raise StoreError(
-            f"Cannot write the alert state {path}: {error.strerror}. Free some space, or check the permissions."
-        ) from None
+        for stale in path.parent.glob(".*.partial.*"):  # a killed run's: the writer holds the job's lock
+            stale.unlink()
+    replace_file(path, text)

@@ -26,13 +26,15 @@ class Sighting:
     brief: Brief
     at: str
     quiet: bool
+    provisional: frozenset[str] = frozenset()
 
 
 def track(state: State, rule: str, alert: Alert | None, for_batches: int, seen: Sighting) -> Alert | None:
     """Take in one rule's result. Returns the alert if it has lasted long enough to fire for this batch."""
     readings = state.readings.setdefault(rule, {})
     before = readings.get(seen.order)
-    reading = readings[seen.order] = Reading(seen.brief.revision or 0, alert.severity if alert else None)
+    reading = Reading(seen.brief.revision or 0, alert.severity if alert else None, rule in seen.provisional)
+    readings[seen.order] = reading
     due = _lasting(alert, readings, seen.order, for_batches) if alert else None
     for order in sorted(readings)[: -(READINGS_KEPT + for_batches)]:
         del readings[order]
@@ -43,8 +45,8 @@ def track(state: State, rule: str, alert: Alert | None, for_batches: int, seen: 
         if rule in state.firing and _clears(state.firing[rule], readings, seen):
             _log(state, "resolved", state.firing.pop(rule).alert, seen)
         return None
-    worse = RANK[reading.severity] > RANK[before.severity if before else None]
-    _bear_out(state, alert, due, seen, news=worse and not seen.quiet)
+    known = before.severity if before and before.provisional <= reading.provisional else None
+    _bear_out(state, alert, due, seen, news=RANK[reading.severity] > RANK[known] and not seen.quiet)
     return due
 
 
@@ -70,20 +72,20 @@ def _lasting(alert: Alert, readings: dict[str, Reading], order: str, for_batches
 
 def _bear_out(state: State, alert: Alert, due: Alert | None, seen: Sighting, *, news: bool) -> None:
     """`news`: a live run found this batch worse than it was known to be, which counts even for an older batch."""
-    current = state.firing.get(alert.rule)
-    newest = max(state.readings[alert.rule])
+    rule, current = alert.rule, state.firing.get(alert.rule)
+    newest, provisional = max(state.readings[rule]), rule in seen.provisional
+    found = Firing(due or replace(alert, severity="warning"), seen.brief, seen.order, newest, seen.quiet, provisional)
     if current is None:
         if due and (news or seen.order == newest):
-            order = _end_of_row(state, alert.rule, seen.order)
-            state.firing[alert.rule] = Firing(due, seen.brief, order, newest, seen.quiet)
+            state.firing[rule] = replace(found, order=_end_of_row(state, rule, seen.order))
             _log(state, "firing", due, seen)
         return
-    worsens = due is not None and RANK[due.severity] > RANK[current.alert.severity]
-    if seen.order >= current.order or (worsens and news):
-        shown = due or replace(alert, severity="warning")
-        state.firing[alert.rule] = Firing(shown, seen.brief, max(seen.order, current.order), newest, seen.quiet)
-        if worsens:
-            _log(state, "firing", shown, seen)
+    worsens = RANK[found.alert.severity] > RANK[current.alert.severity] and (news or seen.order >= current.order)
+    takes_over = worsens or (seen.order >= current.order and provisional <= current.provisional)
+    kept = replace(found, order=max(seen.order, current.order)) if takes_over else current
+    state.firing[rule] = replace(kept, provisional=provisional and current.provisional)
+    if worsens:
+        _log(state, "firing", found.alert, seen)
 
 
 def _end_of_row(state: State, rule: str, order: str) -> str:
@@ -92,12 +94,14 @@ def _end_of_row(state: State, rule: str, order: str) -> str:
 
 
 def _clears(firing: Firing, readings: dict[str, Reading], seen: Sighting) -> bool:
-    if seen.order < firing.order:
+    if seen.order < firing.order or (readings[seen.order].provisional and not firing.provisional):
         return False
-    if seen.order == firing.order or not needs_labels(firing.alert.rule) or _as_well_labelled(seen.brief, firing.brief):
+    on_labels = needs_labels(firing.alert.rule) and not firing.provisional
+    if seen.order == firing.order or not on_labels or _as_well_labelled(seen.brief, firing.brief):
         return True
     # While labels trickle in, the newest batches pass only for want of labels, and must not end the alert each night.
-    return sum(order > firing.newest and not reading.severity for order, reading in readings.items()) >= THIN_PASSES
+    passes = [order for order, reading in readings.items() if not (reading.severity or reading.provisional)]
+    return sum(order > firing.newest for order in passes) >= THIN_PASSES
 
 
 def _as_well_labelled(this: Brief, that: Brief) -> bool:

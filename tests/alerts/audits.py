@@ -32,7 +32,7 @@ def audit_of(number, alerts=(), *, revision=1, rows=1000, labelled=None, verdict
         task="binary",
         rows=RowCounts(2000, rows, labelled),
         verdict=Verdict(verdict or ("shift_harmful" if alerts else "stable"), f"{feature} moved.", "Judge the cost."),
-        shift=Shift(0.71, 0.69, 0.73, 0.001, "lightgbm"),
+        shift=Shift(*((0.71, 0.69, 0.73, 0.001) if rows >= 50 else (None,) * 4), "lightgbm"),
         weights=Weights(900, 0.45, 6),
         overlap=Overlap(0.0, ()),
         primary_metric="accuracy",

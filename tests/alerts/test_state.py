@@ -94,6 +94,23 @@ def test_with_labels_always_three_days_late_an_alert_starts_and_resolves_once(ni
     assert story(sent) == [("firing", day(2), rule), ("resolved", day(7), rule)]
 
 
+def test_an_expected_value_resolves_a_floor_only_until_labels_have_shown_it(nights, sent):
+    job, rule = nights(floor={"accuracy": Levels(0.8)}), "floor:accuracy"
+    job.run(0, rule, labelled=0), job.run(1, labelled=0)
+    job.run(0, rule, revision=2), job.run(2, rule, labelled=0)
+    for number in range(3, 13):
+        job.run(number, labelled=0)
+    job.run(1, revision=2)
+    assert story(sent) == [("firing", day(0), rule), ("resolved", day(1), rule)] * 2
+    assert sent[-1].brief.revision == 2
+
+
+def test_too_small_an_effective_sample_resolves_no_rule_on_the_model(nights):
+    job = nights()
+    job.run(0, "gap", "expected_drop", "!bad_data"), job.run(1, "ess", verdict="inconclusive")
+    assert job.firing() == ["ess", "expected_drop", "gap"]
+
+
 def test_while_labels_trickle_in_thinly_labelled_batches_do_not_resolve_it(nights, sent):
     job = nights()
     for tonight in range(22):
@@ -114,7 +131,7 @@ def test_an_alert_still_resolves_where_labels_become_scarce_for_good(nights, sen
 def test_an_inconclusive_audit_or_a_failed_run_resolves_nothing(nights):
     job = nights()
     job.run(0, "psi", "gap", "!bad_data")
-    job.run(1, "too_few_rows", verdict="inconclusive"), job.fail(2), job.fail(3, "missing_batch")
+    job.run(1, "too_few_rows", verdict="inconclusive", rows=8), job.fail(2), job.fail(3, "missing_batch")
     assert set(job.firing()) == {"psi", "gap", "bad_data", "too_few_rows", "failed_audit", "missing_batch"}
     job.run(4)
     assert job.firing() == []
