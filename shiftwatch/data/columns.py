@@ -129,7 +129,8 @@ class Pair:
         if numbers.respelt or (values != np.rint(values)).any():
             return True
         # Whole numbers that someone stored as text, or padded with zeros, are codes.
-        stored_as_text = not self.validation.table.untyped and not (many and is_number(self.theirs.dtype))
+        measured = many and (is_number(self.theirs.dtype) or len(np.unique(values)) > 0.99 * len(values))
+        stored_as_text = not self.validation.table.untyped and not measured
         return not stored_as_text and not text.str.contains(r"^0\d").any()
 
     def _why_identifier(self, typed: Typed) -> str | None:

@@ -1,50 +1,68 @@
 """Finds the files that a path, a glob or a folder stands for, and reads them as one table."""
 
 import glob
+import re
+from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 
-import polars as pl
-
+from shiftwatch.data.delimited import read_delimited
+from shiftwatch.data.duck import copy_json
 from shiftwatch.data.parquet import parquet_table, partition_of
-from shiftwatch.data.table import Table
+from shiftwatch.data.table import Spool, Table, reading
+from shiftwatch.data.text import copy_as_utf8
+from shiftwatch.data.workbooks import read_workbook
 from shiftwatch.errors import SourceError
-from shiftwatch.settings import AuditSettings
 
-PARQUET = (".parquet", ".pq", ".parq")
-SUFFIXES = (*PARQUET, ".csv", ".tsv", ".tab", ".txt", ".psv", ".jsonl", ".ndjson", ".json", ".xlsx", ".xlsm")
-
-
-def suffix_of(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-def read_files(source: str, role: str, settings: AuditSettings, base: Path | None = None) -> Table:
-    root, paths = _find(source, role, base or Path())
-    partitions = [partition_of(path, root) for path in paths]
-    return parquet_table(paths, source, partitions)
+# Of a folder that holds several formats, the first of these is read.
+FORMATS = {
+    "parquet": (".parquet", ".pq", ".parq"),
+    "csv": (".csv", ".tsv", ".tab", ".psv"),
+    "json": (".jsonl", ".ndjson", ".json"),
+    "excel": (".xlsx", ".xlsm", ".xls"),
+    "text": (".txt",),
+}
+_SHEET = re.compile(r"(?i)(.*\.xls[xm]?)#(.+)")
 
 
-def _find(source: str, role: str, base: Path) -> tuple[Path, list[Path]]:
+def format_of(source: str | Path) -> str | None:
+    name = Path(_SHEET.sub(r"\1", str(source))).name.lower().removesuffix(".gz")
+    return next((kind for kind, suffixes in FORMATS.items() if name.endswith(suffixes)), None)
+
+
+def read_files(source: str, role: str, base: Path = Path()) -> Table:
+    location, sheet = match.groups() if (match := _SHEET.fullmatch(source)) else (source, None)
+    root, found = find_files(location, role, base)
+    kind = next((kind for kind in FORMATS if kind in map(format_of, found)), None) or _guess_format(found[0])
+    paths = [path for path in found if format_of(path) in (kind, None)]
+    notes = [f"Only its {kind} files were read, not {len(found) - len(paths)} others."] * (len(paths) < len(found))
+    if kind == "parquet":
+        table = parquet_table(paths, source, [partition_of(path, root) for path in paths])
+    else:
+        spool = Spool()
+        pieces = [(piece, path) for path in paths for piece in _convert(path, kind, sheet, role, spool.folder, notes)]
+        table = parquet_table([piece for piece, _ in pieces], source, [partition_of(path, root) for _, path in pieces])
+        table.spools, table.untyped = (spool,), kind != "json"
+        table = table.in_memory()
+    table.notes = tuple(dict.fromkeys(notes))
+    return table
+
+
+def find_files(source: str, role: str, base: Path) -> tuple[Path, list[Path]]:
     """The files, and the folder below which their folders name partitions."""
     if "://" in source:
         raise SourceError(f"The {role} source is a URL. Download it, or read it in a job's query.")
-    path = base / Path(source).expanduser()
-    try:
+    with reading(f"the {role} source {source[:200]!r}", "Check the path."):
+        pattern = Path(source).expanduser() if source.startswith("~/") else Path(source)
+        path = base / pattern
         if path.exists() and not path.is_dir():
             return path.parent, [path]
-        matches = (
-            [path]
-            if path.is_dir()
-            else [base / m for m in glob.glob(str(Path(source).expanduser()), root_dir=base, recursive=True)]
-        )  # noqa: PTH207
-        root = path if path.is_dir() else Path(*takewhile(lambda part: not glob.has_magic(part), path.parts))
+        root, matches = path, [path] if source else []
+        if not path.is_dir():
+            root = base.joinpath(*takewhile(lambda part: not glob.has_magic(part), pattern.parts))
+            matches = list(root.glob(str(path.relative_to(root)))) if root != path else []
         found = {file for match in matches for file in (match.rglob("*") if match.is_dir() else [match])}
         paths = sorted(file for file in found if _is_data(file, root))
-    except (OSError, ValueError) as error:
-        raise SourceError(
-            f"Cannot read the {role} source {source[:200]!r}: {getattr(error, 'strerror', error)}. Check the path."
-        ) from None
     if not paths:
         cause = "holds no data file" if matches else "matches no file" if glob.has_magic(source) else "does not exist"
         raise SourceError(f"The {role} source {str(path)!r} {cause}. Check the path.")
@@ -54,4 +72,34 @@ def _find(source: str, role: str, base: Path) -> tuple[Path, list[Path]]:
 def _is_data(file: Path, root: Path) -> bool:
     """Writers keep their markers and unfinished files under names such as _SUCCESS and .tmp."""
     hidden = any(part.startswith(("_", ".", "~$")) and "=" not in part for part in file.relative_to(root).parts)
-    return not hidden and suffix_of(file) in SUFFIXES and file.is_file()
+    return not hidden and format_of(file) is not None and file.is_file()
+
+
+def _guess_format(path: Path) -> str:
+    with reading(path, "Check the path."), path.open("rb") as file:
+        start = file.read(64)
+    if start[8:12] == b"DUCK":
+        raise SourceError(
+            f"{path} is a DuckDB database. Give it as the database, and a table or a SELECT as the source."
+        )
+    if b"\0\0" in start and not start.startswith(b"PAR1"):
+        raise SourceError(f"{path} is in no format that is known. Save it as Parquet, CSV, JSON Lines or xlsx.")
+    return "parquet" if start.startswith(b"PAR1") else "csv"
+
+
+def _convert(path: Path, kind: str, sheet: str | None, role: str, folder: Path, notes: list[str]) -> Iterator[Path]:
+    """Write one file's rows as Parquet files in the folder."""
+    scratch, stem = folder / "scratch", len(list(folder.iterdir()))
+    with reading(path):
+        if kind == "json":
+            copy_as_utf8(path, scratch)
+            copy_json(scratch, folder / f"{stem}.parquet", path)
+            yield folder / f"{stem}.parquet"
+        else:
+            blocks = (
+                read_workbook(path, sheet, role, notes) if kind == "excel" else read_delimited(path, scratch, notes)
+            )
+            for index, block in enumerate(blocks):
+                block.write_parquet(folder / f"{stem}-{index}.parquet", compression="lz4", statistics=False)
+                yield folder / f"{stem}-{index}.parquet"
+    scratch.unlink(missing_ok=True)

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote
 
 import polars as pl
 
+from shiftwatch.data.names import fold
 from shiftwatch.data.table import Chunk, Spool, Table, chunk_rows, reading
 
 # Without this, polars panics on any file that has an INTERVAL column.
@@ -28,7 +29,7 @@ class _Slice:
         with reading(self.path):
             if _stamp(self.path) != self.stamp:
                 raise OSError("it changed during the audit")
-            present = [pl.nth(index) for index, name in enumerate(self.stored) if name in types]
+            present = [pl.nth(index).alias(name) for index, name in enumerate(self.stored) if name in types]
             frame = _scan(self.path).slice(self.offset, rows).select(present).collect()
             columns = [
                 frame.get_column(name)
@@ -63,6 +64,7 @@ class ParquetChunk:
 def parquet_table(paths: Sequence[Path], description: str, partitions: Sequence[dict[str, str | None]] = ()) -> Table:
     """Files may differ in their columns and types. A column that a file lacks is null there."""
     files = [_whole(path, partitions[index] if partitions else {}) for index, path in enumerate(paths)]
+    files = _spelt_alike(files)
     with reading(description, "Give its files the same column types."):
         schemas = {tuple(file.stored.items()): pl.DataFrame(schema=file.stored) for file in files}
         types = dict(pl.concat(schemas.values(), how="diagonal_relaxed").schema)
@@ -93,6 +95,17 @@ def partition_of(path: Path, root: Path) -> dict[str, str | None]:
     """The values in folder names such as region=EU, below `root`."""
     pairs = (folder.split("=", 1) for folder in path.relative_to(root).parent.parts if "=" in folder)
     return {unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for name, value in pairs}
+
+
+def _spelt_alike(files: list[_Slice]) -> list[_Slice]:
+    """Later files take the first one's spelling of each column's name."""
+
+    def respelt(file: _Slice) -> _Slice:
+        spellings = {fold(name): name for name in files[0].stored if name not in file.stored}
+        names = [name if name in files[0].stored else spellings.pop(fold(name), name) for name in file.stored]
+        return replace(file, stored=dict(zip(names, file.stored.values(), strict=True)))
+
+    return [respelt(file) for file in files]
 
 
 def _chunks(files: list[_Slice], types: dict[str, pl.DataType], size: int) -> list[Chunk]:

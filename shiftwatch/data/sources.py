@@ -5,10 +5,11 @@ from typing import Any
 
 import polars as pl
 
+from shiftwatch.data.duck import extract_relation
 from shiftwatch.data.files import read_files
 from shiftwatch.data.parquet import spooled
 from shiftwatch.data.table import Table, reading
-from shiftwatch.data.warehouse import Warehouse, extract_relation
+from shiftwatch.data.warehouse import Warehouse
 from shiftwatch.errors import SourceError
 from shiftwatch.settings import AuditSettings
 
@@ -20,7 +21,7 @@ def load(source: object, role: str, settings: AuditSettings) -> Table:
     if isinstance(source, Table):
         return source
     if isinstance(source, str | os.PathLike):
-        return read_files(os.fspath(source), role, settings)
+        return read_files(os.fspath(source), role)
     library, kind = type(source).__module__.partition(".")[0], type(source).__name__
     if kind == "DuckDBPyRelation":
         return extract_relation(source, role)

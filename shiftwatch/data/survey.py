@@ -243,6 +243,7 @@ def _schema(plan: Plan, profiles: dict[str, Profile], reference: Rows, ours: Sum
 
     champion = reader.outcomes.champion
     converted = {name: how for name, how in plan.converted.items() if name not in plan.left_out}
+    converted |= {f"({side.role} file)": " ".join(side.table.notes) for side in plan.sides if side.table.notes}
     return Schema(
         features=tuple(map(describe, profiles)),
         task=target.task if plan.settings.label is not None else None,

@@ -1,10 +1,12 @@
 """Rows of one source, detached from any database, in chunks that can be read one at a time."""
 
+import csv
 import hashlib
 import re
 import shutil
 import tempfile
 import weakref
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -71,6 +73,7 @@ class Table:
     chunks: tuple[Chunk, ...]
     untyped: bool = False  # from a text file or a sheet, where text may stand for any type
     unreadable: Mapping[str, str] = field(default_factory=dict)  # the types of columns that were not extracted
+    notes: tuple[str, ...] = ()  # what was skipped in reading it
     spools: tuple[Spool, ...] = ()
     digest: int | None = None  # of all rows, once a pass has computed it
 
@@ -160,8 +163,20 @@ def reading(what: object, mend: str = "Check that it is whole and of the type th
     """Turn a reader's failure into one line."""
     try:
         yield
-    except (OSError, EOFError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        cause = re.split(r"\n|`", str(error).strip())[0].rstrip(".: ")[:200]  # backticks quote the user's rows
+    except UnicodeError:
+        raise SourceError(f"Cannot read {what}: its text is in no one encoding. Save it as UTF-8.") from None
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        zlib.error,
+        csv.Error,
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+    ) as error:
+        cause = re.split(r"\n|`", str(getattr(error, "strerror", None) or error).strip())[0].rstrip(".: ")[
+            :200
+        ]  # backticks quote the user's rows
         raise SourceError(f"Cannot read {what}: {cause}. {mend}") from None
 
 

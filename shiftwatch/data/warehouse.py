@@ -2,42 +2,39 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
-from shiftwatch.data.files import PARQUET, SUFFIXES, read_files, suffix_of
-from shiftwatch.data.parquet import from_spool
+from shiftwatch.data.duck import cause_of, connect, copy_out, extracted, mask_secrets, one_line
+from shiftwatch.data.files import find_files, format_of, read_files
+from shiftwatch.data.queries import single_select, with_careful_readers
 from shiftwatch.data.schema import quote_name, quote_text
-from shiftwatch.data.table import CHUNK_CELLS, CHUNK_ROWS, Spool, Table, reading
+from shiftwatch.data.table import Spool, Table, reading
+from shiftwatch.data.text import read_text
 from shiftwatch.errors import SourceError, suggest
 from shiftwatch.settings import AuditSettings
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+__all__ = ["Warehouse", "mask_secrets"]
+
 NO_PARAMS: Mapping[str, object] = MappingProxyType({})
-_CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False, "enable_external_file_cache": False}
 _LOCKED = re.compile("Could not set lock|file handle conflict|being used by another process|already open")
-_STATEMENT = re.compile(
-    r"\s*(\(|--|/\*|(select|with|from|values|table|pivot|unpivot)\b[\s(*\"])|.*(;|\s\S+\s)", re.I | re.S
+_QUERY = re.compile(r"\s*(\(|--|/\*|(select|with|from|values|table|pivot|unpivot)[\s(*\"'])|.*\n", re.I)
+_OTHER_STATEMENT = re.compile(r"\s*(insert|update|delete|drop|create|alter|copy|attach|truncate|call|set)\s|.*;", re.I)
+_CLEAN_CSV = (
+    "header = true, delim = ',', quote = '\"', escape = '\"', sample_size = -1, hive_partitioning = false, "
+    "dateformat = '%Y-%m-%d', auto_type_candidates = ['BIGINT', 'DOUBLE', 'DATE', 'TIMESTAMP', 'TIMESTAMPTZ']"
 )
-_SIDE_EFFECTS = re.compile(
-    r"((force_)?checkpoint|(en|dis)able_\w+|truncate_duckdb_logs|\w+_execute|query|json_execute_\w+)"
-)
-_SECRET = re.compile(
-    r"(?i)(://)[^/\s']*@|((?:password|pwd|secret|token|key|sig|signature)=)[^\s&';]+|(://[^\s'?]*\?)[^\s']*"
-)
-_AS_TEXT = ("UUID", "BIT", "BIGNUM", "HUGEINT", "UHUGEINT")
-_UNREADABLE = re.compile(r"(MAP|UNION|STRUCT|TUPLE|VARIANT|GEOMETRY)\b|.*(INTERVAL|\])\[\d*\]$")
 
 
 class Warehouse:
-    """Holds the database only inside `with`. Tables that it extracts outlive it."""
+    """Holds the database from its first query to the end of `with`. Tables that it extracts outlive it."""
 
     def __init__(
         self,
@@ -52,30 +49,46 @@ class Warehouse:
         self._base = base or Path()
         self._database = None if database is None else self._base / database
         self._setup, self._wait, self._timezone = setup, wait, timezone
-        self._settings = settings or AuditSettings()
         self._connection: DuckDBPyConnection | None = None
+        self._scans: dict[str, tuple[str, Table]] = {}
 
     def __enter__(self) -> Self:
+        self._scratch = Spool()
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._connection is not None:
             self._connection.close()
-        self._connection = None
+        self._connection, self._scans = None, {}
+        del self._scratch
 
     def extract(self, source: str, role: str, params: Mapping[str, object] = NO_PARAMS) -> Table:
         """The rows of a table, a SELECT, a .sql file, or data files."""
-        if self._is_files(source):
-            return read_files(source, role, self._settings, self._base)
-        spool = Spool()
+        if self.is_files(source):
+            return read_files(source, role, self._base)
+        import duckdb
+
+        written = self.resolve(source)
+        used = sorted(duckdb.extract_statements(written)[0].named_parameters)
+        if unknown := [name for name in used if name not in params]:
+            raise SourceError(f"The {role} query uses ${unknown[0]}, which has no value. {suggest(unknown[0], params)}")
+        select, spool = with_careful_readers(written, lambda files: self._scan(files, role)), Spool()
         path = spool.folder / "rows.parquet"
-        with self._running(self.resolve(source), role, params) as (connection, select, bound):
-            types = {row[0]: row[1] for row in connection.execute(f"DESCRIBE {select}", bound).fetchall()}
-            options = f"FORMAT parquet, COMPRESSION lz4, ROW_GROUP_SIZE {_group_rows(types)}"
-            copy = f"COPY (SELECT {_portable(types)} FROM ({select})) TO {quote_text(str(path))} ({options})"
-            connection.execute(copy, bound)
-        values = ", ".join(f"${name} = {value}" for name, value in sorted(bound.items()))
-        return _extracted(spool, path, _one_line(source) + (f" with {values}" if values else ""), types)
+        connection = self._connection = self._connection or self._connect()
+        try:
+            connection.execute("BEGIN TRANSACTION READ ONLY")
+            try:
+                types = copy_out(connection, select, {name: params[name] for name in used}, path)
+            finally:
+                connection.execute("ROLLBACK")
+        except duckdb.Error as error:
+            raise SourceError(f"The {role} query failed: {cause_of(error)} Correct it: {one_line(written)}") from None
+        values = ", ".join(f"${name} = {params[name]}" for name in used)
+        table = extracted(spool, path, one_line(source) + (f" with {values}" if values else ""), types)
+        read = [files for call, files in self._scans.values() if call in select]
+        table.untyped = any(files.untyped for files in read)
+        table.notes = tuple(note for files in read for note in files.notes)
+        return table
 
     def fetch(self, select: str, params: Mapping[str, object] = NO_PARAMS) -> pl.DataFrame:
         """A small result."""
@@ -84,65 +97,62 @@ class Warehouse:
 
     def resolve(self, source: str) -> str:
         """The SELECT that a source stands for, ready to be put in brackets."""
-        if self._is_files(source):
-            path = self._base / source
-            files = path / "**" / "*.parquet" if path.is_dir() else path
-            options = ", union_by_name = true" if suffix_of(files) in PARQUET else ""
-            reader = "read_parquet" if options else "read_json" if "json" in suffix_of(files) else "read_csv"
-            return f"SELECT * FROM {reader}({quote_text(str(files))}{options or ', sample_size = -1'})"
-        if source.lower().endswith(".sql") and not _STATEMENT.match(source):
-            from shiftwatch.data.text import read_text
-
+        if self.is_files(source):
+            return f"SELECT * FROM {quote_text(source)}"
+        if _QUERY.match(source) or _OTHER_STATEMENT.match(source):
+            return single_select(source)
+        if source.lower().endswith(".sql"):
             with reading(self._base / source, "Check the path."):
-                return _single_select(read_text(self._base / source))
-        if _STATEMENT.match(source):
-            return _single_select(source)
+                return single_select(read_text(self._base / source))
         parts = re.findall(r'"((?:[^"]|"")+)"|([^.]+)', source.strip())
-        return "SELECT * FROM " + ".".join(quote_name(plain or quoted.replace('""', '"')) for quoted, plain in parts)
+        names = [quote_name(plain or quoted.replace('""', '"')) for quoted, plain in parts]
+        return single_select("SELECT * FROM " + ".".join(names))
 
-    def _is_files(self, source: str) -> bool:
-        if re.match(r"(?i)\s*(select|with|from)\s", source) or "\n" in source or source.lower().endswith(".sql"):
+    def is_files(self, source: str) -> bool:
+        if _QUERY.match(source) or source.lower().endswith(".sql"):
             return False
-        return suffix_of(Path(source)) in SUFFIXES or (
-            not _STATEMENT.match(source) and ("/" in source or (self._database is None and not self._setup))
-        )
+        if _OTHER_STATEMENT.match(source):
+            return format_of(source) is not None
+        return format_of(source) is not None or "/" in source or (self._database is None and not self._setup)
 
-    @contextmanager
-    def _running(
-        self, select: str, role: str, params: Mapping[str, object]
-    ) -> Iterator[tuple["DuckDBPyConnection", str, dict[str, object]]]:
-        import duckdb
-
-        connection = self._connection = self._connection or self._connect()
-        try:
-            used = duckdb.extract_statements(select, connection=connection)[0].named_parameters
-            for name in used - set(params):
-                raise SourceError(f"The {role} query uses ${name}, which has no value here. {suggest(name, params)}")
-            connection.execute("BEGIN TRANSACTION READ ONLY")
-            try:
-                yield connection, select, {name: params[name] for name in used}
-            finally:
-                connection.execute("ROLLBACK")
-        except duckdb.Error as error:
-            raise SourceError(f"The {role} query failed: {_cause(error)} Correct it: {_one_line(select)}") from None
+    def _scan(self, files: str, role: str) -> str | None:
+        """A table function that reads these files as an audit of them would. None leaves them to DuckDB."""
+        if "://" in files or not self.is_files(files):
+            return None
+        if files not in self._scans:
+            paths = [
+                path
+                for path in find_files(files.partition("#")[0], role, self._base)[1]
+                if format_of(path) == "parquet"
+            ]
+            if paths:
+                return (
+                    f"read_parquet([{', '.join(quote_text(str(p.absolute())) for p in paths)}], union_by_name = true)"
+                )
+            table, copy = read_files(files, role, self._base), self._scratch.folder / f"{len(self._scans)}.csv"
+            if not table.untyped:
+                return None
+            with reading(files), copy.open("wb") as file:
+                table.head(0).write_csv(file)
+                for chunk in table.chunks:
+                    chunk.read(table.columns).write_csv(file, include_header=False)
+            self._scans[files] = f"read_csv({quote_text(str(copy))}, {_CLEAN_CSV})", table
+        return self._scans[files][0]
 
     def _connect(self) -> "DuckDBPyConnection":
         import duckdb
 
-        self._spill = Spool()  # or DuckDB would spill beside the user's database
-        connection = duckdb.connect(config=_CONFIG | {"temp_directory": str(self._spill.folder)})
+        connection = connect(self._scratch.folder)
         try:
             connection.execute(f"SET file_search_path = {quote_text(str(self._base.absolute()))}")
-            connection.execute("SET enable_progress_bar = false")
             connection.execute(f"SET TimeZone = {quote_text(self._timezone)}")
             if self._database is not None:
                 self._attach(connection, self._database)
             self._set_up(connection)
-        except duckdb.Error as error:
+        except BaseException as error:
             connection.close()
-            raise SourceError(f"Cannot open {self._database or 'DuckDB'}: {_cause(error)} Check the source.") from None
-        except BaseException:
-            connection.close()
+            if isinstance(error, duckdb.Error):
+                raise SourceError(f"Cannot open {self._database or 'DuckDB'}: {cause_of(error)} Check it.") from None
             raise
         return connection
 
@@ -176,86 +186,6 @@ class Warehouse:
             try:
                 connection.execute(statement)
             except duckdb.Error as error:  # set-up holds credentials, which DuckDB's message may quote
-                cause = re.sub(r"""(["']).*\1""", "...", _cause(error))
+                cause = re.sub(r"""(["']).*\1""", "...", cause_of(error))
                 raise SourceError(f"Set-up statement {number} failed: {cause} Correct it.") from None
         connection.execute("SET lock_configuration = true")
-
-
-def extract_relation(relation: Any, role: str) -> Table:
-    import duckdb
-
-    spool = Spool()
-    path = spool.folder / "rows.parquet"
-    try:
-        relation = relation.project("*")
-        types = dict(zip(relation.columns, map(str, relation.types), strict=True))
-        relation.project(_portable(types)).write_parquet(
-            str(path), compression="lz4", row_group_size=_group_rows(types)
-        )
-    except duckdb.Error as error:
-        raise SourceError(f"The {role} relation failed: {_cause(error)} Check its query and connection.") from None
-    return _extracted(spool, path, "a DuckDB relation", types)
-
-
-def _single_select(text: str) -> str:
-    import duckdb
-
-    try:
-        statements = duckdb.extract_statements(text)
-    except duckdb.Error as error:
-        raise SourceError(f"The query is not valid SQL: {_cause(error)} Correct it: {_one_line(text)}") from None
-    encoded = text.encode()
-    starts = [start for start, _ in duckdb.tokenize(text)]
-    tokens = [encoded[start:end].decode() for start, end in zip(starts, [*starts[1:], None], strict=True)]
-    calls = [
-        re.sub(r"\W.*", "", name.lstrip('"').lower(), flags=re.S)
-        for name, after in zip(tokens, tokens[1:], strict=False)
-        if after.startswith("(")
-    ]
-    if [statement.type for statement in statements] != [duckdb.StatementType.SELECT] or any(
-        map(_SIDE_EFFECTS.fullmatch, calls)
-    ):
-        raise SourceError(f"A source must be a single SELECT that changes nothing. Correct it: {_one_line(text)}")
-    select = "".join(token for token in tokens if not token.startswith(";")).strip()
-    return select + "\n" if "--" in select.rpartition("\n")[2] else select
-
-
-def _portable(types: dict[str, str]) -> str:
-    """A select list that gives only types which Parquet and polars both keep exactly."""
-
-    def portable(name: str, kind: str) -> str:
-        if _UNREADABLE.match(kind):
-            return "NULL::BOOLEAN"
-        if kind in ("HUGEINT", "UHUGEINT"):
-            return f"TRY_CAST({name} AS DECIMAL(38, 0))"
-        return f"epoch({name})" if kind == "INTERVAL" else f"{name}::VARCHAR" if kind in _AS_TEXT else name
-
-    return ", ".join(f"{portable(quote_name(name), kind)} AS {quote_name(name)}" for name, kind in types.items())
-
-
-def _group_rows(types: dict[str, str]) -> int:
-    cells = sum(512 if kind.endswith("]") else 1 for kind in types.values())
-    return CHUNK_ROWS // 2 ** min(5, (CHUNK_ROWS * cells // CHUNK_CELLS).bit_length())
-
-
-def _extracted(spool: Spool, path: Path, description: str, types: dict[str, str]) -> Table:
-    table = from_spool(spool, [path], description)
-    table.unreadable = {name: kind.partition("(")[0] for name, kind in types.items() if _UNREADABLE.match(kind)}
-    return table
-
-
-def _cause(error: Exception) -> str:
-    return _one_line(re.split(r"\n\s*LINE \d", str(error))[0]).rstrip(".!") + ("" if str(error).endswith("?") else ".")
-
-
-def _one_line(text: str) -> str:
-    line = mask_secrets(" ".join(text.split()))
-    return line if len(line) <= 300 else line[:297] + "..."
-
-
-def mask_secrets(source: str) -> str:
-    """
-    >>> mask_secrets("FROM scan('postgres://ann:hunter2@db/x', 'password=hunter2')")
-    "FROM scan('postgres://...db/x', 'password=...')"
-    """
-    return _SECRET.sub(lambda found: (found[1] or found[2] or found[3]) + "...", source)

@@ -124,14 +124,14 @@ class Reader:
             return self._files.batch(batch.name)
         if column:
             source = f"SELECT * FROM ({warehouse.resolve(source)}) WHERE {_text(column)} = $batch"
-        if (rest or columns != "*") and not warehouse._is_files(source):
+        if (rest or columns != "*") and not warehouse.is_files(source):
             source = f"SELECT {columns} FROM ({warehouse.resolve(source)}) AS batch_row {rest}"
         return warehouse.extract(source, "production", self._parameters(batch))
 
     @cached_property
     def _files(self) -> Partition | None:
         with self.warehouse() as warehouse:
-            if not (self.source.batch_column and warehouse._is_files(self.source.production)):
+            if not (self.source.batch_column and warehouse.is_files(self.source.production)):
                 return None
             table = warehouse.extract(self.source.production, "production")
         return Partition(table, self.source.batch_column, MOST_BATCHES)
