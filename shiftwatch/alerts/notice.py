@@ -29,7 +29,7 @@ class Brief(Record, frozen=True):
     verdict: VerdictCode | None = None
     revision: int | None = None
     metric: str | None = None
-    numbers: dict[str, float | None] = field(default_factory=dict)
+    numbers: dict[str, int | float | None] = field(default_factory=dict)
     figures: tuple[str, ...] = ()  # the numbers, as people read them
     top_features: tuple[TopFeature, ...] = ()
 
@@ -88,12 +88,12 @@ def clip(text: str, most: int = LONGEST_TEXT) -> str:
 def brief_of(audit: Audit, batch: str, link: str) -> Brief:
     name = audit.verdict.metric or audit.primary_metric
     metric = audit.metrics.get(name or "")
-    numbers: dict[str, float | None] = {
+    numbers: dict[str, int | float | None] = {
         "rows": audit.rows.production,
         "labelled": audit.rows.labelled,
         "shift_auc": audit.shift.auc,
         "ess": audit.weights.ess,
-        "unknown_share": audit.overlap.unknown_share,
+        "unknown_share": None if audit.shift.auc is None else audit.overlap.unknown_share,
     }
     if metric:
         numbers |= {part: getattr(metric, part).value for part in ("validation", "expected", "observed", "gap")}

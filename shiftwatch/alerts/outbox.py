@@ -69,7 +69,7 @@ class Outbox:
             for letter in self.box.outbox:
                 letter.reminder = True
         if self.box.outbox and time.time() < self.box.not_before:
-            log.warning("%s: %s asked for a pause, so its alerts wait in the outbox.", self.job, self.name)
+            self._log(logging.WARNING, "alert_undelivered", f"{self.name} asked for a pause, so its alerts wait.")
             return
         refused: list[Letter] = []
         for letter in list(self.box.outbox):
@@ -93,10 +93,10 @@ class Outbox:
         except DeliveryError as error:
             letter.refusals = letter.refusals + 1 if error.refused else 0
             self.box.not_before = time.time() + error.retry_after if error.retry_after else 0
-            log.error("%s: an alert to %s is undelivered, and waits in the outbox: %s", self.job, self.name, error)
+            self._log(logging.ERROR, "alert_undelivered", f"an alert to {self.name} is undelivered: {error}")
             return False
         if not letter.reminder:
-            log.info("%s: sent %r to %s.", self.job, letter.notice.title, self.name)
+            self._log(logging.INFO, "alert_sent", f"sent {letter.notice.title!r} to {self.name}.")
         return True
 
     def _queue_firing(self, firings: list[Firing]) -> None:
@@ -117,4 +117,7 @@ class Outbox:
     def _abandon(self, letter: Letter, reason: str) -> None:
         self.box.outbox.remove(letter)
         self.state.events = with_delivery(self.state.events, [letter])
-        log.error("%s: gave up sending %r to %s: %s.", self.job, letter.notice.title, self.name, reason)
+        self._log(logging.ERROR, "alert_abandoned", f"gave up on {letter.notice.title!r} to {self.name}: {reason}.")
+
+    def _log(self, level: int, event: str, message: str) -> None:
+        log.log(level, "%s: %s", self.job, message, extra={"event": event, "job": self.job})
