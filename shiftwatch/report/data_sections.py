@@ -6,7 +6,17 @@ from typing import get_type_hints
 from shiftwatch.report.blocks import Code, Flag, Legend, Note, Panel, Panels, Section
 from shiftwatch.report.charts import Bar, bars, overlay, thumbnail, whole_percent
 from shiftwatch.report.numbers import show, show_p, show_psi, show_signed
-from shiftwatch.report.tables import Cell, Column, Row, Table, table, text_table, undefined_cell, with_minus
+from shiftwatch.report.tables import (
+    ROWS_AT_FIRST,
+    Cell,
+    Column,
+    Row,
+    Table,
+    table,
+    text_table,
+    undefined_cell,
+    with_minus,
+)
 from shiftwatch.report.wording import counted
 from shiftwatch.results.audit import Audit, Metric, Region, ScoreShift
 from shiftwatch.results.features import FeatureDrift
@@ -33,7 +43,7 @@ def features(audit: Audit) -> Section | None:
         Column("Share of shift", "How much of the classifier's power to tell the two sets apart comes from it."),
         Column("PSI", "Population stability index: how far it moved. 0.1 is moderate, 0.25 is major."),
         Column("PSI reweighted", "What is left after reweighting, outside unknown territory. Near 0 is good."),
-        Column("Effect", f"The change in {primary.title if primary else 'the metric'} due to its shift."),
+        Column("Effect", f"The change in {primary.title if primary else 'the metric'} due to its shift, if it moved."),
     ]
     rows = [_feature_row(feature, primary) for feature in audit.features]
     featured = [Panel(each.name, _feature_caption(each), [overlay(each.histogram)]) for each in drifted[:_FEATURED]]
@@ -77,11 +87,11 @@ def unknown_territory(audit: Audit) -> Section | None:
         f"{show(overlap.unknown_share, 'share')} of the batch is unlike anything in validation, so no reweighting "
         "can speak for it. Label some of these rows and add them to the validation set."
     )
-    notes = ["A row can match more than one region."] if len(overlap.regions) > 1 else []
     if overlap.diffuse_share:
-        notes.append(f"{show(overlap.diffuse_share, 'share')} of the batch is unknown in ways no short rule describes.")
+        lead += f" For {show(overlap.diffuse_share, 'share')} of the batch, no short rule describes what is new."
+    shared = Note("A row can match more than one region.") if len(overlap.regions) > 1 else None
     regions = Panels([_region(region) for region in overlap.regions])
-    return Section("unknown", "Unknown territory", lead, [regions, Note(" ".join(notes)) if notes else None])
+    return Section("unknown", "Unknown territory", lead, [regions, shared])
 
 
 def _region(region: Region) -> Panel:
@@ -140,11 +150,18 @@ def quality(audit: Audit) -> Section:
     broken = sum(finding.broken for finding in findings)
     lead = f"{counted(len(findings), 'finding')}; {broken or 'none'} serious enough to call the data broken."
     rows = [
-        Row([Cell(each.column or "All rows", block=Flag("Broken", "bad") if each.broken else None), Cell(each.message)])
+        Row(
+            [
+                Cell(each.column or "All rows", block=Flag("Broken", "bad") if each.broken else None),
+                Cell(each.message.removeprefix(f"{each.column!r}: ")),
+            ]
+        )
         for each in findings
     ]
     columns = [Column("Column", kind="text"), Column("Finding", kind="text")]
-    return Section("quality", "Data quality", lead, [table("findings", columns, rows, sortable=len(rows) > 12)])
+    return Section(
+        "quality", "Data quality", lead, [table("findings", columns, rows, sortable=len(rows) > ROWS_AT_FIRST)]
+    )
 
 
 def columns(audit: Audit) -> Section:
@@ -168,20 +185,22 @@ def settings(audit: Audit) -> Section:
         ("Production", origin.production_source, origin.production_fingerprint[:16]),
     ]
     lead = f"The same data and settings give the same result in shiftwatch {origin.version}."
+    defaults = AuditSettings().record()
+    chosen = {name: value for name, value in origin.settings.items() if value != defaults.get(name)}
+    keywords = "".join(f", {name}={value!r}" for name, value in chosen.items())
+    command = origin.command or f"shiftwatch.audit(validation, production{keywords})"
     blocks = [
-        Panel("Repeat this audit", "", [Code(origin.command, "command")]) if origin.command else None,
+        Panel("Repeat this audit", "", [Code(command, "command")]),
         text_table("sources", ("Data", "Source", "Fingerprint of its contents"), sources),
-        _settings_table(origin.settings),
+        _settings_table(chosen, origin.settings),
     ]
     return Section("settings", "Settings", lead, blocks)
 
 
-def _settings_table(values: dict[str, object]) -> Table:
+def _settings_table(chosen: dict[str, object], values: dict[str, object]) -> Table:
     """Those that the user chose come first; the defaults wait behind a button."""
-    defaults = AuditSettings().record()
     hints = get_type_hints(AuditSettings, include_extras=True)
     meanings = {name: hint.__metadata__[-1].description for name, hint in hints.items()}
-    chosen = {name: value for name, value in values.items() if value != defaults.get(name)}
     shown = chosen | {name: value for name, value in values.items() if value not in (None, [], {})}
     rows = [
         Row([Cell(name), Cell(json.dumps(value, ensure_ascii=False)), Cell(meanings.get(name, ""))])

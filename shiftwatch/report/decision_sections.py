@@ -1,5 +1,7 @@
 """The sections that inform a decision: recalibrate, move the threshold, or promote a challenger."""
 
+import math
+
 from shiftwatch.report.axis import Axis, axis_over
 from shiftwatch.report.blocks import Flag, Legend, Panel, Panels, Section
 from shiftwatch.report.charts import Plot, Scale, Series, line, place
@@ -36,9 +38,9 @@ def calibration(audit: Audit) -> Section | None:
     legend = Legend([*((curve.basis, curve.basis.title()) for curve in curves), ("guide", "Perfect calibration")])
     panels = [
         Panel("Reliability", "", [legend, _reliability(curves)]),
-        Panel("Calibration error", "", [_errors(curves)]),
+        Panel("Calibration error", "", [_errors(curves), _remedies(found)]),
     ]
-    return Section("calibration", "Calibration", lead, [Panels(panels), _remedies(found)])
+    return Section("calibration", "Calibration", lead, [Panels(panels)])
 
 
 def _reliability(curves: list[Reliability]) -> Plot:
@@ -70,14 +72,16 @@ def _remedies(found: Calibration) -> Table | None:
     columns = [
         Column("Recalibration", kind="text"),
         Column("Brier change", "The change in squared error, on rows that did not fit the method. Negative is better."),
-        Column("Formula", kind="text"),
     ]
     rows = [
         Row(
             [
-                Cell(*_METHODS[each.method], block=Flag("Helps", "good") if each.helps else None),
+                Cell(
+                    _METHODS[each.method][0],
+                    f"{_METHODS[each.method][1]} {each.formula or ''}",
+                    block=Flag("Helps", "good") if each.helps else None,
+                ),
                 estimate_cell(each.brier_change, "unit", signed=True),
-                Cell(each.formula or ""),
             ]
         )
         for each in found.recalibrations
@@ -93,22 +97,31 @@ def threshold(audit: Audit) -> Section | None:
     if found.saving.value is None:
         lead = f"The saving from another threshold is {show_estimate(found.saving, 'loss')}"
     elif found.saving.low is not None and found.saving.low > 0:
-        lead = f"A threshold of {found.best:.3g} would save {show_estimate(found.saving, 'loss')} a row"
-    present = "Its own predictions" if found.current is None else f"{found.current:.3g}"
+        lead = f"A threshold of {_score(found.best)} would save {show_estimate(found.saving, 'loss')} per row"
+    present = "The prediction column" if found.current is None else _score(found.current)
     rows = [
         Row([Cell("Present"), Cell(present), estimate_cell(found.current_cost, "loss")]),
-        Row([Cell("Best"), Cell(f"{found.best:.3g}"), estimate_cell(found.best_cost, "loss")]),
+        Row([Cell("Best"), Cell(_score(found.best)), estimate_cell(found.best_cost, "loss")]),
     ]
     columns = [
         Column("Rule", kind="text"),
         Column("Threshold", "Scores at or above it predict the positive class."),
-        Column("Cost a row", "From your costs, on rows that did not choose the threshold. A gain is negative."),
+        Column("Cost per row", "From your costs, on rows that did not choose the threshold. A gain is negative."),
     ]
     theory = ""
     if found.if_calibrated is not None:
-        theory = f"With perfectly calibrated scores, the best threshold would be {found.if_calibrated:.3g}."
+        theory = f"With perfectly calibrated scores, the best threshold would be {_score(found.if_calibrated)}."
     panels = [*_cost_curve(found), Panel("Present and best", theory, [table("thresholds", columns, rows)])]
     return Section("threshold", "Threshold", f"{lead}, judging by {_BASES[found.basis]}.", [Panels(panels)])
+
+
+def _score(value: float) -> str:
+    """Just under 1, the digits that matter come late.
+
+    >>> _score(0.024390), _score(0.999871)
+    ('0.0244', '0.999871')
+    """
+    return f"{value:.{3 + int(-math.log10(1 - value)) if 0 < value < 1 else 3}g}"
 
 
 def _cost_curve(found: Threshold) -> list[Panel]:
@@ -122,7 +135,7 @@ def _cost_curve(found: Threshold) -> list[Panel]:
         if at is not None:
             series.append(Series(style, line([(x.at(at), 0), (x.at(at), 100)])))
             legend.append((f"{style} rule", f"{title} threshold"))
-    plot = Plot("Cost by threshold", Scale(x.ticks("unit")), y.ticks("loss"), series, "Threshold", "Cost a row")
+    plot = Plot("Cost by threshold", Scale(x.ticks("unit")), y.ticks("loss"), series, "Threshold", "Cost per row")
     return [Panel("Cost by threshold", "", [Legend(legend), plot])]
 
 

@@ -1,13 +1,13 @@
 """The sections about how the model did: metrics, segments, and classes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from shiftwatch.report.axis import Axis, axis_over, extent
 from shiftwatch.report.blocks import Code, Flag, Legend, Note, Panel, Panels, Section
 from shiftwatch.report.charts import Grid, interval_plot, shorten, whole_percent
 from shiftwatch.report.glossary import direction, meaning
 from shiftwatch.report.numbers import show, width_of
-from shiftwatch.report.tables import Cell, Column, Row, estimate_cell, table, undefined_cell
+from shiftwatch.report.tables import ROWS_AT_FIRST, Cell, Column, Row, estimate_cell, table, undefined_cell
 from shiftwatch.report.wording import counted
 from shiftwatch.results.audit import Audit, Metric
 from shiftwatch.results.details import Classes, ClassMetric, ClassRow, Matrix, Segment
@@ -29,7 +29,7 @@ def metrics(audit: Audit) -> Section | None:
     lead = f"The verdict judges {judged}. " if judged else ""
     lead += "Small figures are 95% intervals, and each row's plot has its own scale."
     if audit.overlap.unknown_share:
-        lead += " All but validation leave out unknown territory, so observed can differ from the waterfall's."
+        lead += " All but validation leave out unknown territory, so observed can differ from the whole batch's."
     columns = [
         Column("Metric", kind="text"),
         _PLOT,
@@ -41,11 +41,12 @@ def metrics(audit: Audit) -> Section | None:
         _GAP,
     ]
     rows = [_metric_row(name, metric) for name, metric in audit.metrics.items()]
-    return Section("metrics", "Metrics", lead, [_legend(audit), table("metrics", columns, rows)])
+    return Section("metrics", "Metrics", lead, [_legend(audit.metrics.values()), table("metrics", columns, rows)])
 
 
-def _legend(audit: Audit) -> Legend:
-    return Legend(_SERIES if audit.rows.labelled else _SERIES[:2])
+def _legend(rows: Iterable[Metric | Segment]) -> Legend:
+    drawn = {style for row in rows for style, estimate in _by_style(row).items() if estimate.value is not None}
+    return Legend([series for series in _SERIES if series[0] in drawn])
 
 
 def _metric_row(name: str, metric: Metric) -> Row:
@@ -60,7 +61,7 @@ def _metric_row(name: str, metric: Metric) -> Row:
                 block=Flag("Degraded", "bad") if metric.degraded else flag,
             ),
             Cell(block=interval_plot(_by_style(metric))),
-            *(estimate_cell(level, metric.scale) if level else Cell() for level in levels),
+            *(estimate_cell(level, metric.scale, width) if level else Cell() for level in levels),
             estimate_cell(metric.gap, metric.scale, width, signed=True),
         ]
     )
@@ -74,7 +75,7 @@ def segments(audit: Audit) -> Section | None:
     metric = audit.metrics.get(audit.primary_metric or "")
     if not audit.segments or metric is None:
         return None
-    lead = f"{metric.title} on slices of the batch. Select a slice for its SQL."
+    lead = f"{metric.title} on slices of the batch, with 95% intervals. Select a slice for its SQL."
     if any(segment.gap.value is not None for segment in audit.segments):
         degraded = sum(segment.degraded for segment in audit.segments)
         lead = (
@@ -85,7 +86,9 @@ def segments(audit: Audit) -> Section | None:
     columns = [Column("Slice", kind="text"), _PLOT, share, _VALIDATION, _EXPECTED, _OBSERVED, _GAP]
     worst_first = sorted(audit.segments, key=lambda segment: not segment.degraded)
     rows = [_segment_row(segment, metric.scale, axis) for segment in worst_first]
-    return Section("segments", "Segments", lead, [_legend(audit), table("segments", columns, rows, sortable=True)])
+    return Section(
+        "segments", "Segments", lead, [_legend(worst_first), table("segments", columns, rows, sortable=True)]
+    )
 
 
 def _segment_row(segment: Segment, scale: str, axis: Axis) -> Row:
@@ -113,28 +116,36 @@ def classes(audit: Audit) -> Section | None:
         Column("Precision", "Of rows predicted to be in the class, those that are."),
         Column("Recall", "Of rows in the class, those predicted to be."),
         Column("F1", "The harmonic mean of precision and recall."),
+        Column("F1 expected", "What this batch's mix of rows should give."),
+        Column("F1 in validation"),
     ]
-    rows = [_class_row(row, basis) for row in found.table]
+    listed = list(found.table)
     lead = f"Figures are {basis if basis != 'validation' else 'from validation'}, with 95% intervals."
+    if len(listed) > ROWS_AT_FIRST and basis != "validation":
+        listed.sort(key=lambda row: (getattr(row.f1, basis).value or 0) - (row.f1.validation.value or 0))
+        lead += " Those whose F1 fell most come first."
     blocks = [
-        table("classes", columns, rows, sortable=True),
+        table("classes", columns, [_class_row(row, basis) for row in listed], sortable=True),
         Note(found.undefined_rule) if len(found.names) > 2 else None,
         _matrices(found),
-        _confusions(found) if len(found.names) > 2 and found.commonest else None,
+        Panels([_confusions(found)]) if len(found.names) > 2 and found.commonest else None,
     ]
     return Section("classes", "Classes", f"{lead} Select a class to compare it with validation.", blocks)
 
 
 def _class_row(row: ClassRow, basis: str) -> Row:
     measures = {"Share": row.share, "Precision": row.precision, "Recall": row.recall, "F1": row.f1}
+    scales = dict.fromkeys(measures, "share") | {"F1": "unit"}
     columns = [Column("Measure", kind="text"), *(Column(title) for _, title in _SERIES)]
-    compared = [Row([Cell(name), *_class_cells(measure)]) for name, measure in measures.items()]
-    cells = [estimate_cell(getattr(measure, basis), "share") for measure in measures.values()]
+    compared = [Row([Cell(name), *_class_cells(measure, scales[name])]) for name, measure in measures.items()]
+    cells = [estimate_cell(getattr(measure, basis), scales[name]) for name, measure in measures.items()]
+    cells.append(estimate_cell(row.f1.expected, "unit") if basis == "observed" else Cell())
+    cells.append(estimate_cell(row.f1.validation, "unit") if basis != "validation" else Cell())
     return Row([Cell(row.name), *cells], table(f"class {row.name}", columns, compared))
 
 
-def _class_cells(measure: ClassMetric) -> list[Cell]:
-    return [estimate_cell(level, "share") for level in (measure.validation, measure.expected, measure.observed)]
+def _class_cells(measure: ClassMetric, scale: str) -> list[Cell]:
+    return [estimate_cell(level, scale) for level in (measure.validation, measure.expected, measure.observed)]
 
 
 def _matrices(found: Classes) -> Panels:

@@ -56,15 +56,20 @@ def width_of(*estimates: Estimate | None) -> float | None:
 
 
 def show_parts(estimate: Estimate, scale: str, width: float | None = None, *, signed: bool = False) -> tuple[str, str]:
-    """A value and its interval, or "undefined" and the reason. Its digits are no finer than `width` allows.
+    """A value and its interval, or "undefined" and the reason.
+
+    Figures that are read together pass one `width`, and so share their digits unless far less precise.
 
     >>> show_parts(Estimate(-0.042, -0.051, -0.033), "share", signed=True)
     ('-4.2 points', '-5.1 to -3.3')
     """
     if estimate.value is None:
         return "undefined", estimate.reason or "No reason was recorded."
-    width = max(width or 0.0, width_of(estimate) or 0.0)
+    own = width_of(estimate) or 0.0
+    width = max(width, own / 4) if width else own
     write = show_signed if signed else show
+    if signed and any(end and not write(end, scale, width).strip("0.") for end in (estimate.low, estimate.high)):
+        width = min(width, own / 10)  # which side of zero an interval ends on is worth a digit
     value = write(estimate.value, scale, width)
     if signed and scale == "share":
         value += " point" if value.lstrip("+-") == "1" else " points"
@@ -119,7 +124,7 @@ def _places(value: float, scale: str, width: float | None) -> int:
         places = -math.floor(math.log10(width) - math.log10(_STANDARD_ERRORS_IN_INTERVAL))
         if scale == "share":
             return min(max(places - 2, 0), 3)
-        return min(max(places, 2), 5) if scale == "unit" else min(max(places, _places_for(value, 2, most=0)), 12)
+        return min(max(places, 2), 4) if scale == "unit" else min(max(places, _places_for(value, 2, most=0)), 12)
     return {"share": 1, "unit": 3}.get(scale, max(_places_for(value, 3), 0))
 
 

@@ -9,7 +9,7 @@ from shiftwatch.report import glossary
 from shiftwatch.report.axis import Axis, Tick, axis_over, extent
 from shiftwatch.report.blocks import Flag, Panel, severity_flag
 from shiftwatch.report.charts import Bar, Scale, Span, Strip, mark, overlay
-from shiftwatch.report.numbers import show, show_change, show_count, show_p, show_psi, width_of
+from shiftwatch.report.numbers import show, show_change, show_count, show_p, width_of
 from shiftwatch.report.tables import Cell, estimate_cell, undefined_cell
 from shiftwatch.report.templating import Block
 from shiftwatch.report.wording import counted
@@ -23,6 +23,7 @@ class Step(NamedTuple):
     estimate: Estimate
     style: str = ""  # of a level; a change has none
     start: float = 0.0  # where a change begins
+    harmful: bool = True  # False where the verdict found a loss too small or too unsure to act on
 
 
 @dataclass
@@ -52,7 +53,7 @@ def lead_chart(audit: Audit) -> Block | None:
     if moved is None:
         return None
     caption = "Share of rows at each value. Reweighted is validation, weighted to look like production."
-    return Panel(f"Moved most: {moved.name} (PSI {show_psi(moved.psi)})", caption, [overlay(moved.histogram)])
+    return Panel(f"The main change: {moved.name}", caption, [overlay(moved.histogram)])
 
 
 def tiles(audit: Audit) -> list[Tile]:
@@ -70,8 +71,10 @@ def _waterfall(name: str, audit: Audit) -> Waterfall:
     width = width_of(*(step.estimate for step in steps if step.style))
     drawn = [_draw(step, axis, name, metric, width) for step in steps]
     caption = "Thin lines and small figures are 95% intervals."
-    if 0 < audit.rows.labelled < audit.rows.production:
-        caption += f" Observed covers the {counted(audit.rows.labelled, 'labelled row')}."
+    if any(strip.bar and strip.bar.style == "noise" for _, strip, _ in drawn):
+        caption += " A grey bar is too small or too unsure to act on."
+    if 0 < audit.rows.labelled < audit.rows.production and any(step.title == "Model" for step in steps):
+        caption += f" All but validation cover the {counted(audit.rows.labelled, 'labelled row')}."
     title = f"{metric.title}, from validation to this batch"
     return Waterfall(
         title,
@@ -89,13 +92,14 @@ def _steps(metric: Metric, parts: Decomposition | None, unknown_share: float) ->
     if parts is None or parts.validation.value is None or parts.data_mix.value is None:
         return [validation, expected, observed, *forecast]
     reached = parts.validation.value + parts.data_mix.value
-    steps = [validation, Step("Data mix", "easier or harder rows", parts.data_mix, start=parts.validation.value)]
+    mix = Step("Data mix", "easier or harder rows", parts.data_mix, start=parts.validation.value, harmful=metric.harmed)
+    steps = [validation, mix]
     # With partial labels the steps cover the labelled rows alone, and do not pass through the batch's expected value.
     if metric.expected.value is not None and math.isclose(reached, metric.expected.value, rel_tol=1e-6):
         steps.append(expected)
     if parts.model.value is None:
         return [*steps, observed, *forecast]
-    steps.append(Step("Model", "beyond the data mix", parts.model, start=reached))
+    steps.append(Step("Model", "beyond the data mix", parts.model, start=reached, harmful=metric.degraded))
     if unknown_share > 0 or parts.unknown_territory.value:
         start = reached + parts.model.value
         steps.append(Step("Unknown territory", "rows unlike validation", parts.unknown_territory, start=start))
@@ -107,9 +111,9 @@ def _draw(step: Step, axis: Axis, name: str, metric: Metric, width: float | None
     figure = estimate_cell(change, metric.scale, width, signed=not step.style)
     if step.style or change.value is None:
         return step, Strip(mark(step.style, change, axis)), figure
-    style = "noise"
+    style, loss = "noise", "worse" if step.harmful else "noise"
     if change.low is not None and change.high is not None and (change.low > 0 or change.high < 0):
-        style = "better" if glossary.improves(name, metric, step.start, step.start + change.value) else "worse"
+        style = "better" if glossary.improves(name, metric, step.start, step.start + change.value) else loss
     left, right = sorted((axis.at(step.start), axis.at(step.start + change.value)))
     return step, Strip(mark("change", change, axis, step.start), Span(style, left, round(right - left, 2))), figure
 
@@ -126,6 +130,7 @@ def _auc_tile(audit: Audit) -> Tile:
     if len(ticks) == 2 and abs(ticks[1].at - ticks[0].at) < 40:  # no room for both names
         ticks = [Tick(axis.at(level), f"{level:g}") for level in levels.values()]
         meaning += " The marks are the warning and critical levels."
+    meaning += " Alerts go by the low end of its interval." if levels else ""
     ticks = ticks or [Tick(axis.at(0.5), "0.5"), Tick(100, "1")]
     figure = estimate_cell(estimate, "unit")
     if shift.p_value is not None:
@@ -158,10 +163,12 @@ def _power_tiles(audit: Audit) -> list[Tile]:
         return []
     metric = audit.metrics[power.metric]
     target = show_change(power.target_drop, metric.scale)
-    needs = f"To catch a loss of {target}, the validation set must be larger."
+    needs = f"To catch a decline of {target}, the validation set must be larger."
     if power.labels_needed is not None:
-        needs = f"To catch a loss of {target} takes about {counted(power.labels_needed, 'label')}."
+        needs = f"To catch a decline of {target} takes about {show(power.labels_needed, 'loss', power.labels_needed)} labels."
     if power.smallest_drop is None:
-        return [Tile("Smallest visible loss", undefined_cell("A broken model cannot be seen without labels."), needs)]
-    figure = Cell(show_change(power.smallest_drop, metric.scale, power.smallest_drop), metric.title)
-    return [Tile("Smallest visible loss", figure, f"A loss this large is caught four times in five. {needs}")]
+        return [
+            Tile("Smallest visible decline", undefined_cell("A broken model cannot be seen without labels."), needs)
+        ]
+    figure = Cell(show_change(power.smallest_drop, metric.scale, power.smallest_drop), f"in {metric.title}")
+    return [Tile("Smallest visible decline", figure, f"One this large is caught four times in five. {needs}")]

@@ -53,7 +53,12 @@ def _metric_facts(audit: Audit) -> list[tuple[str, str]]:
     estimates = {"Validation": metric.validation, "Expected": metric.expected, "Observed": metric.observed}
     if metric.forecast:
         estimates["Forecast"] = metric.forecast
-    return [(name, f"{metric.title} {show_estimate(each, metric.scale, width)}") for name, each in estimates.items()]
+    facts = {name: f"{metric.title} {show_estimate(each, metric.scale, width)}" for name, each in estimates.items()}
+    if audit.overlap.unknown_share and metric.observed.value is not None:
+        facts["Observed"] += " outside unknown territory"
+        if audit.decomposition and audit.decomposition.observed.value is not None:
+            facts["Observed"] += f"; {show(audit.decomposition.observed.value, metric.scale, width)} with it"
+    return list(facts.items())
 
 
 def _shift_facts(audit: Audit) -> list[tuple[str, str]]:
@@ -99,6 +104,8 @@ def _metric_table(audit: Audit) -> str:
     if not rows:
         return ""
     terms = "Expected is what validation predicts for this batch's data mix. Gap is observed minus expected."
+    if audit.overlap.unknown_share:
+        terms += " These leave out unknown territory."
     table = _table(("Metric", "Validation", "Expected", "Observed", "Gap"), rows)
     return f"{table}\n\n{terms} Brackets hold 95% intervals."
 

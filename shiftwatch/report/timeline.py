@@ -98,6 +98,8 @@ def _metric_panel(batches: Batches) -> Panel | None:
     caption = "Where observed strays far from the band, the data mix does not explain the change."
     if "observed" not in levels:
         caption = "These batches have no labels yet, so nothing is observed."
+    if any(batch.unknown_share for batch in batches):
+        caption += " Rows in unknown territory are left out."
     return Panel(title, caption, [legend, plot])
 
 

@@ -20,11 +20,11 @@ class Headline(NamedTuple):
 HEADLINES: dict[VerdictCode, Headline] = {
     "bad_data": Headline("The data is broken", "Bad data", "bad"),
     "model_degraded": Headline("The model has got worse", "Model degraded", "bad"),
-    "unknown_territory": Headline("The model is seeing unfamiliar data", "Unknown territory", "warn"),
-    "shift_harmful": Headline("The data changed, and it costs performance", "Harmful shift", "warn"),
+    "unknown_territory": Headline("Unfamiliar data has arrived", "Unknown territory", "warn"),
+    "shift_harmful": Headline("The data has got harder", "Harmful shift", "warn"),
     "inconclusive": Headline("Too little data to say", "Inconclusive", "unsure"),
-    "shift_harmless": Headline("The data changed, with no harm expected", "Harmless shift", "good"),
-    "stable": Headline("The data has not changed", "Stable", "good"),
+    "shift_harmless": Headline("A harmless change in the data", "Harmless shift", "good"),
+    "stable": Headline("No change found", "Stable", "good"),
 }
 _UNJUDGED_SHIFT = Headline("The data changed; the effect is unknown", "Shift, not judged", "unsure")
 _RULE_TITLES = {

@@ -39,7 +39,9 @@ def feature(name, psi, importance, bins=11, level="from"):
 
 def metric(title="Accuracy"):
     levels = (around(0.85), around(0.821), around(0.82), around(0.76))
-    return a.Metric(title, True, "share", *levels, around(-0.06, 0.015), around(-0.03), judged=True, degraded=True)
+    return a.Metric(
+        title, True, "share", *levels, around(-0.06, 0.015), around(-0.03), judged=True, degraded=True, harmed=True
+    )
 
 
 def classes(names):

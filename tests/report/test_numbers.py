@@ -42,6 +42,10 @@ def test_an_undefined_estimate_gives_its_reason():
     assert show_estimate(undefined("No labels."), "share") == "undefined (No labels)"
 
 
+def test_an_interval_that_just_misses_zero_shows_it():
+    assert show_estimate(Estimate(-0.026, -0.049, -0.003), "share", signed=True) == "-2.6 points (-4.9 to -0.3)"
+
+
 def test_a_precise_neighbour_lends_no_digits():
     assert show_estimate(Estimate(0.8123, 0.7, 0.9), "share", 0.001) == "81% (70% to 90%)"
 

@@ -64,6 +64,16 @@ def test_each_step_of_the_waterfall_starts_where_the_last_ended():
     assert strips["Observed"].marks[0].at == pytest.approx(ends[-1])
 
 
+def test_a_gap_that_the_verdict_let_pass_is_not_drawn_as_harm():
+    audit = records.audit(metrics={"accuracy": replace(records.metric(), degraded=False)})
+    assert [strip.bar.style for step, strip, _ in lead_chart(audit).steps if step.title == "Model"] == ["noise"]
+
+
+def test_an_audit_from_python_gives_the_call_that_repeats_it():
+    audit = records.audit(provenance=replace(records.audit().provenance, command=None))
+    assert "shiftwatch.audit(validation, production, label='age')" in words(render_report(audit))
+
+
 def test_a_fall_in_a_loss_is_drawn_as_better():
     audit = records.audit(metrics={"accuracy": replace(records.metric(), higher_is_better=False)})
     assert {strip.bar.style for _, strip, _ in lead_chart(audit).steps if strip.bar} == {"better"}
