@@ -46,7 +46,7 @@ WITH arrivals AS (
 )
 SELECT
     stay_id, night, age, prior_admissions, chronic_conditions, days_in_hospital, admission, ward, distance_km,
-    round(sigmoid(if(kind = 'bad release' AND uniform(stay_id, 'mix-up') < 0.6,
+    round(sigmoid(if(kind = 'bad release' AND uniform(stay_id, 'mix-up') < 0.8,
                      lag(belief) OVER (ORDER BY stay_id), belief)), 4) AS score,
     round(sigmoid(risk + 0.2 * normal(stay_id, 'challenger')), 4) AS challenger_score,
     (uniform(stay_id, 'outcome') < sigmoid(risk))::INTEGER AS readmitted

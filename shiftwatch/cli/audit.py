@@ -16,7 +16,6 @@ from shiftwatch.service.cluster import cluster_mapper
 from shiftwatch.service.evidently import Comparison, hold_place, write_comparison
 from shiftwatch.service.logs import log_as_text
 from shiftwatch.service.progress import stage_bar
-from shiftwatch.settings import AuditSettings
 
 if TYPE_CHECKING:
     from shiftwatch.analysis.pipeline import Outcome
@@ -70,7 +69,7 @@ def audit(
         from shiftwatch.analysis.pipeline import run_audit
         from shiftwatch.data.warehouse import mask_secrets
 
-        tables = _read(validation, production, db, settings)
+        tables = _read(validation, production, db)
         outcome = run_audit(*tables, settings, rules=rules, mapper=mapper, progress=progress)
     command = command_line(["audit", *map(mask_secrets, (validation, production))], {"db": db, **flags, "alert": alert})
     found = replace(outcome.audit, provenance=replace(outcome.audit.provenance, command=command))
@@ -105,12 +104,12 @@ def _exports(flags: dict[str, Any]) -> dict[Export, Path]:
     return exports
 
 
-def _read(validation: str, production: str, db: Path | None, settings: AuditSettings) -> tuple["Table", "Table"]:
+def _read(validation: str, production: str, db: Path | None) -> tuple["Table", "Table"]:
     from shiftwatch.data.sources import Warehouse, load
 
     if db is None:
-        return load(validation, "validation", settings), load(production, "production", settings)
-    with Warehouse(db, settings=settings, wait=10) as warehouse:
+        return load(validation, "validation"), load(production, "production")
+    with Warehouse(db, wait=10) as warehouse:
         return warehouse.extract(validation, "validation"), warehouse.extract(production, "production")
 
 

@@ -96,7 +96,9 @@ def _tell(job: Job, report: "Report", fail_on: str) -> int:
     if newest.entry:
         store = store_of(job)
         audit = store.audit(newest.entry)
-        click.echo(f"{_heading(job, newest)}\n{terminal_summary(audit)}")
+        if newest.state == "unchanged" or newest.entry.summary.revision > 1:
+            click.echo(f"{_heading(job, newest)}.")
+        click.echo(terminal_summary(audit))
         told = {alert.rule for alert in audit.alerts}
         for alert in {alert.rule: alert for alert in report.firing if alert.rule not in told}.values():
             click.echo(f"Also firing, {alert.severity}: {alert.rule}. {alert.message}")

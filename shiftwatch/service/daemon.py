@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -14,7 +15,7 @@ from shiftwatch.service.cron import last_time, times_after
 from shiftwatch.service.history import desk_of, store_of
 from shiftwatch.service.job import Job
 from shiftwatch.service.logs import explain
-from shiftwatch.service.pages import refresh_pages
+from shiftwatch.service.pages import refresh_index, refresh_job_page, refresh_pages
 from shiftwatch.service.runner import Plan, Report, deliver
 from shiftwatch.service.store import BusyError
 from shiftwatch.service.supervisor import StoppedError, supervise
@@ -44,21 +45,12 @@ class Daemon:
 
     def start(self) -> None:
         for job in self.jobs:
-            self._look_after(job, draw=True)
-            self.scheduler.add_job(
-                self._look_after,
-                "interval",
-                [job],
-                seconds=OUTBOX_SECONDS,
-                name=f"{job.name} outbox",
-                executor="outbox",
-            )
-            if job.schedule is None:
-                log.warning("The job has no schedule, so only its pages are served.", extra={"job": job.name})
-                continue
-            # The first run is at once. It audits the nights that were missed, and does nothing new if none was.
-            trigger = Crontab(job.schedule, job.zone)
-            self.scheduler.add_job(self._run, trigger, [job, job.schedule], name=job.name, next_run_time=_now())
+            with _chore(job), store_of(job).lock(0):
+                refresh_job_page(job)
+            self._schedule(job)
+        for job in {job.output: job for job in self.jobs}.values():
+            with _chore(job):
+                refresh_index(job.output)
         self.scheduler.start()
         log.info("Started, with %d jobs.", len(self.jobs), extra={"event": "started"})
 
@@ -71,11 +63,24 @@ class Daemon:
     def healthy(self) -> bool:
         return bool(self.scheduler.running and self.scheduler._thread.is_alive())
 
-    def _run(self, job: Job, schedule: str) -> None:
-        if self.stopping.is_set():
-            return
+    def _schedule(self, job: Job) -> None:
+        add = self.scheduler.add_job
+        add(self._retry_outbox, "interval", [job], seconds=OUTBOX_SECONDS, name=f"{job.name} outbox", executor="outbox")
+        if job.schedule is None:
+            log.warning("The job has no schedule, so only its pages are served.", extra={"job": job.name})
+        else:  # the first run is at once: it audits the nights that were missed, and does nothing new if none was
+            add(self._fire, Crontab(job.schedule, job.zone), [job, job.schedule], name=job.name, next_run_time=_now())
+
+    def _fire(self, job: Job, schedule: str) -> None:
         # As of the scheduled time: at midnight, a job set for 02:30 may not have its rows yet.
         due = last_time(schedule, job.zone, _now())
+        self._run(job, schedule, due)
+        if (passed := last_time(schedule, job.zone, _now())) > due:  # the scheduler skips a job that is still running
+            self._run(job, schedule, passed)
+
+    def _run(self, job: Job, schedule: str, due: datetime) -> None:
+        if self.stopping.is_set():
+            return
         plan = Plan(now=due, catch_up=True, scheduler=self.cluster, by_parts=len(self.jobs) == 1)
         log.info("The run has started.", extra={"event": "run_started", "job": job.name})
         try:
@@ -85,17 +90,22 @@ class Daemon:
         except Exception as error:  # noqa: BLE001 (the other jobs go on)
             log.error("%s", explain(error, job.secrets), extra={"event": "run_failed", "job": job.name})
 
-    def _look_after(self, job: Job, *, draw: bool = False) -> None:
-        """Draw the pages at the start. After that, try the outbox, and draw them again if it changed."""
-        try:
-            with store_of(job).lock(0):
-                waiting = desk_of(job).undelivered()
-                if draw or deliver(job) != waiting:
+    def _retry_outbox(self, job: Job) -> None:
+        if job.notify and not self.stopping.is_set():
+            with _chore(job), store_of(job).lock(0):
+                if desk_of(job).undelivered() != deliver(job):
                     refresh_pages(job)
-        except BusyError:
-            pass  # a run is under way, and does both when it ends
-        except Exception as error:  # noqa: BLE001
-            log.error("%s", explain(error, job.secrets), extra={"event": "outbox_failed", "job": job.name})
+
+
+@contextmanager
+def _chore(job: Job) -> Iterator[None]:
+    """Work between runs, whose failure stops nothing."""
+    try:
+        yield
+    except BusyError:
+        pass  # a run is under way, and does the same when it ends
+    except Exception as error:  # noqa: BLE001
+        log.error("%s", explain(error, job.secrets), extra={"event": "upkeep_failed", "job": job.name})
 
 
 def _log_report(job: Job, report: Report, schedule: str) -> None:

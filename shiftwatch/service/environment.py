@@ -49,7 +49,7 @@ def hide(text: str, secrets: Mapping[str, str]) -> str:
     >>> hide("password=hunter2 refused in: password=hunt...", {"hunter2": "${PASSWORD}"})
     'password=${PASSWORD} refused in: password=${PASSWORD}...'
     """
-    forms = {}
+    forms: dict[str, str] = {}
     for secret, name in secrets.items():
         line = " ".join(secret.split())
         if "..." in text:

@@ -1,10 +1,11 @@
 """Evidently's report: written last, beside an audit that is already safe, and never a reason to fail."""
 
 import logging
-from html import escape
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from shiftwatch.errors import StoreError
 from shiftwatch.files import replace_file, replacing
 from shiftwatch.results.audit import Audit
 from shiftwatch.service.logs import explain
@@ -31,8 +32,9 @@ class Comparison(NamedTuple):
 def hold_place(path: Path) -> None:
     """Our report links to Evidently's before that exists. This page keeps the link from being a dead one."""
     text = "Evidently's report is written after the audit. If it is not here within minutes, it failed: see the log."
-    page = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>Evidently</title><p>{escape(text)}</p></html>'
-    replace_file(path, page.encode())
+    page = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>Evidently</title><p>{text}</p></html>'
+    with suppress(StoreError):
+        replace_file(path, page.encode())
 
 
 def write_comparison(comparison: Comparison, audit: Audit, path: Path, workspace: Path | None = None) -> None:

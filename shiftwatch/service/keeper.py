@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from shiftwatch.files import writing
 from shiftwatch.results.audit import Alert, Audit, Run
+from shiftwatch.service.batches import Clock
 from shiftwatch.service.drafts import Attempt, Draft, Failure
 from shiftwatch.service.entry import Entry, advantages, summarise
 from shiftwatch.service.evidently import hold_place
@@ -69,9 +70,7 @@ class Keeper:
         run = Run(self.job.name, batch.name, revision, timestamp(), start, end)
         audit = replace(draft.audit, run=run)
         evidently = f"evidently-{revision}.html" if draft.comparison else None
-        if evidently:
-            hold_place(self.store.batch_folder(batch.name) / evidently)
-        elif previous and (previous.summary.rows, previous.summary.psi) == _drift(audit):
+        if not evidently and previous and (previous.summary.rows, previous.summary.psi) == _drift(audit):
             evidently = previous.evidently  # only labels arrived, and Evidently's report shows none
         entry = Entry(
             summary=summarise(audit, run),
@@ -85,6 +84,8 @@ class Keeper:
         page = render_report(audit, job_page="../../../index.html", evidently=evidently and f"../{evidently}")
         self.store.add(entry, {"audit.json": audit.to_json(), "report.html": page.encode()})
         self.entries[batch.name] = entry
+        if evidently and draft.comparison:
+            hold_place(self.store.batch_folder(batch.name) / evidently)
         return entry, audit
 
     def _announce(self, entry: Entry, audit: Audit, quiet: bool) -> tuple[Alert, ...]:
@@ -100,13 +101,20 @@ class Keeper:
         with writing(self.store.folder):
             alerts = desk_of(self.job).observe_failure(
                 batch.name,
-                order=batch.order,
+                order=self._place(attempt),
                 rule=rule,
                 message=message,
                 quiet=self.quiet,
                 link=self._link("index.html"),
             )
         return Result(batch.name, "missing" if missing else "failed", message, alerts)
+
+    def _place(self, attempt: Failure) -> str:
+        """No later than the present. No older batch can end an alert, so one for a mistyped 2062 would never end."""
+        job, order = self.job, attempt.batch.order
+        if job.source.batch_column is None:
+            return min(order, Clock(job.period, job.zone).last_full(datetime.now(UTC)).order)
+        return min(order, max((e.order for e in self.entries.values()), default="")) if attempt.missing else order
 
     def _link(self, page: str) -> str:
         if self.job.public_url:

@@ -1,6 +1,7 @@
 """The static pages: one for a job, and the index of every job that shares its output folder."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 
 from shiftwatch.files import replace_file
 from shiftwatch.results.history import JobStatus
@@ -25,13 +26,23 @@ def refresh_contest(job: Job) -> None:
 
 
 def refresh_pages(job: Job) -> None:
-    """The caller holds the job's lock."""
-    from shiftwatch.report.dashboard import render_index, render_job_page
+    refresh_job_page(job)
+    refresh_index(job.output)
 
-    store, history, now = store_of(job), job_history(job), datetime.now(UTC)
+
+def refresh_job_page(job: Job) -> None:
+    """The caller holds the job's lock."""
+    from shiftwatch.report.dashboard import render_job_page
+
+    store, history = store_of(job), job_history(job)
     store.remember("status", StoredStatus(status=history.status))
-    replace_file(store.folder / "index.html", render_job_page(history, now).encode())
-    with locked(job.output / ".state", INDEX_WAIT_SECONDS):
-        stored = (read_record(path, StoredStatus) for path in sorted(job.output.glob("*/.state/status.json")))
-        page = render_index([found.status for found in stored if found], now)
-        replace_file(job.output / "index.html", page.encode())
+    replace_file(store.folder / "index.html", render_job_page(history, datetime.now(UTC)).encode())
+
+
+def refresh_index(output: Path) -> None:
+    from shiftwatch.report.dashboard import render_index
+
+    with locked(output / ".state", INDEX_WAIT_SECONDS):
+        stored = (read_record(path, StoredStatus) for path in sorted(output.glob("*/.state/status.json")))
+        page = render_index([found.status for found in stored if found], datetime.now(UTC))
+        replace_file(output / "index.html", page.encode())

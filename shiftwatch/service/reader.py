@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
 
@@ -37,7 +38,6 @@ class Reader:
             base=job.path.parent,
             wait=source.wait_seconds,
             timezone=job.timezone,
-            settings=job.audit,
         )
 
     @cached_property
@@ -76,39 +76,37 @@ class Reader:
         return validation, self._join(production, labels)
 
     def labelled(self, batch: Batch) -> int:
-        """How many of a batch's rows have a label now. Reads only ids and labels."""
-        if batch.name not in self._label_counts:
-            self._label_counts[batch.name] = self._count_labels(batch)
+        """How many of a batch's rows have a label now."""
+        self._count_labels([batch])
         return self._label_counts[batch.name]
 
     def recent(self, batch: Batch) -> list[Table]:
         """The last batches before this one that have labels, oldest first. A large one is sampled."""
-        job = self.job
-        if not (job.audit.label and job.forecast_batches and self.keeps_the_past):
+        job, wanted = self.job, self.job.forecast_batches
+        if not (job.audit.label and wanted and self.keeps_the_past):
             return []
-        window = islice(self.calendar.before(batch), max(job.late_label_batches, job.forecast_batches))
-        chosen = list(islice(filter(self.labelled, window), job.forecast_batches))
+        window = list(islice(self.calendar.before(batch), max(job.late_label_batches, wanted)))
+        self._count_labels(window[:wanted])
+        if not all(map(self.labelled, window[:wanted])):
+            self._count_labels(window)
+        chosen = list(islice(filter(self.labelled, window), wanted))
         # The next batch of a backfill needs nearly the same ones.
         self._samples = {each.name: self._samples.get(each.name) or self._sample(each) for each in reversed(chosen)}
         return list(self._samples.values())
 
-    def _count_labels(self, batch: Batch) -> int:
-        audit = self.job.audit
-        if "heading" not in self._shared:
-            with self.warehouse() as warehouse:
-                self._shared["heading"] = self._production(warehouse, batch, rest="LIMIT 0")
-        names, wanted = self._shared["heading"].names("production"), [audit.label, self.source.labels and audit.id]
-        columns = [found for name in wanted if name and (found := names.find(name))]
-        if not columns:
-            return 0
+    def _count_labels(self, batches: Sequence[Batch]) -> None:
+        """Copies only ids and labels, and opens the warehouse once."""
+        if not (new := [batch for batch in batches if batch.name not in self._label_counts]):
+            return
+        label = self.job.audit.label or ""
         with self.warehouse() as warehouse:
-            rows = self._production(warehouse, batch, columns=", ".join(map(quote_name, columns)))
-            labels = self._labels(warehouse, batch)
-        if rows.rows == 0:
-            return 0
-        rows = self._join(rows, labels)
-        label = rows.names("production").require(audit.label or "", "label")
-        return sum(as_text(chunk.read([label]).to_series()).count() for chunk in rows.chunks)
+            names = self._production(warehouse, new[0], rest="LIMIT 0").names("production")
+            found = [names.find(label), self.source.labels and names.find(self.job.audit.id or "")]
+            columns = ", ".join(quote_name(name) for name in found if name)
+            parts = [(self._production(warehouse, b, columns), self._labels(warehouse, b)) for b in new if columns]
+        self._label_counts |= {batch.name: 0 for batch in new if not columns}
+        for batch, (rows, labels) in zip(new, parts, strict=False):
+            self._label_counts[batch.name] = _count(self._join(rows, labels), label) if rows.rows else 0
 
     def _sample(self, batch: Batch) -> Table:
         kept = HASH_RANGE * FORECAST_ROWS // self.labelled(batch)
@@ -166,3 +164,8 @@ class Reader:
 
 def _text(column: str) -> str:
     return f"CAST({quote_name(column)} AS VARCHAR)"
+
+
+def _count(table: Table, label: str) -> int:
+    column = table.names("production").require(label, "label")
+    return sum(as_text(chunk.read([column]).to_series()).count() for chunk in table.chunks)
