@@ -1,5 +1,6 @@
 """The `shiftwatch` command."""
 
+import io
 import signal
 import sys
 import threading
@@ -48,6 +49,8 @@ def main(ctx: click.Context) -> None:
     Exit status: 0 no alert, 3 an alert is firing, 4 an alert could not be delivered,
                  1 could not audit, 2 wrong usage.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that cron's locale cannot spell is no failure
     if threading.current_thread() is threading.main_thread():
         # Unwind on SIGTERM, so that child processes end and temporary files go.
         previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

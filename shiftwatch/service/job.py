@@ -113,10 +113,11 @@ def job_files(paths: Iterable[Path]) -> list[Path]:
 def _read(file: Path) -> dict[str, Any]:
     try:
         text = read_text(file)
-    except OSError as error:
-        raise SettingsError(f"{error.strerror}. Check the path, or write a job with `shiftwatch init`.") from None
-    except UnicodeError:
-        raise SettingsError("The file is not UTF-8 text. Save it as UTF-8.") from None
+    except FileNotFoundError:
+        raise SettingsError("There is no such file. Check the path, or write a job with `shiftwatch init`.") from None
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise SettingsError(f"Cannot read it: {cause}. Name a readable TOML file, saved as UTF-8.") from None
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -19,6 +19,7 @@ from shiftwatch.cli.main import main
 from shiftwatch.service.job import load_job
 
 BY_TIME = "SELECT * EXCLUDE (scored_at) FROM predictions WHERE scored_at >= $start AND scored_at < $end"
+FOREVER = "SELECT max(hash(i)) FROM range(1000000000000000) AS t(i)"
 COMMAND = [sys.executable, "-m", "shiftwatch"]
 
 

@@ -50,6 +50,16 @@ def test_a_run_on_a_worker_equals_a_local_one(cluster, shop):
     run_job(here, Plan(date=day(1)))
     run_job(there, Plan(date=day(1), scheduler=cluster.scheduler.address, by_parts=False))
     assert findings(there) == findings(here) != []
+    assert run_job(there, Plan(date=day(1), scheduler=cluster.scheduler.address)).results[0].state == "unchanged"
+
+
+def test_run_spreads_several_jobs(cluster, shop):
+    shop.night(1)
+    jobs = [shop.job(name=name, path=shop.folder / f"{name}.toml") for name in "ab"]
+    with distributed.get_task_stream(cluster) as tasks:
+        assert cli("run", shop.folder, "--date", day(1), "--scheduler", cluster.scheduler.address).exit_code == 0
+    assert [len(findings(job)) for job in jobs] == [1, 1]
+    assert len(tasks.data) == 2
 
 
 def test_a_worker_killed_during_a_backfill_loses_nothing(cluster, shop):

@@ -10,10 +10,10 @@ import pytest
 from shiftwatch.alerts.desk import Desk
 from shiftwatch.errors import StoreError
 from shiftwatch.service import runner
-from shiftwatch.service.history import job_history
+from shiftwatch.service.history import job_history, store_of
 from shiftwatch.service.runner import Plan, record_failure, run_job
 from tests.service.crashes import check_recovered, check_whole, kill_run
-from tests.service.shop import cli, day, start, wait_until
+from tests.service.shop import FOREVER, cli, day, start, wait_until
 
 WRITER = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); sys.stdin.read()"
 
@@ -116,8 +116,7 @@ def test_the_warehouse_is_free_while_models_are_fitted(shop, monkeypatch):
 
 def test_a_hang_and_a_bad_file_stop_no_other_job(shop, hook):
     shop.night(1)
-    forever = "SELECT max(hash(i)) FROM range(1000000000000000) AS t(i)"
-    shop.job("time_limit_minutes = 0.02", production=forever, name="a", path=shop.folder / "a.toml", tail=hook.notify)
+    shop.job("time_limit_minutes = 0.02", production=FOREVER, name="a", path=shop.folder / "a.toml", tail=hook.notify)
     (shop.folder / "b.toml").write_text("name =")
     shop.job()
     result = cli("run", shop.folder, "--date", day(1))
@@ -126,3 +125,21 @@ def test_a_hang_and_a_bad_file_stop_no_other_job(shop, hook):
     assert "b.toml" in result.stderr
     assert shop.stored() == [f"{day(1)}/1"]
     assert [(post["job"], post["alerts"][0]["rule"]) for post in hook.posts] == [("a", "failed_audit")]
+
+
+@pytest.mark.parametrize("victim", ["worker", "command"])
+def test_when_one_of_a_run_s_two_processes_is_killed(shop, hook, victim, tmp_path):
+    psutil = pytest.importorskip("psutil")
+    job = shop.job(production=FOREVER, source='setup = ["SET threads = 1"]', tail=hook.notify)
+    (scratch := tmp_path / "scratch").mkdir()
+    command = start("run", shop.path, env=os.environ | {"TMPDIR": str(scratch)})
+    wait_until((shop.output / ".state/lock").exists)
+    [worker] = [child for child in psutil.Process(command.pid).children() if "spawn_main" in str(child.cmdline())]
+    (worker if victim == "worker" else command).kill()
+    errors = command.communicate()[1]  # the pipes close only when both have ended
+    if victim == "worker":
+        assert list(scratch.iterdir()) == []
+        assert (command.returncode, hook.posts[0]["alerts"][0]["rule"]) == (1, "failed_audit")
+        assert "lack of memory" in errors
+    with store_of(job).lock(60):  # no orphan is left holding it
+        assert shop.stored() == []

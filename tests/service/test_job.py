@@ -31,8 +31,9 @@ def test_paths_are_relative_to_the_job_file(load, tmp_path):
     assert load('output = "kept"\n' + JOB).output == tmp_path / "kept"
 
 
-def test_a_file_saved_on_windows_is_the_same_job(load):
-    assert load(JOB.replace("\n", "\r\n").encode("utf-8-sig")) == load(JOB)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_saved_on_windows_is_the_same_job(load, encoding):
+    assert load(JOB.replace("\n", "\r\n").encode(encoding)) == load(JOB)
 
 
 @pytest.mark.parametrize("path", [r'"C:\Users\v.csv"', r'"data\new.csv"', r'"data\val.csv"', r"'data\val.csv'"])

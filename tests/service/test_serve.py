@@ -8,7 +8,7 @@ from shiftwatch.service import daemon
 from shiftwatch.service.backfill import backfill
 from shiftwatch.service.history import job_status
 from shiftwatch.service.runner import Plan, run_job
-from tests.service.shop import cli, day, free_port, start, wait_until
+from tests.service.shop import FOREVER, cli, day, free_port, start, wait_until
 
 
 def test_serve_catches_up_logs_json_and_stops_cleanly(shop, hook, monkeypatch):
@@ -18,11 +18,10 @@ def test_serve_catches_up_logs_json_and_stops_cleanly(shop, hook, monkeypatch):
     monkeypatch.setenv("ALERT_URL", hook.url)
     job = shop.job('schedule = "0 0 * * *"', tail='[[notify]]\ntype = "webhook"\nurl = "${ALERT_URL}"')
     backfill(job, day(today - 3), day(today - 3))
-    forever = "SELECT max(hash(i)) FROM range(1000000000000000) AS t(i)"
     hung = shop.job(
         'schedule = "0 0 * * *"',
         'setup = ["SET threads = 1"]',
-        production=forever,
+        production=FOREVER,
         name="hung",
         path=shop.folder / "h.toml",
     )
