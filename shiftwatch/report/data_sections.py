@@ -35,7 +35,10 @@ def features(audit: Audit) -> Section | None:
         return None
     drifted = [feature for feature in audit.features if feature.drifted]
     lead = f"{len(drifted) or 'None'} of {counted(len(audit.features), 'feature')} drifted"
-    lead += ": moved far, and by more than chance. Select a feature to see its distribution."
+    lead += ", meaning a move that is both large and beyond chance."
+    if audit.shift.auc is None and not drifted:
+        lead = "There are too few rows to tell drift from chance."
+    lead += " Select a feature to see its distribution."
     primary = audit.metrics.get(audit.primary_metric or "")
     columns = [
         Column("Feature", kind="text"),
@@ -45,14 +48,15 @@ def features(audit: Audit) -> Section | None:
         Column("PSI reweighted", "What is left after reweighting, outside unknown territory. Near 0 is good."),
         Column("Effect", f"The change in {primary.title if primary else 'the metric'} due to its shift, if it moved."),
     ]
-    rows = [_feature_row(feature, primary) for feature in audit.features]
+    shared = any(feature.importance for feature in audit.features)
+    rows = [_feature_row(feature, primary, shared) for feature in audit.features]
     featured = [Panel(each.name, _feature_caption(each), [overlay(each.histogram)]) for each in drifted[:_FEATURED]]
     legend = Legend(_SERIES if audit.features[0].histogram.reweighted else _SERIES[:2])
     listed = table("features", columns, rows, sortable=True)
     return Section("features", "Features", lead, [Panels(featured) if audit.metrics else None, legend, listed])
 
 
-def _feature_row(feature: FeatureDrift, primary: Metric | None) -> Row:
+def _feature_row(feature: FeatureDrift, primary: Metric | None, shared: bool) -> Row:
     chart = overlay(feature.histogram)
     after, effect = undefined_cell("Validation could not be reweighted to resemble the batch."), Cell()
     if feature.psi_reweighted is not None:
@@ -66,7 +70,7 @@ def _feature_row(feature: FeatureDrift, primary: Metric | None) -> Row:
     cells = [
         Cell(feature.name, feature.note or "", block=Flag("Drifted", "warn") if feature.drifted else None),
         Cell(block=thumbnail(chart)),
-        share,
+        share if shared else Cell(),
         Cell(show_psi(feature.psi), order=feature.psi),
         after,
         effect,

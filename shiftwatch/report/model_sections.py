@@ -1,5 +1,6 @@
 """The sections about how the model did: metrics, segments, and classes."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from shiftwatch.report.axis import Axis, axis_over, extent
@@ -122,7 +123,7 @@ def classes(audit: Audit) -> Section | None:
     listed = list(found.table)
     lead = f"Figures are {basis if basis != 'validation' else 'from validation'}, with 95% intervals."
     if len(listed) > ROWS_AT_FIRST and basis != "validation":
-        listed.sort(key=lambda row: (getattr(row.f1, basis).value or 0) - (row.f1.validation.value or 0))
+        listed.sort(key=lambda row: _change(row.f1.validation, getattr(row.f1, basis)))
         lead += " Those whose F1 fell most come first."
     blocks = [
         table("classes", columns, [_class_row(row, basis) for row in listed], sortable=True),
@@ -131,6 +132,10 @@ def classes(audit: Audit) -> Section | None:
         Panels([_confusions(found)]) if len(found.names) > 2 and found.commonest else None,
     ]
     return Section("classes", "Classes", f"{lead} Select a class to compare it with validation.", blocks)
+
+
+def _change(before: Estimate, after: Estimate) -> float:
+    return math.inf if before.value is None or after.value is None else after.value - before.value
 
 
 def _class_row(row: ClassRow, basis: str) -> Row:

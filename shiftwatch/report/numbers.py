@@ -124,7 +124,7 @@ def _places(value: float, scale: str, width: float | None) -> int:
         places = -math.floor(math.log10(width) - math.log10(_STANDARD_ERRORS_IN_INTERVAL))
         if scale == "share":
             return min(max(places - 2, 0), 3)
-        return min(max(places, 2), 4) if scale == "unit" else min(max(places, _places_for(value, 2, most=0)), 12)
+        return min(max(places, 2), 4) if scale == "unit" else min(max(places, _places_for(value, 1, most=0)), 12)
     return {"share": 1, "unit": 3}.get(scale, max(_places_for(value, 3), 0))
 
 

@@ -161,14 +161,13 @@ def _power_tiles(audit: Audit) -> list[Tile]:
     power = audit.power
     if power is None or power.metric not in audit.metrics:
         return []
-    metric = audit.metrics[power.metric]
+    title, metric = "Smallest visible decline", audit.metrics[power.metric]
     target = show_change(power.target_drop, metric.scale)
     needs = f"To catch a decline of {target}, the validation set must be larger."
     if power.labels_needed is not None:
-        needs = f"To catch a decline of {target} takes about {show(power.labels_needed, 'loss', power.labels_needed)} labels."
+        labels = show(power.labels_needed, "loss", interval_width=power.labels_needed)
+        needs = f"Catching a decline of {target} takes about {labels} labels."
     if power.smallest_drop is None:
-        return [
-            Tile("Smallest visible decline", undefined_cell("A broken model cannot be seen without labels."), needs)
-        ]
+        return [Tile(title, undefined_cell("It takes labels to see a decline."), needs)]
     figure = Cell(show_change(power.smallest_drop, metric.scale, power.smallest_drop), f"in {metric.title}")
-    return [Tile("Smallest visible decline", figure, f"One this large is caught four times in five. {needs}")]
+    return [Tile(title, figure, f"One this large is caught four times in five. {needs}")]

@@ -1,5 +1,6 @@
 """A job's batches along one time axis: verdicts, shift AUC, the primary metric and PSI."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -94,7 +95,7 @@ def _metric_panel(batches: Batches) -> Panel | None:
     ]
     legend = Legend([("validation rule" if name == "validation" else name, meanings[name]) for name in levels])
     title = last.metric_title or "Metric"
-    plot = Plot(f"{title} by batch", _dates(batches), axis.ticks(last.scale), series, links=_links(batches, tips))
+    plot = Plot(f"{title} by batch", _dates(batches), axis.ticks(last.scale, 7), series, links=_links(batches, tips))
     caption = "Where observed strays far from the band, the data mix does not explain the change."
     if "observed" not in levels:
         caption = "These batches have no labels yet, so nothing is observed."
@@ -180,5 +181,5 @@ def _links(batches: Batches, tips: Sequence[str]) -> Links:
 
 def _dates(batches: Batches) -> Scale:
     count = len(batches)
-    chosen = sorted({round(quarter * (count - 1) / 4) for quarter in range(5)})
+    chosen = range(count - 1, -1, -math.ceil(count / 5))[::-1]
     return Scale([Tick(round(100 * (i + 0.5) / count, 2), shorten(batches[i].batch, 16)) for i in chosen], "dates")

@@ -106,7 +106,9 @@ def unlabelled():
     full = audit("shift_harmful", rows=a.RowCounts(20_000, 5_000, 0), segments=(), challengers=())
     return replace(
         full,
-        metrics={"accuracy": replace(metric(), observed=NO_LABELS, gap=NO_LABELS, degraded=False)},
+        metrics={
+            "accuracy": replace(metric(), observed=NO_LABELS, gap=NO_LABELS, degraded=False, forecast=around(0.8))
+        },
         decomposition=replace(full.decomposition, model=NO_LABELS, unknown_territory=NO_LABELS, observed=NO_LABELS),
         power=replace(full.power, smallest_drop=None),
     )

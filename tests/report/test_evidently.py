@@ -41,6 +41,8 @@ def test_it_shows_our_psi_and_its_sample_and_calls_no_one(written, visit):
     expect(page.get_by_text("Dataset Drift is detected")).to_be_visible()
     expect(page.get_by_role("row").filter(has_text="0.531")).to_contain_text("age")
     expect(page.get_by_text("400 of 20,000 validation rows")).to_be_visible()
+    page.get_by_role("row").filter(has_text="0.531").get_by_role("button").click()
+    expect(page.locator(".js-plotly-plot").first).to_be_visible()
     assert os.environ["DO_NOT_TRACK"] == "1"
 
 

@@ -20,7 +20,7 @@ SEEDED = settings(derandomize=True, deadline=None)
         (-1e-9, "unit", None, "0.000"),
         (123456.0, "loss", 20000.0, "123,000"),
         (0.00012345, "loss", None, "0.000123"),
-        (31.0, "loss", 900.0, "31"),
+        (31.0, "loss", 900.0, "30"),
         (1.5e20, "loss", None, "1.5e+20"),
     ],
 )

@@ -1,0 +1,45 @@
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+
+import shiftwatch
+from shiftwatch.report.page import render_report
+from shiftwatch.report.text import markdown_summary, terminal_summary
+
+OUTPUTS = {
+    "binary": {"label": "sick", "score": "risk", "costs": {"fp": 1, "fn": 5}, "segments": ["ward"]},
+    "multiclass": {"label": "band", "prediction": "guessed_band"},
+    "regression": {"label": "days", "prediction": "guessed_days", "metrics": ["all"]},
+    "shift alone": {},
+}
+
+
+def patients(seed, mean_age, rows=600):
+    random = np.random.default_rng(seed)
+    age = random.normal(mean_age, 10, rows)
+    risk = 1 / (1 + np.exp((60 - age) / 10))
+    days = age / 10 + random.normal(size=rows)
+    return pl.DataFrame(
+        {
+            "id": [f"secret-{seed}-{n}" for n in range(rows)],
+            "age": age,
+            "ward": ["secret-ward"] * 2 + random.choice(["east", "west"], rows - 2).tolist(),
+            "sick": random.random(rows) < risk,
+            "risk": risk,
+            "days": days,
+            "guessed_days": age / 10,
+            "band": np.digitize(days, [5.5, 6.5]),
+            "guessed_band": np.digitize(age, [55, 65]),
+        }
+    )
+
+
+@pytest.mark.parametrize("task", OUTPUTS)
+def test_a_real_audit_shows_no_raw_value_and_no_broken_number(task):
+    audit = shiftwatch.audit(patients(0, 60), patients(1, 66), features=["age", "ward"], id="id", **OUTPUTS[task]).audit
+    page = re.sub(r"<(style|script)>.*?</\1>", "", render_report(audit), flags=re.DOTALL)
+    for text in (page, terminal_summary(audit), markdown_summary(audit)):
+        assert "Shift AUC" in text
+        assert re.findall(r"secret-\w+|\b(?:nan|inf|None(?! of))\b", text) == []
