@@ -1,6 +1,6 @@
 """PSI for each feature and for the score, before and after reweighting."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ import polars as pl
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.data.histograms import Bins, bins_of
 from shiftwatch.data.profile import Profile, signal
+from shiftwatch.data.quality import nulls_moved
 from shiftwatch.data.survey import Survey
 from shiftwatch.results.features import FeatureDrift, Histogram
 from shiftwatch.stats import psi as distances
@@ -52,7 +53,7 @@ def feature_drift(
             kl=distances.kl(comparison.validation, comparison.production),
             jensen_shannon=distances.jensen_shannon(comparison.validation, comparison.production),
             histogram=comparison.histogram,
-            note=_note(survey, feature.name),
+            note=_note(survey, feature.name, comparison.psi >= MODERATE_PSI and p_value < SIGNIFICANCE),
             metric_effect=effects.get(feature.name),
         )
         for feature, comparison, p_value in zip(survey.schema.features, comparisons, holm(raw), strict=True)
@@ -95,7 +96,7 @@ def _compare(profile: Profile, ours: pl.Series, theirs: pl.Series, weights: Floa
     return _Comparison(bins, validation, production, distances.psi(validation, production), after, histogram)
 
 
-def _p_value(profile: Profile, comparison: _Comparison, columns: list[pl.Series], units: list[Ints]) -> float:
+def _p_value(profile: Profile, comparison: _Comparison, columns: list[pl.Series], units: Sequence[Ints]) -> float:
     counts = comparison.validation.astype(int), comparison.production.astype(int)
     if not units:
         return distances.p_value(*counts)
@@ -107,6 +108,10 @@ def _p_value(profile: Profile, comparison: _Comparison, columns: list[pl.Series]
     return distances.p_value(*counts, ours + theirs, min(int(unit.max()) + 1 for unit in units))
 
 
-def _note(survey: Survey, name: str) -> str | None:
+def _note(survey: Survey, name: str, drifted: bool) -> str | None:
     messages = [finding.message.removeprefix(f"{name!r}: ") for finding in survey.quality if finding.column == name]
-    return " ".join(messages) or None
+    profile = survey.profiles[name]
+    nulls = [(counts.nulls, counts.rows - counts.nulls) for counts in (profile.validation, profile.production)]
+    if drifted and distances.psi(*nulls) >= MODERATE_PSI:
+        messages.insert(0, nulls_moved(profile))
+    return " ".join(dict.fromkeys(messages)) or None

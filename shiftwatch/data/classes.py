@@ -1,13 +1,14 @@
 """Finds the task and its classes, and matches their spellings. Production's labels have no say."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from shiftwatch.arrays import Floats
+from shiftwatch.arrays import Floats, Ints
 from shiftwatch.data import limits
 from shiftwatch.data.levels import MAYBE_MISSING, MISSING, TRUTH, LevelColumn, as_text
 from shiftwatch.data.names import fold
@@ -61,19 +62,29 @@ class Classes:
         """Class indices, with NaN where missing and one past the last where unknown; and the unknown values' counts."""
         if column.dtype.is_nested() or column.dtype == pl.Null:
             return np.full(column.len(), np.nan), {}
-        counts = column.drop_nulls().alias("value").value_counts()
-        tidy = LevelColumn("", MISSING | (MAYBE_MISSING - set(self.names))).tidy(as_text(counts["value"]))
-        counts, names = counts.filter(tidy.is_not_null()), tidy.drop_nulls().to_list()
-        found = self.find(names)
-        unknown = {name: n for name, n, index in zip(names, counts["count"], found, strict=True) if index is None}
-        indices = pl.Series([len(self.names) if index is None else index for index in found], dtype=pl.Float64)
-        return column.replace_strict(
-            counts["value"], indices, default=None, return_dtype=pl.Float64
-        ).to_numpy(), unknown
+        values, places = _distinct(column if column.dtype.is_numeric() else as_text(column))
+        counts = np.bincount(places, minlength=values.len())
+        tidy = LevelColumn("", MISSING | (MAYBE_MISSING - set(self.names))).tidy(as_text(values))
+        present, names = np.flatnonzero(tidy.is_not_null().to_numpy()), tidy.drop_nulls().to_list()
+        indices, unknown = np.full(values.len(), np.nan), Counter[str]()
+        for at, name, index in zip(present, names, self.find(names), strict=True):
+            indices[at] = len(self.names) if index is None else index
+            unknown[name] += int(counts[at]) if index is None else 0
+        return indices[places], +unknown
 
     def including(self, spelt: Sequence[str]) -> "Classes":
         new = [name for name, index in zip(spelt, self.find(spelt), strict=True) if index is None]
         return Classes((*self.names, *new))
+
+
+def _distinct(column: pl.Series) -> tuple[pl.Series, Ints]:
+    """Distinct values, and each row's place among them."""
+    if column.dtype.is_integer() and column.len() and not column.has_nulls():
+        codes = column.cast(pl.Float64).to_numpy()
+        if 0 <= codes.min() <= codes.max() <= limits.CLASSES:  # a code is its own place
+            return pl.Series(np.arange(int(codes.max()) + 1)), codes.astype(int)
+    values = column.unique()
+    return values, column.replace_strict(values, pl.Series(np.arange(values.len())), return_dtype=pl.Int64).to_numpy()
 
 
 def distinct_classes(labels: Sequence[str], binary: bool) -> Classes:

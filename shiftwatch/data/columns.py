@@ -92,7 +92,7 @@ class Pair:
         unpadded = unpadded and min(_shortest(ours), _shortest(theirs)) < max(_shortest(ours), _shortest(theirs))
         reader = LevelColumn(self.ours.name, missing, codes, unpadded)
         how = "Codes were matched without their leading zeros, which one side lacks." if unpadded else None
-        return Typed(reader, replace(reader, source=self.theirs.name), how or self._retyped("levels"))
+        return Typed(reader, replace(reader, source=self.theirs.name), how or self._retyped("levels", codes))
 
     def _numbers(self) -> Typed | None:
         if not is_number(self.ours.dtype) and not self._text_is_numbers():
@@ -109,29 +109,30 @@ class Pair:
         text = as_text(self.ours).drop_nulls()
         if text.is_empty():
             return is_number(self.theirs.dtype) or self.validation.table.untyped
-        if (
-            not text.head(1000).str.contains(r"(?i)\d|^\s*(true|false|t|f|yes|no|y|n)\s*$").any()
-            and text.n_unique() < 20
-        ):
+        if not text.str.contains(r"(?i)\d|true|false").any():  # yes and no are numbers only beside 1 and 0
+            theirs = as_text(self.theirs).str.contains(r"(?i)^(\d|true|false)")
+            return bool(theirs.any()) and _only_truth(text)
+        if text.str.contains(r"(?i)^\s*[a-z]{2}[a-z_ ]*\d").sum() > text.len() / 2:  # a quick answer for level_12
             return False
-        if _only_truth(text) and not text.str.contains(r"(?i)\d|true|false").any():
-            return is_number(self.theirs.dtype) or bool(
-                as_text(self.theirs).str.contains(r"(?i)^(\d|true|false)").any()
-            )
         unit = common_unit(text)
         numbers = NumberColumn("", ".", unit).read(text)
         if numbers.words and text.str.contains(r"\d,\d").any():
             numbers = min(numbers, NumberColumn("", ",", unit).read(text), key=lambda reading: reading.words)
         values = numbers.values[~np.isnan(numbers.values)]
-        many = len(np.unique(values)) > MANY_NUMBERS
-        if not len(values) or numbers.words > (0.1 if many else 0.01) * len(values) or (unit and not many):
+        distinct = len(np.unique(values))
+        if not distinct or (unit and distinct <= MANY_NUMBERS and not is_number(self.theirs.dtype)):
             return False
-        if numbers.respelt or (values != np.rint(values)).any():
+        if (values != np.rint(values)).any():
+            return numbers.words <= (0.1 if distinct > MANY_NUMBERS else 0.01) * len(values)
+        return numbers.words <= 0.01 * len(values) and not self._are_codes(text, distinct)
+
+    def _are_codes(self, text: pl.Series, distinct: int) -> bool:
+        """Whole numbers are codes where someone padded them with zeros, or chose to store their digits as text."""
+        if text.str.contains(r"^\s*0\d").any():
             return True
-        # Whole numbers that someone stored as text, or padded with zeros, are codes.
-        measured = many and (is_number(self.theirs.dtype) or len(np.unique(values)) > 0.99 * len(values))
-        stored_as_text = not self.validation.table.untyped and not measured
-        return not stored_as_text and not text.str.contains(r"^0\d").any()
+        if self.validation.table.untyped or text.str.contains(r"^-?\d+$").sum() < text.len() / 2:
+            return False
+        return distinct <= MANY_NUMBERS or not (is_number(self.theirs.dtype) or distinct > 0.99 * text.len())
 
     def _why_identifier(self, typed: Typed) -> str | None:
         ours, theirs = typed.validation, typed.production
@@ -141,14 +142,14 @@ class Pair:
         assert not isinstance(theirs, LevelColumn)
         return identifiers.why_not_numbers(ours.source, ours.read(self.ours).values, theirs.read(self.theirs).values)
 
-    def _retyped(self, read_as: str) -> str | None:
+    def _retyped(self, read_as: str, digits: bool = True) -> str | None:
         sides = ((self.validation, self.ours), (self.production, self.theirs))
         ours, theirs = ("text" if is_text(column.dtype) else str(column.dtype.base_type()) for _, column in sides)
         if any(side.table.untyped or not column.count() for side, column in sides):
             return None
         if ours != theirs:
             return f"It is {ours} in validation and {theirs} in production. Both were read as {read_as}."
-        return "Text was read as numbers." if (ours, read_as) == ("text", "numbers") else None
+        return f"Numbers stored as text were read as {read_as}." if ours == "text" and digits else None
 
 
 def why_unreadable(table: Table, name: str) -> str | None:

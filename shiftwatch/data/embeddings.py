@@ -1,5 +1,6 @@
 """Reduces an embedding to a few components by truncated SVD."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -7,7 +8,7 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from shiftwatch.arrays import Floats
+from shiftwatch.arrays import Floats, Ints
 from shiftwatch.data import limits
 from shiftwatch.data.columns import Glimpse
 from shiftwatch.data.names import Names, fold, in_order
@@ -19,6 +20,7 @@ from shiftwatch.results.audit import Embedding
 COMPONENTS = 24
 FIT_CELLS = 8_000_000
 ENOUGH_VARIANCE = 0.99
+PROPOSING_ROWS = 1_500
 CLEAR_Z = 4.0
 
 
@@ -106,8 +108,7 @@ def fit_axes(name: str, sides: list[tuple[Glimpse, Vectors]]) -> tuple[Floats, E
     with threadpool_limits(1):
         axes = _main_axes(pooled, COMPONENTS)
         ours, theirs = (_complete(rows) - centre for rows in drawn)
-        for propose in (_mean_direction, _spread_direction):
-            axes = _with_direction(axes, ours, theirs, propose is _spread_direction)
+        axes = _with_differences(axes, ours, theirs)
         total = np.square(pooled).sum()
         explained = min(1.0, float(np.square(pooled @ axes).sum() / total)) if total else 1.0
     return axes.round(6), Embedding(name, width, axes.shape[1], explained)
@@ -124,28 +125,36 @@ def _main_axes(centred: Floats, most: int) -> Floats:
     return axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])  # type: ignore[no-any-return]
 
 
-def _with_direction(axes: Floats, ours: Floats, theirs: Floats, by_spread: bool) -> Floats:
-    """Add a direction that half the rows propose, if the other half confirm that the sides differ along it."""
+def _with_differences(axes: Floats, ours: Floats, theirs: Floats) -> Floats:
+    """Add the directions, outside the axes, in which production's mean and spread differ most from validation's.
+
+    Half the rows propose each direction, and it is added only if the other half confirm it.
+    """
     if min(len(ours), len(theirs)) < 20 or axes.shape[1] >= axes.shape[0]:
         return axes
     ours, theirs = (rows - rows @ axes @ axes.T for rows in (ours, theirs))
-    half, other = len(ours) // 2, len(theirs) // 2
-    direction = (_spread_direction if by_spread else _mean_direction)(ours[:half], theirs[:other])
-    held = [rows @ direction for rows in (ours[half:], theirs[other:])]
-    if by_spread:
-        held = [np.square(values - held[0].mean()) for values in held]
-    error = np.sqrt(sum(values.var() / len(values) for values in held))
-    if held[1].mean() - held[0].mean() <= CLEAR_Z * error or max(np.abs(held[1]).mean(), error) < 1e-12:
-        return axes
-    return np.column_stack([axes, direction / np.linalg.norm(direction)])
+    half, other = (min(len(rows) // 2, PROPOSING_ROWS) for rows in (ours, theirs))
+    centre = ours[:half].mean(axis=0)
+    whiten = _whitener(ours[:half] - centre)
+    moved = whiten(theirs[:other] - centre)
+    for power, proposal in ((1, moved.mean(axis=0)), (2, _main_axes(moved - moved.mean(axis=0), 1)[:, 0])):
+        direction = whiten(proposal)
+        direction = direction - axes @ (axes.T @ direction)
+        direction = direction / (np.linalg.norm(direction) or 1)
+        held = [((rows - centre) @ direction) ** power for rows in (ours[half:], theirs[other:])]
+        error = np.sqrt(sum(values.var() / len(values) for values in held))
+        if held[1].mean() - held[0].mean() > CLEAR_Z * error + 1e-6**power:
+            axes = np.column_stack([axes, direction])
+    return axes
 
 
-def _mean_direction(ours: Floats, theirs: Floats) -> Floats:
-    return theirs.mean(axis=0) - ours.mean(axis=0)  # type: ignore[no-any-return]
-
-
-def _spread_direction(ours: Floats, theirs: Floats) -> Floats:
-    return _main_axes(theirs - ours.mean(axis=0), 1)[:, 0]
+def _whitener(centred: Floats) -> Callable[[Floats], Floats]:
+    """Scales each direction by these rows' spread along it, shrunk as far as their number calls for."""
+    rows, width = centred.shape
+    _, values, basis = np.linalg.svd(centred, full_matrices=False)
+    ridge = np.square(values).sum() / width * (0.01 + width / rows) or 1.0
+    cut = 1 - np.sqrt(ridge / (np.square(values) + ridge))
+    return lambda vectors: vectors - (vectors @ basis.T * cut) @ basis
 
 
 def _spread(side: Glimpse, vectors: Vectors, most: int) -> Floats:
@@ -153,7 +162,8 @@ def _spread(side: Glimpse, vectors: Vectors, most: int) -> Floats:
     chunks = side.table.chunks[:: 1 + len(side.table.chunks) // 32]
     every = 1 + sum(chunk.rows for chunk in chunks) // (most + 1)
     rows = np.vstack([vectors.read(chunk.read(vectors.sources).gather_every(every)) for chunk in chunks])
-    return rows[np.argsort(pl.Series(rows.sum(axis=1, dtype=float)).hash(seed=0).to_numpy(), kind="stable")]
+    order: Ints = np.argsort(pl.Series(rows.sum(axis=1, dtype=float)).hash(seed=0).to_numpy(), kind="stable")
+    return rows[order]
 
 
 def _evenly(rows: Floats, count: int) -> Floats:

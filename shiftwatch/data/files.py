@@ -40,7 +40,11 @@ def read_files(source: str, role: str, base: Path = Path()) -> Table:
         table = parquet_table(paths, source, [partition_of(path, root) for path in paths])
     else:
         spool = Spool()
-        pieces = [(piece, path) for path in paths for piece in _convert(path, kind, sheet, role, spool.folder, notes)]
+        pieces = [
+            (piece, path)
+            for index, path in enumerate(paths)
+            for piece in _convert(path, kind, sheet, role, spool.folder / str(index), notes)
+        ]
         table = parquet_table([piece for piece, _ in pieces], source, [partition_of(path, root) for _, path in pieces])
         table.spools, table.untyped = (spool,), kind != "json"
         table = table.in_memory()
@@ -87,19 +91,21 @@ def _guess_format(path: Path) -> str:
     return "parquet" if start.startswith(b"PAR1") else "csv"
 
 
-def _convert(path: Path, kind: str, sheet: str | None, role: str, folder: Path, notes: list[str]) -> Iterator[Path]:
-    """Write one file's rows as Parquet files in the folder."""
-    scratch, stem = folder / "scratch", len(list(folder.iterdir()))
+def _convert(path: Path, kind: str, sheet: str | None, role: str, scratch: Path, notes: list[str]) -> Iterator[Path]:
+    """Write one file's rows as Parquet files beside `scratch`."""
     with reading(path):
+        if path.is_file() and not path.stat().st_size:
+            raise SourceError(f"{path} is empty. Check that it was written in full.")
         if kind == "json":
             copy_as_utf8(path, scratch)
-            copy_json(scratch, folder / f"{stem}.parquet", path)
-            yield folder / f"{stem}.parquet"
+            copy_json(scratch, scratch.with_suffix(".parquet"), path)
+            yield scratch.with_suffix(".parquet")
         else:
             blocks = (
                 read_workbook(path, sheet, role, notes) if kind == "excel" else read_delimited(path, scratch, notes)
             )
             for index, block in enumerate(blocks):
-                block.write_parquet(folder / f"{stem}-{index}.parquet", compression="lz4", statistics=False)
-                yield folder / f"{stem}-{index}.parquet"
+                piece = scratch.with_suffix(f".{index}.parquet")
+                block.write_parquet(piece, compression="lz4", statistics=False)
+                yield piece
     scratch.unlink(missing_ok=True)

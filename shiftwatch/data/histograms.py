@@ -22,7 +22,7 @@ class Bins:
     production: Ints
 
     def total(self, side: Ints, counts: Ints | Floats) -> Floats:
-        return np.bincount(side, counts, len(self.labels))
+        return np.bincount(side, counts, len(self.labels)).astype(float)
 
 
 def bins_of(profile: Profile) -> Bins:

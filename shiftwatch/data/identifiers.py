@@ -37,7 +37,7 @@ def why_not_numbers(name: str, validation: Floats, production: Floats) -> str | 
         if len(distinct) > 0.9 * len(values) or (len(distinct) > 0.02 * len(values) and not recurring):
             return IDENTIFIER
     # Measurements this close together would often tie. A counter does only where rows were copied.
-    ties, by_chance = len(values) - len(distinct), len(values) ** 2 / (2 * (np.ptp(values) + 1))
+    ties, by_chance = len(values) - len(distinct), len(values) ** 2 / (2 * (float(np.ptp(values)) + 1))
     counted = by_chance >= FEWEST_ROWS / 2 and ties <= min(by_chance, len(values)) / 20
     both = np.concatenate([values, production[np.isfinite(production)]])
     return IDENTIFIER if counted or (not ties and (np.diff(both) > 0).all()) else None

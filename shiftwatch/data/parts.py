@@ -133,7 +133,8 @@ class Summariser:
 
     def summarise(self, rows: Rows, remarks: Remarks, digest: int) -> Summary:
         outputs = signal(rows, self.classes)
-        candidates, tickets = rows, np.zeros(0)
+        tickets: Floats = np.zeros(0)
+        candidates = rows
         if self.lottery is not None:
             tickets = self.lottery.tickets(rows)
             wanted = self.rates.wanted(rows, tickets)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -83,11 +84,15 @@ class NumberScale:
         )
         under = np.count_nonzero(values == -np.inf) if least == -np.inf else 0
         over = np.count_nonzero(values == np.inf) if most == np.inf else 0
-        running = [under, *(np.count_nonzero(values <= cut.at) for cut in self.cuts), column.count() - over]
+        running: list[Any] = [under, *(np.count_nonzero(values <= cut.at) for cut in self.cuts), column.count() - over]
         below = np.count_nonzero(values < self.low) if least < self.low else 0
         above = np.count_nonzero(values > self.high) if most > self.high else 0
         return Counts(
-            np.array([*np.diff(running), under, over, column.null_count()]), int(below), int(above), least, most
+            np.array([*np.diff(np.array(running)), under, over, column.null_count()]),
+            int(below),
+            int(above),
+            least,
+            most,
         )
 
     def place(self, column: pl.Series) -> Ints:

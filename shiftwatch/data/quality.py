@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import betainc
@@ -56,11 +56,13 @@ class Inspector:
         """The check that a feature fails so badly that it cannot be audited, and how."""
         before, after = profile.validation, profile.production
         was, now = before.nulls / before.rows, after.nulls / after.rows
-        if words > MOSTLY * (after.rows - after.nulls + words) and self.rose(was, now):
+        # An outage is news even where it spans few units, so chance is judged on rows.
+        emptied = replace(self, independent=(before.rows, after.rows)).rose(was, now)
+        if words > MOSTLY * (after.rows - after.nulls + words) and emptied:
             return "changed_type", "turned from numbers to words in production."
-        if now == 1 and (was < MOSTLY or (was < NEARLY_ALL and self.rose(was, now))):
+        if now == 1 and emptied:
             return "nulls", "is null on every production row."
-        if now > MOSTLY and now - was >= MOSTLY - 5 * NOTABLE and self.rose(was, now):
+        if now > MOSTLY and now - was > MOSTLY * NEARLY_ALL and emptied:
             return "nulls", f"is mostly null: {percent(now)} of production, against {percent(was)} of validation."
         if _words_became_numbers(profile):
             return "changed_type", "turned from words to numbers in production."
@@ -83,7 +85,7 @@ class Inspector:
                 yield "not_numbers", f"Values that cannot be read count as missing: {count:,} in {role}."
         was, now = before.nulls / before.rows, after.nulls / after.rows
         if self.rose(was, now) or self.rose(1 - was, 1 - now):
-            yield "nulls", f"Nulls {'rose' if now > was else 'fell'} from {percent(was)} to {percent(now)}."
+            yield "nulls", nulls_moved(profile)
         if isinstance(profile.scale, NumberScale):
             yield from self._numbers(before, after)
         else:
@@ -93,7 +95,8 @@ class Inspector:
                 examples = named(commonest(after.unseen, 3))
                 yield "unseen_levels", f"{percent(unseen)} of rows have levels that validation never had{examples}."
         constant = only_value(profile, before)
-        if constant is not None and after.below + after.above + after.unseen.total() > NOTABLE * after.rows:
+        others = after.below + after.above + after.unseen.total()
+        if constant is not None and self.rose(0, others / after.rows):
             yield "constant_changed", "It is constant in validation, and takes other values in production."
 
     def _numbers(self, before: Counts, after: Counts) -> Iterator[tuple[str, str]]:
@@ -104,6 +107,11 @@ class Inspector:
         outside = (after.below + after.above - now) / after.rows
         if self.rose(2 / (self.independent[0] + 1), outside):
             yield "out_of_range", f"{percent(outside)} of values are outside validation's range."
+
+
+def nulls_moved(profile: Profile) -> str:
+    was, now = (counts.nulls / counts.rows for counts in (profile.validation, profile.production))
+    return f"Nulls {'rose' if now > was else 'fell'} from {percent(was)} to {percent(now)}."
 
 
 def only_value(profile: Profile, counts: Counts) -> float | str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -76,7 +77,8 @@ class Rows:
 
 def _join(pieces: list[Outputs]) -> Outputs:
     scores = [piece.scores for piece in pieces if piece.scores is not None]
-    return Outputs(np.concatenate([piece.predicted for piece in pieces]), np.concatenate(scores) if scores else None)
+    predicted: NDArray[Any] = np.concatenate([piece.predicted for piece in pieces])
+    return Outputs(predicted, np.concatenate(scores) if scores else None)
 
 
 def _compact(frame: pl.DataFrame) -> pl.DataFrame:

@@ -58,7 +58,8 @@ class Rates:
     def rare(self, rows: Rows, tickets: Floats) -> Bools:
         if self.by_class is None or rows.outputs is None:
             return np.zeros(len(rows), dtype=bool)
-        return rows.usable & (tickets <= self.by_class[rows.outputs.predicted.astype(int)])
+        rates: Floats = self.by_class[rows.outputs.predicted.astype(int)]
+        return rows.usable & (tickets <= rates)
 
 
 def draw(candidates: Rows, tickets: Floats, rates: Rates, size: int) -> tuple[Rows, Rows, Rows | None]:

@@ -16,7 +16,7 @@ from shiftwatch.settings import AuditSettings
 __all__ = ["Warehouse", "load"]
 
 
-def load(source: object, role: str, settings: AuditSettings) -> Table:
+def load(source: object, role: str, settings: AuditSettings | None = None) -> Table:
     """`source` is a polars, pandas or Arrow frame, a DuckDB relation, a path, a glob, a folder or a Table."""
     if isinstance(source, Table):
         return source

@@ -135,7 +135,7 @@ def type_like(survey: Survey, table: Table, most: int) -> Rows:
         return survey.sample[:0]
     settings = survey.plan.settings
     units = survey.parts[0].units
-    if units.kind == "time":
+    if units.kind in ("time", "rows"):
         units = find_dependence(survey.validation, sample, settings.group, settings.time).production
     return units.assign(sample).only(survey.sample.features.columns)
 

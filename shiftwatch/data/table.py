@@ -77,6 +77,11 @@ class Table:
     spools: tuple[Spool, ...] = ()
     digest: int | None = None  # of all rows, once a pass has computed it
 
+    def __post_init__(self) -> None:
+        for name in self.types:
+            if name.startswith("^") and name.endswith("$"):  # polars takes such a name for a pattern, in every call
+                raise DataError(f"A column of {self.description} is named {name!r}. Rename it without the ^ and $.")
+
     @staticmethod
     def of(frame: pl.DataFrame, description: str) -> "Table":
         chunks = tuple(FrameChunk(piece) for piece in frame.iter_slices(chunk_rows(frame)))

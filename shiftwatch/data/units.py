@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from shiftwatch.arrays import Floats
+from shiftwatch.arrays import Floats, Ints
 from shiftwatch.data.rows import Hashes, Rows
 from shiftwatch.results.features import Finding
 
@@ -18,7 +18,7 @@ FEWEST_UNITS = 20
 
 def mix(values: Hashes, salt: int) -> Hashes:
     """SplitMix64's finaliser."""
-    mixed = values + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    mixed: Hashes = values + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
     return mixed ^ (mixed >> np.uint64(31))
@@ -58,7 +58,7 @@ def _outputs(rows: Rows) -> Floats:
 class Units:
     """Gives the rows of one side their units."""
 
-    kind: Literal["group", "time", "copies"] | None
+    kind: Literal["group", "time", "copies", "rows"] | None
     side: int
     edges: Floats | None = None
     blocks: Hashes | None = None  # contents too common to be copies
@@ -72,10 +72,11 @@ class Units:
         elif self.edges is not None:
             times = rows.keys["time"].to_numpy()
             shared, alone = mix(np.searchsorted(self.edges, times).astype(np.uint64), 2 + self.side), np.isnan(times)
-        else:
-            assert self.blocks is not None
+        elif self.blocks is not None:
             shared = contents(rows, self.with_outputs)
             alone = np.isin(shared, self.blocks)
+        else:
+            shared, alone = np.zeros(len(rows), dtype=np.uint64), np.ones(len(rows), dtype=bool)
         return replace(rows, units=np.where(alone, mix(rows.positions.astype(np.uint64), self.side), shared))
 
 
@@ -99,7 +100,11 @@ def find_dependence(validation: Rows, production: Rows, group: str | None, time:
         return Dependence(Units("group", 0), Units("group", 1), sentence, findings)
     if time is not None:
         first, second = (_time_units(rows, side) for side, rows in enumerate(sides))
-        sentence = f"Rows were cut by {time!r} into at most {TIME_BLOCKS} blocks a side, and each counts as one unit."
+        cuts = ["none" if units.edges is None else len(units.edges) + 1 for units in (first, second)]
+        sentence = (
+            f"Rows were cut by {time!r} into blocks that each count as one unit: "
+            f"{cuts[0]} in validation and {cuts[1]} in production."
+        )
         return Dependence(first, second, sentence, findings)
     if max(*twins.copied, twins.shared) >= FEWEST_COPIED:
         first, second = (Units("copies", side, None, twins.blocks, twins.with_outputs) for side in (0, 1))
@@ -111,11 +116,7 @@ def _time_units(rows: Rows, side: int) -> Units:
     times = np.sort(rows.keys["time"].drop_nulls().to_numpy())
     edges = np.unique(times[np.arange(1, TIME_BLOCKS) * len(times) // TIME_BLOCKS]) if len(times) else times
     # A batch stamped with a single date would be one unit, and its order says nothing about which rows are alike.
-    return Units("time", side, edges) if len(edges) >= 5 else Units("time", side, None, _all_alone(rows))
-
-
-def _all_alone(rows: Rows) -> Hashes:
-    return np.unique(contents(rows))
+    return Units("time", side, edges) if len(edges) >= 5 else Units("rows", side)
 
 
 def chance_of_equal_rows(features: pl.DataFrame) -> float:
@@ -128,7 +129,7 @@ def chance_of_equal_rows(features: pl.DataFrame) -> float:
     return chance
 
 
-def _tie_rate(counts: Floats) -> float:
+def _tie_rate(counts: Ints) -> float:
     rows = float(counts.sum())
     return float(np.dot(counts, counts - 1.0) / max(1.0, rows * (rows - 1)))
 
