@@ -154,7 +154,7 @@ def _whitener(centred: Floats) -> Callable[[Floats], Floats]:
     _, values, basis = np.linalg.svd(centred, full_matrices=False)
     ridge = np.square(values).sum() / width * (0.01 + width / rows) or 1.0
     cut = 1 - np.sqrt(ridge / (np.square(values) + ridge))
-    return lambda vectors: vectors - (vectors @ basis.T * cut) @ basis
+    return lambda vectors: np.asarray(vectors - (vectors @ basis.T * cut) @ basis)
 
 
 def _spread(side: Glimpse, vectors: Vectors, most: int) -> Floats:

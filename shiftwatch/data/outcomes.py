@@ -194,7 +194,7 @@ class Target:
             read = self._validation.numbers(column.name).read(column)
             if read.words > column.len() / 100:
                 return False
-            numbers[role] = read.values
+            numbers[role] = np.where(np.isinf(read.values), np.nan, read.values)
         return naming.are_quantities(numbers.get("label"), numbers.get("prediction"))
 
     def _threshold(self, score: str | None) -> float | None:

@@ -55,7 +55,7 @@ class Plan:
         features = self._features(self._candidates(outcomes[0].sources))
         projections = [pair for name in self._vectors if (pair := self._projections(name))]
         segments = {name: self._segment(name, features) for name in self._require(settings.segments, "segments")}
-        time = self._time(settings.time) if settings.time else None
+        time = self._time(settings.time) if settings.time is not None else None
         self.validation, self.production = (
             Reader(
                 {name: _of(typed, index) for name, typed in features.items()},
@@ -140,7 +140,9 @@ class Plan:
         taken = {*outcomes, *(column for columns in self._vectors.values() for column in columns)}
         free = [name for name in in_order(ours.table.columns) if name not in taken]
         roles = {"id": settings.id, "group": settings.group, "time": settings.time}
-        others = {ours.names.find(name): f"It is the {role} column." for role, name in roles.items() if name}
+        others = {
+            ours.names.find(name): f"It is the {role} column." for role, name in roles.items() if name is not None
+        }
         if settings.features is None:
             guessed = identifiers.model_columns(ours.frame[free], self.target.classes.names) if free else {}
             reasons = {

@@ -11,12 +11,11 @@ from shiftwatch.data.parquet import spooled
 from shiftwatch.data.table import Table, reading
 from shiftwatch.data.warehouse import Warehouse
 from shiftwatch.errors import SourceError
-from shiftwatch.settings import AuditSettings
 
 __all__ = ["Warehouse", "load"]
 
 
-def load(source: object, role: str, settings: AuditSettings | None = None) -> Table:
+def load(source: object, role: str) -> Table:
     """`source` is a polars, pandas or Arrow frame, a DuckDB relation, a path, a glob, a folder or a Table."""
     if isinstance(source, Table):
         return source

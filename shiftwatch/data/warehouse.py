@@ -16,7 +16,6 @@ from shiftwatch.data.schema import quote_name, quote_text
 from shiftwatch.data.table import Spool, Table, reading
 from shiftwatch.data.text import read_text
 from shiftwatch.errors import SourceError, suggest
-from shiftwatch.settings import AuditSettings
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -44,7 +43,6 @@ class Warehouse:
         base: Path | None = None,
         wait: float = 60,
         timezone: str = "UTC",
-        settings: AuditSettings | None = None,
     ) -> None:
         self._base = base or Path()
         self._database = None if database is None else self._base / database

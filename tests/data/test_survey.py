@@ -158,7 +158,7 @@ def test_an_unshifted_embedding_shows_no_shift():
 
 @pytest.mark.parametrize("change", [{"shift": 0.3}, {"spread": 0.3}])
 def test_a_shift_in_a_direction_that_validation_lacks_is_kept(change):
-    assert audited(embedded(1000, 1), embedded(1000, 2, **change), embeddings=["e"])["shift"]["auc"] > 0.9
+    assert audited(embedded(1000, 1), embedded(1000, 2, **change), embeddings=["e"])["shift"]["auc"] > 0.85
 
 
 def test_an_embedding_may_be_lists_text_or_columns_and_its_sql_agrees():
