@@ -1,5 +1,6 @@
 """The one settings model behind the Python keywords, the command's flags and the job file."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
@@ -67,6 +68,9 @@ class AuditSettings(Settings, frozen=True):
     seed: Annotated[int, Meta(ge=0, lt=2**31, description="Seed of every random choice.")] = 0
 
     def __post_init__(self) -> None:
+        for name in ("threshold", "beta", "huber_delta"):
+            if not math.isfinite(getattr(self, name) or 0):
+                raise SettingsError(f"The setting {name} is {getattr(self, name)}. Give a finite number.")
         named = isinstance(self.learner, str)
         if named and self.learner not in LEARNERS:
             raise SettingsError(f"Unknown learner {self.learner!r}. {suggest(self.learner, LEARNERS)}")
@@ -88,6 +92,14 @@ class Levels(Settings, frozen=True):
     warning: float | None = None
     critical: float | None = None
     for_batches: Count = 1
+
+    def __post_init__(self) -> None:
+        if not all(map(math.isfinite, self.thresholds)):
+            raise ValueError("an alert threshold must be a finite number")
+
+    @property
+    def thresholds(self) -> list[float]:
+        return [level for level in (self.warning, self.critical) if level is not None]
 
 
 class Switch(Settings, frozen=True):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from shiftwatch.report.numbers import show, show_change, show_count, show_psi, width_of
+from shiftwatch.report.wording import unknown_sentence
 from shiftwatch.results.audit import Alert, Audit, Metric
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.settings import AlertRules, Levels, Severity, Switch
@@ -50,7 +51,7 @@ def _switched(audit: Audit, rules: AlertRules) -> Iterator[Alert]:
     if broken := [finding.message for finding in audit.quality if finding.broken]:
         more = f" And {len(broken) - 3} more." if len(broken) > 3 else ""
         yield from _switch("bad_data", rules.bad_data, " ".join(broken[:3]) + more)
-    if audit.shift.auc is None and audit.rows.needed:
+    if audit.shift.auc is None and audit.verdict.code == "inconclusive":
         yield from _switch("too_few_rows", rules.too_few_rows, audit.verdict.summary)
     if audit.score_shift and audit.score_shift.unexplained:
         message = "The model's outputs moved more than its inputs explain. Check the model version and serving path."
@@ -58,7 +59,7 @@ def _switched(audit: Audit, rules: AlertRules) -> Iterator[Alert]:
 
 
 def _drops(audit: Audit, rule: str, levels: Levels) -> Iterator[Alert]:
-    """One alert, for the first metric that reaches the highest level."""
+    """One alert, for the first metric with a finding, as in the verdict."""
     is_gap = rule == "gap"
     found = [
         alert
@@ -68,7 +69,7 @@ def _drops(audit: Audit, rule: str, levels: Levels) -> Iterator[Alert]:
             rule, levels, metric, *((metric.gap, metric.expected) if is_gap else (metric.change, metric.validation))
         )
     ]
-    yield from sorted(found, key=lambda alert: alert.severity != "critical")[:1]
+    yield from found[:1]
 
 
 def _drop(rule: str, levels: Levels, metric: Metric, difference: Estimate, base: Estimate) -> Iterator[Alert]:
@@ -80,9 +81,7 @@ def _drop(rule: str, levels: Levels, metric: Metric, difference: Estimate, base:
 
 
 def _territory(audit: Audit, levels: Levels) -> Iterator[Alert]:
-    share, regions = audit.overlap.unknown_share, audit.overlap.regions
-    where = f", chiefly {regions[0].description}" if regions else ""
-    message = f"{show(share, 'share')} of the batch is unlike anything validated{where}."
+    share, message = audit.overlap.unknown_share, f"{unknown_sentence(audit)}."
     yield from _graded("unknown_share", levels, lambda level: share > 0 and share >= level, lambda _: message)
 
 
@@ -128,6 +127,6 @@ def _shift(audit: Audit, rules: AlertRules) -> Iterator[Alert]:
         yield from _graded(
             "ess",
             rules.ess,
-            lambda level: ess < level,
+            lambda level: round(ess) < level,
             lambda level: f"The weighted validation set is worth {show_count(ess)} rows, fewer than {level:g}.",
         )

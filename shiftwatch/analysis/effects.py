@@ -1,6 +1,5 @@
 """Which features' shift moved the metric, as against merely drifting."""
 
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from shiftwatch.analysis.matching import judgeable, outputs_of
 from shiftwatch.arrays import Floats
 from shiftwatch.metrics.mass import LabelMass
 from shiftwatch.metrics.scorer import Scorer
-from shiftwatch.stats.bins import Codes
+from shiftwatch.stats.additive import backfit
 from shiftwatch.stats.units import pick
 
 MOST_FEATURES = 8
@@ -37,18 +36,6 @@ def metric_effects(
         return next(iter(scorer.values(tally.exact).values()))
 
     plain, shifted = metric(np.zeros(len(rows))), metric(log_weights)
-    parts = _additive_parts(found.codes[rows], log_weights, leading)
+    parts = backfit(found.codes[rows], log_weights, leading, passes=6)
     effects = [(metric(part) - plain + shifted - metric(log_weights - part)) / 2 for part in parts]
     return {found.encoder.features[at].name: e for at, e in zip(leading, effects, strict=True) if np.isfinite(e)}
-
-
-def _additive_parts(codes: Codes, values: Floats, features: Sequence[int]) -> Floats:
-    """Backfitting, with a mean for each code."""
-    parts, rest = np.zeros((len(features), len(values))), values - values.mean()
-    for _ in range(6):
-        for part, feature in zip(parts, features, strict=True):
-            column = codes.values[feature]
-            rest += part
-            part[:] = (np.bincount(column, rest) / np.maximum(1, np.bincount(column)))[column]
-            rest -= part
-    return parts

@@ -133,7 +133,7 @@ def canonical_order(rows: Rows) -> Ints:
     trailing = [*([] if rows.units is None else [rows.units]), rows.labels]
     columns = [*map(pl.Series, leading), *rows.features.get_columns(), *map(pl.Series, trailing)]
     table = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
-    return table.select(pl.arg_sort_by(pl.all())).to_series().to_numpy().astype(np.intp)
+    return table.select(pl.arg_sort_by(table.columns)).to_series().to_numpy().astype(np.intp)
 
 
 def unit_keys(rows: Rows, side: int, seed: int, start: int = 0) -> Keys:

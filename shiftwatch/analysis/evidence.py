@@ -9,6 +9,7 @@ from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.metrics.mass import LabelMass, Outputs
 from shiftwatch.metrics.scorer import Scorer, Tally
 from shiftwatch.stats.bootstrap import BUCKETS, PRIOR_ROWS, UNDEFINED, Draws, multipliers, prior_multipliers
+from shiftwatch.stats.units import effective_size
 
 Basis = Literal["validation", "ipw", "expected", "observed"]
 
@@ -34,6 +35,17 @@ class Term(NamedTuple):
     side: Literal["validation", "production"]
 
 
+class Spread(NamedTuple):
+    """What resampling the buckets leaves out."""
+
+    unseen: Floats | float = 0.0
+    doubt: float = 1.0
+    freedom: float = np.inf  # Satterthwaite's: a few heavy weights make the variance itself uncertain
+
+
+AS_RESAMPLED = Spread()
+
+
 @dataclass(frozen=True)
 class Evidence:
     validation: Side
@@ -41,7 +53,8 @@ class Evidence:
     correction: Floats  # the weight of each validation row's residual in `expected`
     classes: int  # 0 for regression
     seed: int
-    doubt: float = 1.0  # how much wider than the bootstrap shows the validation set's part of `expected` is
+    ipw_doubt: float = 1.0  # how far the bootstrap, which holds the models fixed, understates the error
+    expected_doubt: float = 1.0
     trust_outputs: bool = True  # False where the outputs moved more than the inputs: `expected` is then `ipw`
 
     def where(self, validation: Bools, production: Bools) -> "Evidence":
@@ -93,59 +106,52 @@ class Evidence:
         return totals
 
     def draws(self, scorer: Scorer, basis: Basis) -> dict[str, Draws]:
+        corrected = basis == "expected" and self.trust_outputs
         side = self.production if basis == "observed" else self.validation
-        weights = {"validation": np.ones(len(side.labels)), "expected": self.correction}.get(basis, side.weights)
-        prior = prior_tally(
-            scorer, side, weights if self.trust_outputs or basis != "expected" else side.weights, self.classes
+        weights = self.correction if corrected else np.ones(len(side.labels)) if basis == "validation" else side.weights
+        doubt = self.expected_doubt if corrected else self.ipw_doubt if basis in ("ipw", "expected") else 1.0
+        spread = Spread(
+            unseen_rows(scorer, side, weights, self.classes, self.seed, basis == "observed"),
+            doubt,
+            effective_size(np.bincount(side.buckets, weights**2)),
         )
-        doubt = self.doubt if basis in ("ipw", "expected") else 1.0
-        return resample(scorer, self.tallies(scorer, basis), self.seed, (basis == "observed", prior), doubt)
+        return resample(scorer, self.tallies(scorer, basis), self.seed, spread)
 
 
-def prior_tally(scorer: Scorer, side: Side, weights: Floats, classes: int) -> Tally | None:
-    """A few rows that could have been drawn and were not, each in a bucket of its own.
+def unseen_rows(scorer: Scorer, side: Side, weights: Floats, classes: int, seed: int, stream: int) -> Floats | float:
+    """For each replicate, the sums of a few rows that could have been drawn and were not.
 
-    A bootstrap cannot show an event that the sample lacks: 3 right out of 3 would have no interval at all.
+    A bootstrap cannot show an event that the sample lacks: 3 right out of 3 would have no interval at all. So a
+    classifier gets a right and a wrong row (for each prediction, if binary), and a regressor its worst row again.
     """
-    weights = np.where(np.isnan(side.labels), 0, weights)
+    weights, outputs = np.where(np.isnan(side.labels), 0, weights), side.outputs
     if not weights.any():
-        return None
+        return 0.0
     if classes:
-        groups = [side.outputs.predicted == k for k in range(2)] if classes == 2 else [weights > 0]
-        groups = [np.flatnonzero(group & (weights > 0)) for group in groups if (weights[group] > 0).any()]
-        scores = side.outputs.scores
-        typical = [
-            g[np.argsort(scores[g])[len(g) // 2]] if scores is not None and classes == 2 else g[len(g) // 2]
-            for g in groups
-        ]
-        rows = np.repeat(typical, 2)
-        labels = (side.outputs.predicted[rows] + np.arange(len(rows)) % 2) % classes
-        mass = np.repeat([weights[g] @ weights[g] / weights[g].sum() for g in groups], 2)
+        kinds = outputs.predicted if classes == 2 else np.zeros(len(weights))
+        groups = [np.flatnonzero((kinds == kind) & (weights > 0)) for kind in np.unique(kinds[weights > 0])]
+        scores = outputs.scores if outputs.scores is not None and classes == 2 else kinds
+        rows = np.repeat([group[np.argsort(scores[group])[len(group) // 2]] for group in groups], 2)
+        labels = (outputs.predicted[rows] + np.arange(len(rows)) % 2) % classes
+        mass = np.repeat([weights[group] @ weights[group] / weights[group].sum() for group in groups], 2)
     else:
-        rows = np.argmax(weights * np.nan_to_num(side.labels - side.outputs.predicted) ** 2, keepdims=True)
+        rows = np.argmax(weights * np.nan_to_num(side.labels - outputs.predicted) ** 2, keepdims=True)
         labels, mass = side.labels[rows], weights[rows]
     unseen = LabelMass.of(labels.astype(float), classes).scaled(mass)
-    return scorer.tally(side.outputs[rows], unseen, np.arange(len(rows)), PRIOR_ROWS)
+    tally = scorer.tally(outputs[rows], unseen, np.arange(len(rows)), PRIOR_ROWS)
+    return prior_multipliers(seed, stream) @ tally.bucketed
 
 
-def resample(
-    scorer: Scorer,
-    tallies: dict[str, Tally],
-    seed: int,
-    prior: tuple[bool, Tally | None] = (False, None),
-    doubt: float = 1.0,
-) -> dict[str, Draws]:
-    """Exact values, with replicates from resampling each side's buckets. `prior` says too if it is production's."""
+def resample(scorer: Scorer, tallies: dict[str, Tally], seed: int, spread: Spread = AS_RESAMPLED) -> dict[str, Draws]:
+    """Exact values, with replicates from resampling each side's buckets."""
     exact = np.sum([tally.exact for tally in tallies.values()], axis=0)
     whole = np.sum([tally.bucketed.sum(axis=0) for tally in tallies.values()], axis=0)
-    sums = np.sum([multipliers(seed, side == "production") @ t.bucketed for side, t in tallies.items()], axis=0)
-    if prior[1]:
-        sums += prior_multipliers(seed, prior[0]) @ prior[1].bucketed
+    sums = spread.unseen + sum(multipliers(seed, side == "production") @ t.bucketed for side, t in tallies.items())
     filled = [int(tally.bucketed.any(axis=1).sum()) for tally in tallies.values()]
-    freedom = max(1, min(filter(None, filled), default=0) - 1)
+    freedom = max(1.0, min(min(filter(None, filled), default=0) - 1, spread.freedom or np.inf))
     replicates = scorer.replicates(np.vstack([whole, sums]))
     return {
-        name: Draws(value, value + doubt * (replicates[name][1:] - replicates[name][0]), freedom)
+        name: Draws(value, value + spread.doubt * (replicates[name][1:] - replicates[name][0]), freedom)
         if np.isfinite(value)
         else Draws.missing(scorer.reason(name, exact) or UNDEFINED)
         for name, value in scorer.values(exact).items()

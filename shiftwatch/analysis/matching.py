@@ -12,7 +12,8 @@ from shiftwatch.data.rows import Rows
 from shiftwatch.data.schema import Schema
 from shiftwatch.metrics.mass import LabelMass, Outputs
 from shiftwatch.settings import AuditSettings
-from shiftwatch.stats.outcome import Booster, Labelled, Predict, fit_outcome
+from shiftwatch.stats.outcome import Labelled, Predict, fit_outcome
+from shiftwatch.stats.refinement import Booster
 from shiftwatch.stats.units import Keys, buckets_of, deal_folds, pick
 from shiftwatch.stats.weights import Weighting
 
@@ -53,12 +54,13 @@ class Reference:
     def evidence(self, production: Side, weighting: Weighting | None, known: Bools, trust_outputs: bool) -> Evidence:
         """`weighting` covers the reference rows that are `known`."""
         weights = correction = np.zeros(len(self.rows))
+        doubts = 1.0, 1.0
         if weighting:
+            doubts = weighting.doubt(weighting.weights), weighting.doubt(weighting.correction())
             weights = spread_out(weighting.weights, known) / known.sum()
             correction = spread_out(weighting.correction(), known) / known.sum()
         own = Side(outputs_of(self.rows), self.rows.labels, self.soft, weights, buckets_of(self.keys))
-        doubt = weighting.doubt() if weighting else 1.0
-        return Evidence(own, production, correction, self.classes, self.seed, doubt, trust_outputs)
+        return Evidence(own, production, correction, self.classes, self.seed, *doubts, trust_outputs)
 
 
 def fit_reference(schema: Schema, rows: Rows, settings: AuditSettings, booster: Booster) -> Reference:

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from shiftwatch.alerts.rules import reaches
 from shiftwatch.analysis.census import Census, add
-from shiftwatch.analysis.evidence import prior_tally, resample
+from shiftwatch.analysis.evidence import Spread, resample, unseen_rows
 from shiftwatch.analysis.views import Views
 from shiftwatch.metrics.catalogue import Definition
 from shiftwatch.metrics.scorer import Scorer, Tally
@@ -50,11 +50,11 @@ def measure(views: Views, scorer: Scorer, census: Census, why_no_estimate: str, 
         return dict.fromkeys(definitions, Draws.missing(reason))
 
     def observe(tally: Tally | None, reason: str) -> Family:
-        return resample(scorer, {"production": tally}, seed, (True, prior)) if tally else missing(reason)
+        return resample(scorer, {"production": tally}, seed, Spread(unseen)) if tally else missing(reason)
 
     batch, labelled = views.batch, views.labelled
     seen = labelled.evidence.production if labelled else batch.evidence.validation
-    prior = prior_tally(scorer, seen, np.ones(len(seen.labels)), batch.evidence.classes)
+    unseen = unseen_rows(scorer, seen, np.ones(len(seen.labels)), batch.evidence.classes, seed, True)
     expected = batch.evidence.draws(scorer, "expected") if batch.estimable else missing(why_no_estimate)
     if labelled is batch or not batch.estimable:
         on_labelled = expected
@@ -77,8 +77,7 @@ def measure(views: Views, scorer: Scorer, census: Census, why_no_estimate: str, 
 
 def smallest_effect(levels: Levels, default: Levels) -> float:
     """A finding matters from its rule's lowest threshold on. With the rule off, the verdict keeps the default."""
-    chosen = [level for level in (levels.warning, levels.critical) if level is not None]
-    return min(chosen) if chosen else smallest_effect(default, default)
+    return min(levels.thresholds or default.thresholds)
 
 
 def worsening(definition: Definition, difference: float, base: float) -> float:

@@ -22,9 +22,10 @@ def notes(audit: Audit, survey: Survey) -> Iterator[str]:
             f"{show(rows.labelled / rows.production, 'share')} of the batch has labels. The gap compares those rows "
             "with validation weighted to match them, so it need not equal observed minus expected."
         )
-    if audit.metrics and audit.score_shift and audit.score_shift.unexplained:
-        yield "The outputs moved more than the inputs explain, so expected metrics come from the weights alone."
-    if audit.weights.clipped_share:
-        yield f"{show(audit.weights.clipped_share, 'share')} of the weights were clipped at {audit.weights.clipped_at:.0f}."
-    if audit.verdict.code != "model_degraded" and (weak := [s.description for s in audit.segments if s.degraded]):
-        yield f"The batch as a whole is not degraded, but the model does worse than expected where {'; '.join(weak[:3])}."
+    if audit.metrics and audit.score_shift and not audit.score_shift.trusted:
+        yield "The outputs do not follow the inputs as they did, so expected metrics come from the weights alone."
+    if clipped := audit.weights.clipped_share:
+        yield f"{show(clipped, 'share')} of the weights were clipped at {audit.weights.clipped_at:.0f}."
+    weak = "; ".join([segment.description for segment in audit.segments if segment.degraded][:3])
+    if weak and audit.verdict.code != "model_degraded":
+        yield f"The batch as a whole is not degraded, but the model does worse than expected where {weak}."

@@ -22,7 +22,7 @@ from shiftwatch.analysis.measures import decompose
 from shiftwatch.analysis.notes import notes
 from shiftwatch.analysis.overview import describe_overlap, describe_shift, describe_weights
 from shiftwatch.analysis.performance import Performance, assess, make_scorer
-from shiftwatch.analysis.score_check import check_outputs
+from shiftwatch.analysis.score_check import OutputCheck, check_outputs
 from shiftwatch.analysis.verdict import decide, has_shifted, too_few_rows, validation_rows_needed
 from shiftwatch.analysis.views import make_views
 from shiftwatch.arrays import Bools, Floats
@@ -75,12 +75,13 @@ def run_audit(
             seen, comparison, scorer, settings, mapper, lambda done: report("Counting", 0.6 + 0.2 * done)
         )
         report("Estimating metrics", 0.8)
-        shift, score_shift = describe_shift(comparison, settings, rules.shift_auc), _score_shift(seen, comparison)
+        shift = describe_shift(comparison, settings, rules.shift_auc)
+        outputs = check_outputs(comparison, len(seen.schema.classes), settings.seed)
         performance = Performance()
         if scorer:
             booster = partial(cached_boost, cache) if cache else boost
-            views = make_views(seen, comparison, settings, booster, not (score_shift and score_shift.unexplained))
-            forecasts = forecast(seen, views, recent, scorer, settings) if recent else {}
+            views = make_views(seen, comparison, settings, booster, outputs.trusted)
+            forecasts = forecast(seen, recent, scorer, settings) if recent else {}
             performance = assess(
                 seen,
                 comparison,
@@ -105,7 +106,7 @@ def run_audit(
         primary_metric=scorer.definitions[0].name if scorer else None,
         metrics=performance.metrics or {},
         power=performance.power,
-        score_shift=score_shift,
+        score_shift=_score_shift(seen, comparison, outputs),
         features=features,
         left_out=seen.schema.left_out,
         converted=seen.schema.converted,
@@ -147,11 +148,11 @@ def _balance(comparison: Comparison) -> tuple[Floats | None, Bools]:
     return weights, comparison.production.as_given(comparison.production.known)
 
 
-def _score_shift(seen: Survey, comparison: Comparison) -> ScoreShift | None:
+def _score_shift(seen: Survey, comparison: Comparison, check: OutputCheck) -> ScoreShift | None:
     if not (drift := score_drift(seen, *_balance(comparison))):
         return None
     psi, reweighted, histogram = drift
-    return ScoreShift(psi, reweighted, *check_outputs(comparison, len(seen.schema.classes)), histogram)
+    return ScoreShift(psi, reweighted, check.p_value, check.unexplained, histogram, check.trusted)
 
 
 def _features(seen: Survey, comparison: Comparison, scorer: Scorer | None, seed: int) -> tuple[FeatureDrift, ...]:
@@ -174,7 +175,7 @@ def _conclude(audit: Audit, seen: Survey, performance: Performance, rules: Alert
         if not enough(rows):
             needed = rows_needed(rows) * count // len(rows)
             too_few = too_few_rows(side, count, needed)
-    verdict = decide(audit, rules, too_few)
+    verdict = too_few or decide(audit, rules)
     metric, measures = verdict.metric or audit.primary_metric, performance.measures
     audit = replace(
         audit,

@@ -98,7 +98,7 @@ def between(feature: Feature, low: float, high: float, column: pl.Series) -> Bet
         return Between(feature, float(np.floor(low)), float(np.ceil(high)))
     values = sorted_numbers(column)
     inside = values[(values > low) & (values < high)]
-    return Between(feature, _round_up(low, inside), -_round_up(-high, -inside[::-1]))
+    return Between(feature, _round_up(float(low), inside), -_round_up(-float(high), -inside[::-1]))
 
 
 def rule_of(box: Box, encoder: Encoder, frame: pl.DataFrame) -> Rule:
@@ -122,7 +122,7 @@ def _round_up(bound: float, above: Floats) -> float:
     if bound <= 0 < limit:
         return 0.0
     for digits in range(2, 17):
-        if (rounded := float(Context(digits, ROUND_CEILING).create_decimal(repr(bound)))) < limit:
+        if (rounded := float(Context(digits, ROUND_CEILING).create_decimal(str(bound)))) < limit:
             return rounded
     return bound
 

@@ -1,72 +1,97 @@
 """The label-free check: once the features balance, so should the model's outputs."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import chdtrc
 
 from shiftwatch.analysis.comparison import FEWEST_ROWS, Comparison
 from shiftwatch.analysis.matching import outputs_of
-from shiftwatch.arrays import Floats, Ints
+from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.metrics.mass import Outputs
+from shiftwatch.stats.additive import backfit
 from shiftwatch.stats.bootstrap import BUCKETS
 from shiftwatch.stats.psi import psi
-from shiftwatch.stats.units import buckets_of, effective_size
+from shiftwatch.stats.separation import placements
+from shiftwatch.stats.units import buckets_of, effective_size, pick
 
 FALSE_ALARM_RATE = 1e-3
 SMALLEST_PSI = 0.03
+# Doubting the outputs costs only some precision in `expected`, so it takes less evidence than an alert.
+FALSE_DOUBT_RATE = 0.01
 # Weights never remove all of a shift. What they leave can reach the outputs, and is not the model's doing.
 SHIFT_LEFT_BY_WEIGHTS = 0.1
+ROWS = 20_000  # a side
 
 
-def check_outputs(comparison: Comparison, classes: int) -> tuple[float | None, bool]:
-    """The p-value, and whether the outputs moved both surely and by more than the inputs can explain."""
-    found, weighting, own, other = (
-        comparison.contrast,
-        comparison.weighting,
-        comparison.validation,
-        comparison.production,
-    )
-    if not found or not weighting or not comparison.estimable:
-        return None, False
-    weights = comparison.weights * own.rows.usable, (other.known & other.rows.usable).astype(float)
-    sizes = [effective_size(side) for side in weights]
-    if min(sizes) < FEWEST_ROWS:
-        return None, False
-    cells = np.unique(_cells(outputs_of(own.rows), outputs_of(other.rows), classes), return_inverse=True)[1]
-    tables = [
-        _by_bucket(side, buckets_of(keys), weight, int(cells.max()) + 1)
-        for side, keys, weight in zip(found.split(cells), found.split(found.keys), weights, strict=True)
+class OutputCheck(NamedTuple):
+    p_value: float | None = None
+    unexplained: bool = False
+    trusted: bool = True
+
+
+def check_outputs(comparison: Comparison, classes: int, seed: int) -> OutputCheck:
+    """Compare the outputs themselves, and how they follow the features: swapped scores keep their distribution."""
+    found, weighting = comparison.contrast, comparison.weighting
+    own, other = comparison.validation, comparison.production
+    if not found or not weighting or not comparison.estimable or own.rows.outputs is None:
+        return OutputCheck()
+    weights = np.concatenate([comparison.weights * own.rows.usable, other.known & other.rows.usable])
+    by_side = [np.flatnonzero((weights > 0) & (found.side == side)) for side in (False, True)]
+    by_side = [rows[pick(len(rows), ROWS, seed)] for rows in by_side]
+    if min(effective_size(weights[rows]) for rows in by_side) < FEWEST_ROWS:
+        return OutputCheck()
+    rows = np.concatenate(by_side)
+    parts = outputs_of(own.rows)[by_side[0]], outputs_of(other.rows)[by_side[1] - len(own.rows)]
+    strength = np.concatenate([_strength(part) for part in parts])
+    rank = placements(strength, strength)
+    surprise = rank - backfit(found.codes[rows], rank, range(len(found.codes.sizes)), passes=2, shrink=20).sum(axis=0)
+    tests = [
+        _imbalance(cells, found.side[rows], buckets_of(found.keys[rows]), weights[rows])
+        for cells in (_cells(parts, strength, classes), _bins(surprise, 10))
     ]
-    shares = [table.sum(axis=0) for table in tables]
-    pooled = (shares[0] * sizes[0] + shares[1] * sizes[1]) / sum(sizes)
-    tested = pooled * sum(sizes) >= 10
-    # The spread between buckets holds the weights and any dependence; the floor guards cells with few rows.
-    variance = sum(
-        np.maximum(((table - np.outer(table.sum(axis=1), share)) ** 2).sum(axis=0), pooled / size)
-        for table, share, size in zip(tables, shares, sizes, strict=True)
+    tests = [(min(1.0, len(tests) * p), size - SHIFT_LEFT_BY_WEIGHTS * weighting.divergence) for p, size in tests]
+    return OutputCheck(
+        min(p for p, _ in tests),
+        any(p < FALSE_ALARM_RATE and excess > SMALLEST_PSI for p, excess in tests),
+        not any(p < FALSE_DOUBT_RATE and excess > 0 for p, excess in tests),
     )
-    distance = ((shares[0] - shares[1])[tested] ** 2 / np.asarray(variance)[tested]).sum()
-    p_value = float(chdtrc(max(1, tested.sum()), distance))
-    excess = psi(shares[0] * sizes[0], shares[1] * sizes[1]) - (len(pooled) - 1) * (1 / sizes[0] + 1 / sizes[1])
-    return p_value, p_value < FALSE_ALARM_RATE and excess > SMALLEST_PSI + SHIFT_LEFT_BY_WEIGHTS * weighting.divergence
 
 
-def _cells(own: Outputs, other: Outputs, classes: int) -> Ints:
+def _strength(outputs: Outputs) -> Floats:
+    scores = outputs.scores
+    return np.asarray(outputs.predicted if scores is None else scores if scores.ndim == 1 else scores.max(axis=1))
+
+
+def _cells(parts: tuple[Outputs, Outputs], strength: Floats, classes: int) -> Ints:
     """Predictions crossed with scores, so that a changed threshold shows as well as a changed score."""
-    predicted = np.concatenate([own.predicted, other.predicted])
-    if own.scores is None or other.scores is None:
-        return predicted.astype(int) if classes else _bins(predicted, 10)
-    scores = np.concatenate([own.scores, other.scores])
-    if scores.ndim == 1:
-        return np.asarray(2 * _bins(scores, 10) + predicted.astype(int))
-    by_class = predicted.astype(int) * 10 + _bins(scores.max(axis=1), max(2, 20 // classes))
-    return np.where(scores.argmax(axis=1) == predicted, by_class, -1)
+    if not classes:
+        return _bins(strength, 10)
+    predicted = np.concatenate([part.predicted for part in parts]).astype(int)
+    cells = predicted * 10 + _bins(strength, max(2, 20 // classes))
+    favourites = [part.scores.argmax(axis=1) for part in parts if part.scores is not None and part.scores.ndim == 2]
+    return np.where(np.concatenate(favourites) == predicted, cells, -1) if favourites else cells
 
 
 def _bins(values: Floats, count: int) -> Ints:
-    # Single precision, so that the same value stored two ways falls in one bin.
-    coarse = values.astype(np.float32)
-    return np.searchsorted(np.quantile(coarse, np.arange(1, count) / count, method="lower"), coarse)
+    """Quantile bins, with a margin so that one value stored at two precisions falls in one bin."""
+    edges = np.quantile(values, np.arange(1, count) / count, method="lower")
+    return np.searchsorted(edges + 1e-6 * np.abs(edges), values)
 
 
-def _by_bucket(cells: Ints, buckets: Ints, weights: Floats, count: int) -> Floats:
-    return np.bincount(buckets * count + cells, weights / weights.sum(), BUCKETS * count).reshape(BUCKETS, count)
+def _imbalance(cells: Ints, side: Bools, buckets: Ints, weights: Floats) -> tuple[float, float]:
+    """The p-value of a difference between the sides' weighted shares, and its PSI beyond what noise gives."""
+    cells = np.unique(cells, return_inverse=True)[1]
+    count = int(cells.max()) + 1
+    sizes = np.array([effective_size(weights[rows]) for rows in (~side, side)])
+    tables = np.bincount((side * BUCKETS + buckets) * count + cells, weights, 2 * BUCKETS * count)
+    tables = tables.reshape(2, BUCKETS, count) / np.bincount(side, weights)[:, None, None]
+    shares = tables.sum(axis=1)
+    pooled = sizes @ shares / sizes.sum()
+    # The spread between buckets holds the weights and any dependence; the floor guards cells with few rows.
+    spread = ((tables - tables.sum(axis=2, keepdims=True) * shares[:, None]) ** 2).sum(axis=1)
+    variance = np.maximum(spread, pooled / sizes[:, None]).sum(axis=0)
+    tested = pooled * sizes.sum() >= 10
+    distance = ((shares[0] - shares[1]) ** 2 / variance)[tested].sum()
+    excess = psi(*(shares * sizes[:, None])) - (count - 1) * (1 / sizes).sum()
+    return float(chdtrc(max(1, tested.sum()), distance)), float(excess)

@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from shiftwatch.analysis.comparison import MOST_UNKNOWN
 from shiftwatch.analysis.measures import smallest_effect
 from shiftwatch.report.numbers import show, show_change, show_count, width_of
+from shiftwatch.report.wording import counted, unknown_sentence
 from shiftwatch.results.audit import Audit, Metric, Shift, Verdict
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.settings import AlertRules
 
 SHIFT_P_VALUE = 0.005
 SMALLEST_SHIFT_AUC = 0.52
-CHECK_SERVING = "Check the model version and the serving path: the outputs moved more than the inputs explain."
+CHECK_SERVING = "Check the model version and the serving path: the outputs no longer follow the inputs as they did."
+DEFAULTS = AlertRules()
 
 
 def has_shifted(shift: Shift) -> bool:
@@ -21,37 +23,35 @@ def has_shifted(shift: Shift) -> bool:
 
 def validation_rows_needed(audit: Audit, rules: AlertRules) -> int | None:
     """Where the effective sample is too small: the validation rows that would make it large enough."""
-    levels = [level for level in (rules.ess.warning, rules.ess.critical) if level is not None]
-    fewest, ess = max(levels, default=AlertRules().ess.warning or 0), audit.weights.ess
-    return math.ceil(audit.rows.validation * fewest / ess) if ess and ess < fewest else None
-
-
-def decide(audit: Audit, rules: AlertRules, too_few: Verdict | None) -> Verdict:
-    """The first verdict that applies."""
-    return too_few or next(_verdicts(audit, rules))
+    fewest, ess = max(rules.ess.thresholds or DEFAULTS.ess.thresholds), audit.weights.ess
+    return math.ceil(audit.rows.validation * fewest / ess) if ess and round(ess) < fewest else None
 
 
 def too_few_rows(side: str, rows: int, needed: int) -> Verdict:
-    summary = f"The {side} has {show_count(rows)} row{'' if rows == 1 else 's'}, too few to say anything."
+    summary = f"The {side} has {counted(rows, 'row')}, too few to say anything."
     return Verdict("inconclusive", summary, f"Widen the {side} to at least {show_count(needed)} rows.")
+
+
+def decide(audit: Audit, rules: AlertRules) -> Verdict:
+    """The first verdict that applies, given that each side has enough rows."""
+    return next(_verdicts(audit, rules))
 
 
 def _verdicts(audit: Audit, rules: AlertRules) -> Iterator[Verdict]:
     if broken := [finding for finding in audit.quality if finding.broken]:
-        others = len(broken) - 1
-        more = f" There {'is 1 more fault' if others == 1 else f'are {others} more faults'}." if others else ""
+        more = f" Data quality lists {counted(len(broken) - 1, 'more fault')}." if broken[1:] else ""
         yield Verdict("bad_data", broken[0].message + more, "Fix the pipeline, then audit this batch again.")
     if audit.shift.auc is None:
         yield Verdict("inconclusive", "No column is left to compare.", "Name the model's inputs in features.")
     yield from (_degraded(audit, name, metric) for name, metric in audit.metrics.items() if metric.degraded)
-    if audit.overlap.unknown_share >= min(
-        MOST_UNKNOWN, smallest_effect(rules.unknown_share, AlertRules().unknown_share)
-    ):
+    material = min(MOST_UNKNOWN, smallest_effect(rules.unknown_share, DEFAULTS.unknown_share))
+    if audit.overlap.unknown_share and audit.overlap.unknown_share >= material:
         yield _unknown(audit)
     if needed := validation_rows_needed(audit, rules):
         yield Verdict(
             "inconclusive",
-            f"Weighted to match this batch, validation is worth {show_count(audit.weights.ess or 0)} rows: too few to say.",
+            f"Weighted to match this batch, validation is worth {counted(round(audit.weights.ess or 0), 'row')}, "
+            "too few to say what the model should score.",
             f"Widen the validation set to about {show_count(needed)} rows, or add labelled rows like this batch's.",
         )
     yield from (_harmful(audit, name, metric) for name, metric in audit.metrics.items() if metric.harmed)
@@ -62,8 +62,9 @@ def _shown(metric: Metric, *estimates: Estimate) -> list[str]:
     return [show(estimate.value or 0.0, metric.scale, width_of(*estimates)) for estimate in estimates]
 
 
-def _size(metric: Metric, difference: Estimate) -> str:
-    return show_change(difference.value or 0.0, metric.scale, width_of(difference))
+def _promised(metric: Metric) -> Estimate:
+    """What was expected of the labelled rows."""
+    return Estimate((metric.observed.value or 0) - (metric.gap.value or 0), metric.expected.low, metric.expected.high)
 
 
 def _in_a_sentence(title: str) -> str:
@@ -75,8 +76,8 @@ def _drivers(audit: Audit, by_effect: bool = False) -> str:
     if by_effect and audit.primary_metric:
         sign = -1 if audit.metrics[audit.primary_metric].higher_is_better else 1
         harm = {feature.name: sign * (feature.metric_effect or 0) for feature in audit.features}
-        costly = [feature for feature in audit.features if harm[feature.name] > max(0, 0.3 * max(harm.values()))]
-        moved = sorted(costly, key=lambda feature: -harm[feature.name]) or moved
+        least = max(0, 0.3 * max(harm.values()))
+        moved = sorted((f for f in audit.features if harm[f.name] > least), key=lambda f: -harm[f.name]) or moved
     return f" (chiefly {' and '.join(feature.name for feature in moved[:2])})" if moved else ""
 
 
@@ -85,38 +86,27 @@ def _outputs_moved(audit: Audit) -> bool:
 
 
 def _degraded(audit: Audit, name: str, metric: Metric) -> Verdict:
-    promised = Estimate(
-        (metric.observed.value or 0) - (metric.gap.value or 0), metric.expected.low, metric.expected.high
-    )
-    observed, expected = _shown(metric, metric.observed, promised)
-    summary = (
-        f"{metric.title} is {observed} where this data mix should give {expected}: "
-        f"{_size(metric, metric.gap)} worse than any change in the data explains."
-    )
+    observed, expected = _shown(metric, metric.observed, _promised(metric))
+    gap = show_change(metric.gap.value or 0.0, metric.scale, width_of(metric.observed, metric.expected))
+    summary = f"{metric.title} is {observed}, which is {gap} worse than the {expected} that this data mix should give."
     worst = next((segment for segment in audit.segments if segment.degraded), None)
-    start = f", starting with rows where {worst.description}" if worst else ""
-    action = CHECK_SERVING if _outputs_moved(audit) else f"Investigate the model{start}, and retrain it if need be."
-    caveat = "A change in something that was not measured, or in how labels are made, would look the same."
+    start = f", starting with rows where {worst.description}," if worst else ""
+    action = CHECK_SERVING if _outputs_moved(audit) else f"Investigate the model{start} and retrain it if need be."
+    caveat = "A shift in something unmeasured, or in the labelling, would look the same."
     return Verdict("model_degraded", summary, f"{action} {caveat}", name)
 
 
 def _unknown(audit: Audit) -> Verdict:
-    share, regions = audit.overlap.unknown_share, audit.overlap.regions
-    where = f", chiefly where {regions[0].description}" if regions else _drivers(audit)
-    summary = f"{show(share, 'share')} of the batch is unlike anything validated{where}"
-    action = f"Label rows from {'the named regions' if regions else 'this batch'} and add them to the validation set."
-    if share <= MOST_UNKNOWN:
-        return Verdict(
-            "unknown_territory",
-            f"{summary}.",
-            f"{action} Until then, do not trust the model there.",
-            audit.primary_metric,
-        )
-    named = list(dict.fromkeys(name for region in regions for name in region.features))
-    named = named or [feature.name for feature in audit.features if feature.importance >= 0.1]
-    if named:
-        action += f" Or, if the model does not depend on {', '.join(named[:4])}, leave that out with ignore."
-    return Verdict("unknown_territory", f"{summary}, so no estimate is possible.", action, audit.primary_metric)
+    overlap = audit.overlap
+    described = overlap.diffuse_share < overlap.unknown_share / 2
+    action = f"Label rows from {'the named regions' if described else 'this batch'} and add them to validation."
+    if overlap.unknown_share <= MOST_UNKNOWN:
+        summary, advice = f"{unknown_sentence(audit)}.", "Until then, do not trust the model there."
+    else:
+        named = overlap.regions[0].features if described else [f.name for f in audit.features if f.importance >= 0.1]
+        summary = f"{unknown_sentence(audit)}, so no estimate is possible."
+        advice = f"Or, if the model does not depend on {', '.join(named[:4])}, use the ignore setting." * bool(named)
+    return Verdict("unknown_territory", summary, f"{action} {advice}".strip(), audit.primary_metric)
 
 
 def _harmful(audit: Audit, name: str, metric: Metric) -> Verdict:
@@ -125,8 +115,7 @@ def _harmful(audit: Audit, name: str, metric: Metric) -> Verdict:
         f"The data moved{_drivers(audit, by_effect=True)} to where the model is weaker: "
         f"expect {_in_a_sentence(metric.title)} of {expected}, against {before} in validation."
     )
-    confirmed = metric.gap.value is not None
-    state = "The labels show the model working as validated" if confirmed else "No labels have confirmed this yet"
+    state = "No labels confirm this yet" if metric.gap.value is None else "The labels show no clear fault in the model"
     action = f"{state}. Judge whether the drop is worth retraining on the new mix."
     return Verdict("shift_harmful", summary, CHECK_SERVING if _outputs_moved(audit) else action, name)
 
@@ -135,25 +124,33 @@ def _quiet(audit: Audit) -> Verdict:
     shifted = has_shifted(audit.shift) or any(feature.drifted for feature in audit.features)
     data = f"The data moved{_drivers(audit)}" if shifted else "The data has not moved"
     metric = audit.metrics.get(audit.primary_metric or "")
-    action = "Nothing to do."
-    if not metric or metric.expected.value is None:
-        summary = f"{data}; {'its effect could not be estimated' if metric else 'no labels were given to judge the model by'}."
-        action = (
-            "To learn whether it matters, give validation labels and outputs." if shifted and not metric else action
-        )
-    elif metric.gap.value is None:
-        before, expected = _shown(metric, metric.validation, metric.expected)
-        labels = "too few rows have labels" if audit.rows.labelled else "there are no labels yet"
-        summary = (
-            f"{data}, and {_in_a_sentence(metric.title)} should be {expected}, against {before} in validation; "
-            f"{labels} to confirm it."
-        )
-    else:
-        before, observed = _shown(metric, metric.validation, metric.observed)
-        summary = (
-            f"{data}, and the model works as validated: {_in_a_sentence(metric.title)} is {observed}, "
-            f"against {before} in validation."
-        )
     if _outputs_moved(audit):
-        summary, action = f"{data}, but the model's outputs moved more than the inputs explain.", CHECK_SERVING
-    return Verdict("shift_harmless" if shifted else "stable", summary, action, audit.primary_metric)
+        finding, action = ", but the model's outputs moved more than the inputs explain.", CHECK_SERVING
+    elif not metric:
+        finding = "; no labels were given to judge the model by."
+        action = "To learn whether it matters, give validation labels and outputs." if shifted else "Nothing."
+    elif metric.expected.value is None:
+        finding = f"; {_in_a_sentence(metric.title)} is undefined, so the model was not judged by it."
+        action = f"{metric.expected.reason} Choose another primary metric, or mend that."
+    else:
+        finding, action = _as_expected(audit, metric)
+    return Verdict("shift_harmless" if shifted else "stable", data + finding, action, audit.primary_metric)
+
+
+def _as_expected(audit: Audit, metric: Metric) -> tuple[str, str]:
+    title, gap = _in_a_sentence(metric.title), metric.gap
+    if gap.low is None or gap.high is None:
+        before, expected = _shown(metric, metric.validation, metric.expected)
+        labels = "too few labels" if audit.rows.labelled else "no labels yet"
+        return (
+            f"; {title} should be {expected}, against {before} in validation, with {labels} to confirm it.",
+            "Nothing.",
+        )
+    before, expected, observed = _shown(metric, metric.validation, _promised(metric), metric.observed)
+    figures = f"{title} is {observed}, with {expected} expected and {before} in validation."
+    if gap.high < 0 if metric.higher_is_better else gap.low > 0:
+        return (
+            f"; {figures}",
+            "Nothing yet: the shortfall is too small or too unsure to act on. Watch the next batches.",
+        )
+    return f", and the model shows no fault: {figures}", "Nothing."

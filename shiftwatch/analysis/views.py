@@ -13,7 +13,7 @@ from shiftwatch.data.rows import Rows
 from shiftwatch.data.survey import Survey
 from shiftwatch.errors import DataError
 from shiftwatch.settings import AuditSettings
-from shiftwatch.stats.outcome import Booster
+from shiftwatch.stats.refinement import Booster
 from shiftwatch.stats.weights import Weighting
 
 NEARLY_ALL = 0.99  # rows missing beyond this share may differ from the rest, so the weights are fitted again

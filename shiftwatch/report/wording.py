@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
+from shiftwatch.report.numbers import show
 from shiftwatch.results.audit import Alert, Audit, VerdictCode
 
 Tone = Literal["bad", "warn", "unsure", "good"]
@@ -92,3 +93,13 @@ def printable(text: str) -> str:
     'age\\x1b[2J\\n年齢'
     """
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def unknown_sentence(audit: Audit) -> str:
+    """How much of the batch is unknown, and where, with no full stop."""
+    share, regions = audit.overlap.unknown_share, audit.overlap.regions
+    features = " and ".join([feature.name for feature in audit.features if feature.importance >= 0.15][:2])
+    where = f", chiefly in {features}" if features else ""
+    if regions and regions[0].share >= share / 2:
+        where = f", {'all' if regions[0].share == share else 'chiefly'} where {regions[0].description}"
+    return f"{'All' if share == 1 else show(share, 'share')} of the batch is unlike anything validated{where}"

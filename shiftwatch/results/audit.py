@@ -125,6 +125,7 @@ class ScoreShift(Record, frozen=True):
     p_value: float | None
     unexplained: bool  # the outputs moved more than the inputs explain
     histogram: Histogram
+    trusted: bool = True  # where not, `expected` comes from the weights alone
 
 
 class Embedding(Record, frozen=True):

@@ -19,6 +19,7 @@ LOSSES: dict[Objective, Callable[[Floats, Floats], Floats]] = {
 }
 ROUNDS_PER_CHECK = 6
 MOST_CHECKS = 30
+QUIET = {"verbosity": -1}  # LightGBM keeps its log level for each thread
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def boost(problem: Problem) -> Trees:
         start[index] = fold_start[index]
 
     def grow(fold: int) -> None:
-        done = boosters[fold].current_iteration()
+        done = boosters[fold].reset_parameter(QUIET).current_iteration()
         for _ in range(ROUNDS_PER_CHECK):
             boosters[fold].update()
         if boosters[fold].current_iteration() > done:
@@ -120,11 +121,13 @@ def _settings(rows: int, objective: Objective) -> dict[str, Any]:
         "force_col_wise": True,
         "deterministic": True,
         "num_threads": 1,
-        "verbosity": -1,
+        **QUIET,
     }
 
 
 def _raw(booster: lgb.Booster, x: Floats, start: int, rounds: int) -> Floats:
     if not len(x):
         return np.zeros(0)
-    return np.asarray(booster.predict(x, start_iteration=start, num_iteration=rounds, raw_score=True, num_threads=1))
+    return np.asarray(
+        booster.predict(x, start_iteration=start, num_iteration=rounds, raw_score=True, num_threads=1, **QUIET)
+    )

@@ -1,19 +1,19 @@
 """The outcome model: a row's label distribution, given its features and the audited model's outputs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, logit, ndtr, ndtri
 
 from shiftwatch.arrays import Floats, Ints
 from shiftwatch.metrics.mass import LabelMass, Outputs
-from shiftwatch.stats.boosting import Objective, Problem, Trees, boost
+from shiftwatch.stats.boosting import Objective, Problem, boost
 from shiftwatch.stats.linear import apply_linear, fit_least_squares, fit_logistic
 from shiftwatch.stats.parallel import side_by_side
+from shiftwatch.stats.refinement import Booster, refine
 from shiftwatch.stats.units import pick
 
-Booster = Callable[[Problem], Trees]
 Predict = Callable[[Floats, Outputs, Ints], LabelMass]  # features, outputs, the fold whose trees to use
 CONTENDERS = 3  # of a multiclass row's classes, the likeliest are refined by the trees
 CALIBRATION_CELLS = 200_000
@@ -34,7 +34,7 @@ class Labelled:
 
 def fit_outcome(data: Labelled, classes: int, seed: int, booster: Booster = boost) -> Predict:
     """`classes` is 0 for regression. A row given its own fold is predicted by trees that did not see it."""
-    predict = _fit_classes(data, classes, seed, booster) if classes else _fit_numbers(data, booster)
+    predict = _fit_classes(data, classes, seed, booster) if classes else _fit_numbers(data, seed, booster)
     step = max(1000, min(25_000, CHUNK_CELLS // max(classes, data.x.shape[1], 1)))
 
     def in_chunks(x: Floats, outputs: Outputs, folds: Ints) -> LabelMass:
@@ -44,13 +44,6 @@ def fit_outcome(data: Labelled, classes: int, seed: int, booster: Booster = boos
         return LabelMass(np.concatenate([part.mass for part in parts]), values)
 
     return in_chunks
-
-
-def _by_fold(trees: Trees, x: Floats, folds: Ints) -> Floats:
-    added = np.zeros(len(x))
-    for fold in range(len(trees.boosters)):
-        added[folds == fold] = trees.predict(x[folds == fold], fold)
-    return added
 
 
 def _spline(reference: Floats, pieces: int) -> Callable[[Floats], Floats]:
@@ -88,16 +81,14 @@ def _fit_classes(data: Labelled, classes: int, seed: int, booster: Booster) -> P
     top, top_start, x = cells(data.x[rows], recalibrate(data.outputs[rows]))
     y = (asked[top] == data.labels[rows, None]).ravel().astype(float)
     categorical = [*data.categorical, data.x.shape[1]]
-    trees = booster(
-        Problem(x, y, data.folds[rows].repeat(contenders), [top_start] * data.fold_count, categorical, "binary")
-    )
+    folds = data.folds[rows].repeat(contenders)
+    refinement = refine(Problem(x, y, folds, [top_start] * data.fold_count, categorical, "binary"), booster, seed)
 
     def predict(x: Floats, outputs: Outputs, folds: Ints) -> LabelMass:
         raw = recalibrate(outputs)
-        if trees.boosters:
-            top, top_start, cell_x = cells(x, raw)
-            refined = top_start + _by_fold(trees, cell_x, folds.repeat(contenders))
-            np.put_along_axis(raw, top, refined.reshape(top.shape), axis=1)
+        top, top_start, cell_x = cells(x, raw)
+        refined = refinement.apply(cell_x, top_start, folds.repeat(contenders))
+        np.put_along_axis(raw, top, refined.reshape(top.shape).clip(-25, 25), axis=1)
         mass = np.zeros((len(x), classes + 1))
         mass[:, asked] = expit(raw)
         if classes == 2:
@@ -140,7 +131,7 @@ def _fit_recalibration(data: Labelled, asked: Ints, seed: int) -> Callable[[Outp
     return lambda outputs: np.clip(apply_linear(design(outputs), beta).reshape(-1, len(asked)) + by_class, -25, 25)
 
 
-def _fit_numbers(data: Labelled, booster: Booster) -> Predict:
+def _fit_numbers(data: Labelled, seed: int, booster: Booster) -> Predict:
     """label = prediction + centre(x) + spread(x) * e, with e drawn from the standardised held-out errors."""
     predicted = data.outputs.predicted.astype(float)
     unit = np.abs(data.labels - predicted).mean() or 1.0
@@ -153,25 +144,24 @@ def _fit_numbers(data: Labelled, booster: Booster) -> Predict:
         return spline(position), np.column_stack([x, position]).astype(np.float32)
 
     line, x = inputs(data.x, data.outputs)
-    problem = Problem(x, errors, data.folds, [], data.categorical, "l2")
 
-    def refine(y: Floats, start: Floats, objective: Objective) -> Trees:
-        return booster(replace(problem, y=y, starts=[start] * data.fold_count, objective=objective))
+    def fit(y: Floats, coefficients: Floats, objective: Objective) -> Callable[[Floats, Floats, Ints], Floats]:
+        starts = [apply_linear(line, coefficients)] * data.fold_count
+        refinement = refine(Problem(x, y, data.folds, starts, data.categorical, objective), booster, seed)
+        return lambda line, x, folds: refinement.apply(x, apply_linear(line, coefficients), folds)
 
     tamed = np.clip(errors, *np.quantile(errors, [0.001, 0.999]))
-    centre_line = fit_least_squares(line, tamed, 5.0)
-    centre_trees = refine(tamed, apply_linear(line, centre_line), "l2")
-    residuals = errors - apply_linear(line, centre_line) - centre_trees.held_out
+    centre_of = fit(tamed, fit_least_squares(line, tamed, 5.0), "l2")
+    residuals = errors - centre_of(line, x, data.folds)
     sizes = np.minimum(np.abs(residuals), np.quantile(np.abs(residuals), 0.999)) + 0.01
     spread_line = fit_least_squares(line, np.log(sizes), 5.0)
     spread_line[-1] += np.log(np.mean(sizes / np.exp(apply_linear(line, spread_line))))
-    spread_trees = refine(sizes, apply_linear(line, spread_line), "gamma")
-    atoms, shares = _atoms(residuals / np.exp(apply_linear(line, spread_line) + spread_trees.held_out))
+    log_spread_of = fit(sizes, spread_line, "gamma")
+    atoms, shares = _atoms(residuals / np.exp(log_spread_of(line, x, data.folds)))
 
     def predict(x: Floats, outputs: Outputs, folds: Ints) -> LabelMass:
         line, x = inputs(x, outputs)
-        centre = apply_linear(line, centre_line) + _by_fold(centre_trees, x, folds)
-        spread = np.exp(apply_linear(line, spread_line) + _by_fold(spread_trees, x, folds))
+        centre, spread = centre_of(line, x, folds), np.exp(log_spread_of(line, x, folds))
         values = outputs.predicted[:, None] + unit * (centre[:, None] + spread[:, None] * atoms)
         return LabelMass(np.broadcast_to(shares, values.shape), values)
 

@@ -13,6 +13,10 @@ from shiftwatch.stats.units import effective_size, pick
 
 BALANCE_ROWS = 50_000
 FADE_RATIO = 20
+FADE_ROWS = 30
+# Both are set by simulation, so that intervals hold their rate; benchmarks/coverage.py checks them on other draws.
+FITTING_NOISE = 1.05
+UNBRIDGED = 0.15
 
 
 @dataclass(frozen=True)
@@ -46,10 +50,16 @@ class Weighting:
         ratio = np.exp(self.validation)
         faded = ratio / (1 + (ratio / FADE_RATIO) ** 2)
         size = effective_size(ratio)
-        return np.asarray(faded * size / (size + 30))
+        return np.asarray(faded * size / (size + FADE_ROWS))
 
-    def doubt(self) -> float:
-        return 1.0
+    def doubt(self, weights: Floats) -> float:
+        """How far a bootstrap with these fixed weights understates the standard error.
+
+        Unfaded, unclipped weights would have the mean square E[ratio] over production, which also sees the rows
+        that validation happened to miss. The models bridge most of the way from that to the weights in use.
+        """
+        full = np.minimum(np.exp(self.production), len(self.validation)).mean()
+        return FITTING_NOISE * float(max(1.0, full / np.mean(weights**2)) ** UNBRIDGED)
 
 
 def weigh(

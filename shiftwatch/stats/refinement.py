@@ -1,0 +1,107 @@
+"""Improves a starting model with what the features add: first in straight lines, then with trees."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from shiftwatch.arrays import Floats, Ints
+from shiftwatch.stats.boosting import Objective, Problem, Trees
+from shiftwatch.stats.units import pick
+
+Booster = Callable[[Problem], Trees]
+LINEAR_CELLS = 1_500_000
+NOISE = 2.5  # standard errors; a term that shows less is left out
+MOST_TERMS = 40
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Terms are numeric features, each alone or times the start: a model can be off, or over-confident, along one."""
+
+    columns: Ints
+    crossed: Ints  # 1 where the term is multiplied by the start
+    bounds: Floats  # (2, terms)
+    centre: Floats
+    start_centre: float
+
+    def design(self, x: Floats, start: Floats) -> Floats:
+        values = np.nan_to_num(np.clip(x[:, self.columns].astype(float), *self.bounds) - self.centre)
+        values /= self.bounds[1] - self.bounds[0]
+        return np.asarray(values * np.where(self.crossed, np.clip(start - self.start_centre, -4, 4)[:, None], 1))
+
+    def only(self, terms: Ints) -> "Lines":
+        return Lines(
+            self.columns[terms], self.crossed[terms], self.bounds[:, terms], self.centre[terms], self.start_centre
+        )
+
+
+@dataclass(frozen=True)
+class Refinement:
+    lines: Lines
+    slopes: Floats  # (folds, terms)
+    trees: Trees
+
+    def apply(self, x: Floats, start: Floats, folds: Ints) -> Floats:
+        """The refined raw score. A row given its own fold is scored by models that did not see it."""
+        raw = start + (self.lines.design(x, start) * self.slopes[folds]).sum(axis=1)
+        for fold in range(len(self.trees.boosters)):
+            raw[folds == fold] += self.trees.predict(x[folds == fold], fold)
+        return np.asarray(raw)
+
+
+def refine(problem: Problem, booster: Booster, seed: int) -> Refinement:
+    """Every fold of `problem` has the same start."""
+    start, count = problem.starts[0], len(problem.starts)
+    rows = pick(len(start), max(3000, LINEAR_CELLS // problem.x.shape[1]), seed)
+    x, folds = problem.x[rows], problem.folds[rows]
+    lines = _candidates(x, start[rows], problem.categorical, crossed=problem.objective == "binary")
+    design = lines.design(x, start[rows])
+    residual, curvature = _slopes_of_loss(problem.objective, start[rows], problem.y[rows])
+    slopes = np.array(
+        [_newton_step(*(a[folds != fold] for a in (design, residual, curvature))) for fold in range(count)]
+    )
+    used = np.flatnonzero(slopes.any(axis=0))
+    lines, slopes = lines.only(used), slopes[:, used]
+    starts = start + slopes @ lines.design(problem.x, start).T
+    return Refinement(lines, slopes, booster(replace(problem, starts=list(starts))))
+
+
+def _candidates(x: Floats, start: Floats, categorical: Sequence[int], crossed: bool) -> Lines:
+    columns, bounds, centres = [], [], []
+    for column in sorted(set(range(x.shape[1])) - set(categorical)):
+        values = np.sort(x[:, column][np.isfinite(x[:, column])]).astype(float)
+        if len(values) and (low := values[len(values) // 200]) < (high := values[-1 - len(values) // 200]):
+            columns.append(column)
+            bounds.append((low, high))
+            centres.append(values.clip(low, high).mean())
+    plain = Lines(
+        np.array(columns, dtype=int),
+        np.zeros(len(columns), dtype=int),
+        np.reshape(bounds, (-1, 2)).T,
+        np.array(centres),
+        float(start.mean()),
+    )
+    both = plain.only(np.tile(np.arange(len(columns)), 2))
+    return replace(both, crossed=np.repeat([0, 1], len(columns))) if crossed else plain
+
+
+def _slopes_of_loss(objective: Objective, raw: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The negative gradient and the expected curvature."""
+    if objective == "binary":
+        return y - expit(raw), expit(raw) * expit(-raw)
+    return (y - raw if objective == "l2" else y * np.exp(-raw) - 1), np.ones(len(y))
+
+
+def _newton_step(design: Floats, residual: Floats, curvature: Floats) -> Floats:
+    """One step on the terms that stand out from noise, each shrunk by how little it does."""
+    slopes, pull = np.zeros(design.shape[1]), residual @ design
+    squares = design**2
+    evidence = pull**2 / (residual**2 @ squares + 1e-12)
+    terms = np.argsort(-evidence, kind="stable")[: min(MOST_TERMS, np.count_nonzero(evidence > NOISE**2))]
+    chosen = design[:, terms]
+    hessian = chosen.T @ (chosen * curvature[:, None])
+    ridge = hessian.diagonal() * NOISE**2 / evidence[terms] + 1e-9
+    slopes[terms] = np.linalg.solve(hessian + np.diag(ridge), pull[terms])
+    return slopes
