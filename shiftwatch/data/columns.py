@@ -43,10 +43,8 @@ class Glimpse:
     def dates(self, name: str, settings: AuditSettings) -> DateColumn:
         column = self.frame.get_column(name)
         if not is_moment(column.dtype):  # one late 13th of the month settles the order of day and month
-            column = pl.concat(
-                chunk.read([name]).to_series().unique().sort().gather_every(1 + chunk.rows // 5000)
-                for chunk in self.table.chunks
-            )
+            pieces = (piece.to_series().unique().sort() for piece in self.table.pieces([name]))
+            column = pl.concat(values.gather_every(1 + values.len() // 5000) for values in pieces)
         return date_column(column, settings.date_format, self.role)
 
 

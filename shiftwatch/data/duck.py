@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from shiftwatch.data.parquet import from_spool
 from shiftwatch.data.schema import quote_name, quote_text
-from shiftwatch.data.table import CHUNK_CELLS, CHUNK_ROWS, Spool, Table
+from shiftwatch.data.table import LIST_CELLS, Spool, Table, rows_at_once
 from shiftwatch.errors import SourceError
 
 if TYPE_CHECKING:
@@ -110,5 +110,4 @@ def _portable(types: dict[str, str]) -> str:
 
 
 def _group_rows(types: dict[str, str]) -> int:
-    cells = sum(512 if kind.endswith("]") else 1 for kind in types.values())
-    return CHUNK_ROWS >> min(5, (CHUNK_ROWS * cells // CHUNK_CELLS).bit_length())
+    return rows_at_once(sum(LIST_CELLS if kind.endswith("]") else 1 for kind in types.values()))

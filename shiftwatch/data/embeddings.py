@@ -14,6 +14,7 @@ from shiftwatch.data.columns import Glimpse
 from shiftwatch.data.names import Names, fold, in_order
 from shiftwatch.data.numbers import NumberColumn, is_text
 from shiftwatch.data.schema import quote_name
+from shiftwatch.data.table import pieces_of
 from shiftwatch.errors import DataError
 from shiftwatch.results.audit import Embedding
 
@@ -161,9 +162,10 @@ def _spread(side: Glimpse, vectors: Vectors, most: int) -> Floats:
     """Vectors from all over one side, in an order that does not depend on where each stood."""
     chunks = side.table.chunks[:: 1 + len(side.table.chunks) // 32]
     every = 1 + sum(chunk.rows for chunk in chunks) // (most + 1)
-    rows = np.vstack([vectors.read(chunk.read(vectors.sources).gather_every(every)) for chunk in chunks])
+    pieces = (piece for chunk in chunks for piece in pieces_of(chunk, vectors.sources))
+    rows = np.vstack([vectors.read(piece.gather_every(every)) for piece in pieces])
     order: Ints = np.argsort(pl.Series(rows.sum(axis=1, dtype=float)).hash(seed=0).to_numpy(), kind="stable")
-    return rows[order]
+    return np.take(rows, order, axis=0)
 
 
 def _evenly(rows: Floats, count: int) -> Floats:

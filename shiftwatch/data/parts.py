@@ -4,9 +4,12 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import starmap
 from typing import Any, TypeVar
 
 import numpy as np
+import polars as pl
 
 from shiftwatch.arrays import Floats, Ints
 from shiftwatch.data.outcomes import why_not_probabilities
@@ -14,7 +17,7 @@ from shiftwatch.data.profile import Counts, Scale, signal
 from shiftwatch.data.reader import Reader, Remarks
 from shiftwatch.data.rows import Rows
 from shiftwatch.data.sampling import Lottery, Rates
-from shiftwatch.data.table import Chunk, Table, digest_rows
+from shiftwatch.data.table import Chunk, Table, digest_rows, pieces_of
 from shiftwatch.data.units import Units, with_content
 
 P = TypeVar("P")
@@ -52,16 +55,20 @@ class Part:
         wanted = [name for name in self.features if features is None or name in features]
         by_content = self.units.blocks is not None
         needed = set(self.reader.feature_names if by_content else wanted)
-        frame = self.chunk.read(self.reader.sources(needed))
-        rows = self.reader.read(frame, range(self.start, self.start + self.rows), needed, Remarks())
-        return self.units.assign(with_content(rows) if by_content else rows).only(wanted)
+        pieces = (rows for rows, _, _ in self._typed(needed, None))
+        return Rows.concat([self.units.assign(with_content(r) if by_content else r).only(wanted) for r in pieces])
 
-    def scan(self, columns: Sequence[str] | None) -> tuple[Rows, Remarks, int]:
-        """Every feature, and the digest of `columns` where the table's fingerprint is still to be found."""
-        features, remarks = set(self.features), Remarks()
-        frame = self.chunk.read(columns or self.reader.sources(features))
-        rows = self.reader.read(frame, range(self.start, self.start + self.rows), features, remarks)
-        return with_content(rows), remarks, digest_rows(frame) if columns else 0
+    def scan(self, columns: Sequence[str] | None) -> Iterator[tuple[Rows, Remarks, int]]:
+        """Every feature, a piece at a time, with the digest of `columns` where a fingerprint is still to be found."""
+        for rows, remarks, frame in self._typed(set(self.features), columns):
+            yield with_content(rows), remarks, digest_rows(frame) if columns else 0
+
+    def _typed(self, features: set[str], columns: Sequence[str] | None) -> Iterator[tuple[Rows, Remarks, pl.DataFrame]]:
+        at, sources = self.start, columns or self.reader.sources(features)
+        for frame in pieces_of(self.chunk, sources) if sources else [pl.DataFrame(height=self.rows)]:
+            remarks = Remarks()
+            yield self.reader.read(frame, range(at, at + frame.height), features, remarks), remarks, frame
+            at += frame.height
 
 
 def parts_of(table: Table, reader: Reader) -> list[Part]:
@@ -93,7 +100,8 @@ class Census:
 def take_census(classes: int, part: Part) -> Census:
     """Reads the label and the champion's outputs alone."""
     outcomes = replace(part.reader.outcomes, challengers={})
-    return Census.of(replace(part, reader=Reader({}, (), {}, outcomes, {}, None), features=()).read(), classes)
+    scans = replace(part, reader=Reader({}, (), {}, outcomes, {}, None), features=()).scan(None)
+    return reduce(Census.__add__, (Census.of(rows, classes) for rows, _, _ in scans))
 
 
 @dataclass
@@ -129,7 +137,7 @@ class Summariser:
     rates: Rates
 
     def __call__(self, part: Part) -> Summary:
-        return self.summarise(*part.scan(self.columns))
+        return reduce(Summary.add, starmap(self.summarise, part.scan(self.columns)))
 
     def summarise(self, rows: Rows, remarks: Remarks, digest: int) -> Summary:
         outputs = signal(rows, self.classes)

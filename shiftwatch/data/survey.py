@@ -152,7 +152,8 @@ def _refuse_empty(validation: Table, production: Table) -> None:
 
 def _read_validation(plan: Plan, validation: Table) -> tuple[Rows, Summariser, Summary]:
     columns = validation.columns if validation.digest is None else None
-    scans = list(map_locally(lambda part: part.scan(columns), parts_of(plan.sides[0].table, plan.validation)))
+    parts = parts_of(plan.sides[0].table, plan.validation)
+    scans = [scan for scans in map_locally(lambda part: list(part.scan(columns)), parts) for scan in scans]
     rows, remarks = Rows.concat([scan[0] for scan in scans]), Remarks()
     for scan in scans:
         remarks.add(scan[1])

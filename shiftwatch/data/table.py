@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import weakref
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -23,13 +24,31 @@ from shiftwatch.errors import DataError, SourceError
 
 CHUNK_ROWS = 122_880  # a row group, as DuckDB writes them
 CHUNK_CELLS = 8_000_000
+LIST_CELLS = 512  # the width assumed of a list that has not been read
 
 
 class Chunk(Protocol):
+    """Rows that one worker can read without the others."""
+
     @property
     def rows(self) -> int: ...
 
-    def read(self, columns: Sequence[str], most: int | None = None) -> pl.DataFrame: ...
+    def read(self, columns: Sequence[str]) -> pl.DataFrame: ...
+
+
+class LongChunk(ABC):
+    """A chunk that may be too long to hold at once."""
+
+    @abstractmethod
+    def pieces(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]: ...
+
+    def read(self, columns: Sequence[str]) -> pl.DataFrame:
+        return pl.concat(self.pieces(columns))
+
+
+def pieces_of(chunk: Chunk, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Its rows in order, in frames that are each small enough to hold."""
+    return chunk.pieces(columns) if isinstance(chunk, LongChunk) else iter([chunk.read(columns)])
 
 
 @dataclass(frozen=True)
@@ -40,12 +59,12 @@ class FrameChunk:
     def rows(self) -> int:
         return self.frame.height
 
-    def read(self, columns: Sequence[str], most: int | None = None) -> pl.DataFrame:
-        return pl.DataFrame([self.frame.get_column(name) for name in columns]).slice(0, most)
+    def read(self, columns: Sequence[str]) -> pl.DataFrame:
+        return _columns(self.frame, columns)
 
 
 @dataclass(frozen=True)
-class _LabelledChunk:
+class _LabelledChunk(LongChunk):
     chunk: Chunk
     labels: pl.Series
 
@@ -53,9 +72,16 @@ class _LabelledChunk:
     def rows(self) -> int:
         return self.chunk.rows
 
-    def read(self, columns: Sequence[str], most: int | None = None) -> pl.DataFrame:
-        others = self.chunk.read([name for name in columns if name != self.labels.name], most)
-        return FrameChunk(pl.DataFrame([*others, self.labels.slice(0, most)])).read(columns)
+    def pieces(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        others, at = [name for name in columns if name != self.labels.name], 0
+        for piece in pieces_of(self.chunk, others) if others else [self.labels.to_frame()]:
+            yield _columns(piece.with_columns(self.labels.slice(at, piece.height)), columns)
+            at += piece.height
+
+
+def _columns(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """Unlike `select`, this takes the name * for itself."""
+    return pl.DataFrame([frame.get_column(name) for name in names])
 
 
 class Spool:
@@ -84,7 +110,9 @@ class Table:
 
     @staticmethod
     def of(frame: pl.DataFrame, description: str) -> "Table":
-        chunks = tuple(FrameChunk(piece) for piece in frame.iter_slices(chunk_rows(frame)))
+        lists = [column for column in frame.head(100) if isinstance(column.dtype, pl.List | pl.Array)]
+        cells = frame.width + sum(column.explode().len() // max(1, column.len()) for column in lists)
+        chunks = tuple(FrameChunk(piece) for piece in frame.iter_slices(rows_at_once(cells)))
         return Table(description, dict(frame.schema), chunks)
 
     @property
@@ -102,31 +130,40 @@ class Table:
         """The row number at which each chunk starts."""
         return np.cumsum([0, *(chunk.rows for chunk in self.chunks)])[:-1].tolist()  # type: ignore[no-any-return]
 
+    def pieces(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        return (piece for chunk in self.chunks if columns for piece in pieces_of(chunk, columns))
+
     def read(self, columns: Sequence[str], every: int = 1) -> pl.DataFrame:
-        return self._stack(columns, [chunk.read(columns).gather_every(every) for chunk in self.chunks])
+        return self._stack(columns, [piece.gather_every(every) for piece in self.pieces(columns)])
 
     def head(self, rows: int, columns: Sequence[str] | None = None) -> pl.DataFrame:
         names = self.columns if columns is None else columns
-        needed = [(chunk, start) for chunk, start in zip(self.chunks, self.starts(), strict=True) if start < rows]
-        return self._stack(names, [chunk.read(names, rows - start) for chunk, start in needed])
+        pieces, taken = self.pieces(names), []
+        while rows > 0 and (piece := next(pieces, None)) is not None:
+            taken.append(piece.head(rows))
+            rows -= piece.height
+        return self._stack(names, taken)
 
     def in_memory(self) -> "Table":
         """The same table, read once and for all if it is small."""
-        if len(self.chunks) != 1:
+        nested = sum(dtype.is_nested() for dtype in self.types.values())
+        if len(self.chunks) != 1 or self.rows > 2 * rows_at_once(len(self.types) + LIST_CELLS * nested):
             return self
-        return replace(self, chunks=(FrameChunk(self.chunks[0].read(self.columns)),), spools=())
+        return replace(self, chunks=(FrameChunk(self.read(self.columns)),), spools=())
 
     def fingerprint(self) -> str:
         """A hash of the content, whatever the order of rows and columns."""
         if self.digest is None:
-            self.digest = sum(digest_rows(chunk.read(self.columns)) for chunk in self.chunks)
+            self.digest = sum(map(digest_rows, self.pieces(self.columns)))
         content = repr((in_order(self.columns), self.rows, self.digest % 2**64))
         return hashlib.sha256(content.encode()).hexdigest()[:16]
 
     def select_rows(self, mask: Bools) -> pl.DataFrame:
         """The original columns of some rows. From a text file, columns of plain numbers come as numbers."""
-        masks = np.split(mask, self.starts()[1:])
-        pieces = [c.read(self.columns).filter(m) for c, m in zip(self.chunks, masks, strict=False) if m.any()]
+        pieces, at = [], 0
+        for piece in self.pieces(self.columns) if mask.any() else ():
+            pieces.append(piece.filter(mask[at : at + piece.height]))
+            at += piece.height
         frame = self._stack(self.columns, pieces)
         return pl.DataFrame([_plain_numbers(column) for column in frame]) if self.untyped else frame
 
@@ -146,12 +183,9 @@ class Table:
         return pl.concat(pieces) if pieces else pl.DataFrame(schema={name: self.types[name] for name in columns})
 
 
-def chunk_rows(head: pl.DataFrame) -> int:
-    """How many rows like these make a chunk. Each element of a list counts as a cell."""
-    lists = [column for column in head.head(100) if isinstance(column.dtype, pl.List | pl.Array)]
-    cells = head.width + sum(column.explode().len() // max(1, column.len()) for column in lists)
+def rows_at_once(cells_a_row: int) -> int:
     rows = CHUNK_ROWS
-    while rows > 1000 and rows * cells > CHUNK_CELLS:
+    while rows > 1000 and rows * cells_a_row > CHUNK_CELLS:
         rows //= 2
     return rows
 

@@ -132,8 +132,8 @@ class Warehouse:
                 return None
             with reading(files), copy.open("wb") as file:
                 table.head(0).write_csv(file)
-                for chunk in table.chunks:
-                    chunk.read(table.columns).write_csv(file, include_header=False)
+                for piece in table.pieces(table.columns):
+                    piece.write_csv(file, include_header=False)
             self._scans[files] = f"read_csv({quote_text(str(copy))}, {_CLEAN_CSV})", table
         return self._scans[files][0]
 

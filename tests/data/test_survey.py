@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from shiftwatch.data import parquet
 from shiftwatch.data import table as tables
 from shiftwatch.data.rows import Rows
 from shiftwatch.data.sources import load
@@ -84,6 +85,17 @@ def test_parts_can_be_summarised_elsewhere(tmp_path):
     assert_same_rows(found.sample, expected.sample)
     assert (found.outside, found.quality) == (expected.outside, expected.quality)
     assert found.production_fingerprint == expected.production_fingerprint
+
+
+@pytest.mark.parametrize("group_rows", [700, 5000, 9000, 20_000])
+def test_row_groups_of_any_size_give_the_same_rows(group_rows, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "MOST_STREAMED_ROWS", 8000)
+    batch = BATCH.with_row_index("id")
+    batch.drop("label").write_parquet(tmp_path / "batch.parquet", row_group_size=group_rows)
+    table = load(tmp_path / "batch.parquet", "production").with_labels(load(batch, "labels"), "id", "label")
+    assert max(piece.height for piece in table.pieces(table.columns)) <= 5000
+    assert table.select_rows((batch["x"] > 1).to_numpy()).equals(batch.filter(pl.col("x") > 1))
+    assert_same_rows(surveyed(VALIDATION, table, **SAMPLED).sample, surveyed(VALIDATION, batch, **SAMPLED).sample)
 
 
 def test_another_batch_is_typed_alike():
