@@ -106,10 +106,11 @@ class Drafter:
 
     def _is_stored(self, stored: Entry, validation: "Table", production: "Table", revisit: bool) -> bool:
         if self.mapper:
-            from shiftwatch.data.table import digest_rows
+            from shiftwatch.data.table import digest_rows, pieces_of
 
             columns = production.columns
-            production.digest = sum(self.mapper(lambda chunk: digest_rows(chunk.read(columns)), production.chunks))
+            digests = self.mapper(lambda chunk: sum(map(digest_rows, pieces_of(chunk, columns))), production.chunks)
+            production.digest = sum(digests)
         if revisit:  # new settings are no reason to rewrite the past
             return production.fingerprint() == stored.production_fingerprint
         return self._inputs(validation.fingerprint(), production.fingerprint()) == stored.inputs

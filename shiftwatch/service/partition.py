@@ -1,17 +1,17 @@
 """Splitting data files by a batch column, without copying them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from shiftwatch.data.levels import as_text
-from shiftwatch.data.table import Chunk, Table
+from shiftwatch.data.table import Chunk, LongChunk, Table, pieces_of
 
 
 @dataclass(frozen=True)
-class _Matching:
+class _Matching(LongChunk):
     """The rows of a chunk that have one value in a column."""
 
     chunk: Chunk
@@ -19,9 +19,12 @@ class _Matching:
     value: str | None
     rows: int
 
-    def read(self, columns: Sequence[str], most: int | None = None) -> pl.DataFrame:
-        wanted = as_text(self.chunk.read([self.column]).to_series()).eq_missing(self.value)
-        return self.chunk.read(columns).filter(wanted).slice(0, most) if columns else pl.DataFrame()
+    def pieces(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        extra = [] if self.column in columns else [self.column]
+        for piece in pieces_of(self.chunk, [*columns, *extra]):
+            wanted = as_text(piece.get_column(self.column)).eq_missing(self.value)
+            if wanted.any():
+                yield piece.filter(wanted).drop(extra)
 
 
 class Partition:

@@ -168,4 +168,4 @@ def _text(column: str) -> str:
 
 def _count(table: Table, label: str) -> int:
     column = table.names("production").require(label, "label")
-    return sum(as_text(chunk.read([column]).to_series()).count() for chunk in table.chunks)
+    return sum(as_text(piece.to_series()).count() for piece in table.pieces([column]))

@@ -223,3 +223,10 @@ def test_a_date_in_the_future_leaves_no_alert_that_cannot_end(shop):
     assert run_job(job, Plan(date="2962-03-01")).results[0].state == "missing"
     run(job, today)
     assert job_status(job).firing == ()
+
+
+def test_a_partitioned_folder_is_cut_by_its_folder_names(shop):
+    frames = [rows(300 + number, number).with_columns(day=pl.lit(day(number))) for number in (1, 2)]
+    pl.concat(frames).write_parquet(shop.folder / "scored", partition_by="day")
+    job = shop.job(production="./scored", source='batch_column = "day"')
+    assert [result.entry.summary.rows for result in backfill(job, day(1), day(9))] == [301, 302]
