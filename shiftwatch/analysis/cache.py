@@ -7,10 +7,11 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
+import lightgbm as lgb
 import numpy as np
 
 from shiftwatch import __version__
-from shiftwatch.stats.boosting import Problem, Trees, boost, lgb
+from shiftwatch.stats.boosting import Problem, Trees, boost
 
 MOST_FILES = 6
 

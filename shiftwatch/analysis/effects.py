@@ -1,6 +1,5 @@
 """Which features' shift moved the metric, as against merely drifting."""
 
-
 import numpy as np
 
 from shiftwatch.analysis.comparison import Comparison

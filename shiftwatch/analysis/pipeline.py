@@ -156,7 +156,8 @@ def _score_shift(seen: Survey, comparison: Comparison, check: OutputCheck) -> Sc
 
 
 def _features(seen: Survey, comparison: Comparison, scorer: Scorer | None, seed: int) -> tuple[FeatureDrift, ...]:
-    shares, effects = np.zeros(len(seen.schema.features)), {}
+    shares: Floats = np.zeros(len(seen.schema.features))
+    effects = {}
     if found := comparison.contrast:
         shares = importance(found.propensity, found.codes, found.side, seed)
     if scorer and comparison.estimable:

@@ -36,7 +36,7 @@ def check_outputs(comparison: Comparison, classes: int, seed: int) -> OutputChec
     own, other = comparison.validation, comparison.production
     if not found or not weighting or not comparison.estimable or own.rows.outputs is None:
         return OutputCheck()
-    weights = np.concatenate([comparison.weights * own.rows.usable, other.known & other.rows.usable])
+    weights = np.concatenate([comparison.weights * own.rows.usable, 1.0 * (other.known & other.rows.usable)])
     by_side = [np.flatnonzero((weights > 0) & (found.side == side)) for side in (False, True)]
     by_side = [rows[pick(len(rows), ROWS, seed)] for rows in by_side]
     if min(effective_size(weights[rows]) for rows in by_side) < FEWEST_ROWS:
@@ -84,8 +84,8 @@ def _imbalance(cells: Ints, side: Bools, buckets: Ints, weights: Floats) -> tupl
     cells = np.unique(cells, return_inverse=True)[1]
     count = int(cells.max()) + 1
     sizes = np.array([effective_size(weights[rows]) for rows in (~side, side)])
-    tables = np.bincount((side * BUCKETS + buckets) * count + cells, weights, 2 * BUCKETS * count)
-    tables = tables.reshape(2, BUCKETS, count) / np.bincount(side, weights)[:, None, None]
+    sums = np.bincount((side * BUCKETS + buckets) * count + cells, weights, 2 * BUCKETS * count)
+    tables = sums.reshape(2, BUCKETS, count) / np.bincount(side, weights)[:, None, None]
     shares = tables.sum(axis=1)
     pooled = sizes @ shares / sizes.sum()
     # The spread between buckets holds the weights and any dependence; the floor guards cells with few rows.

@@ -195,7 +195,7 @@ def _confirmed(contrast: Contrast, inside: Bools, among: Bools | None = None, tr
     """Dependent rows must also pass as whole units, so that a few busy groups do not make a region."""
     sides = [side if among is None else side & among for side in (~contrast.side, contrast.side)]
     sets = [rows for side in sides for rows in (inside & side, side)]
-    few, rows, many, other_rows = map(np.count_nonzero, sets)
+    few, rows, many, other_rows = (int(np.count_nonzero(members)) for members in sets)
     if not (rows and other_rows and unsupported(few, rows, many, other_rows, tries)):
         return False
     if not contrast.dependent:

@@ -73,7 +73,7 @@ def bin_numbers(values: Floats, cuts: Floats) -> NDArray[np.uint8]:
     [0, 1, 2, 2]
     """
     # With so few cuts, one vectorised comparison for each is several times faster than a binary search.
-    codes = (values == values).view(np.uint8)
+    codes: NDArray[np.uint8] = (values == values).view(np.uint8)
     for cut in cuts.tolist():
         codes += (values > cut).view(np.uint8)
     return codes

@@ -19,7 +19,7 @@ LOSSES: dict[Objective, Callable[[Floats, Floats], Floats]] = {
 }
 ROUNDS_PER_CHECK = 6
 MOST_CHECKS = 30
-QUIET = {"verbosity": -1}  # LightGBM keeps its log level for each thread
+QUIET: dict[str, Any] = {"verbosity": -1}  # LightGBM keeps its log level for each thread
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ UNDEFINED = "It is undefined on these rows."
 def multipliers(seed: int, stream: int) -> Floats:
     """Bayesian bootstrap weights, (replicates, buckets). None is zero, so no replicate loses a rare class."""
     draws = np.random.default_rng([seed, stream]).standard_exponential((REPLICATES, BUCKETS))
-    return draws / draws.mean(axis=1, keepdims=True)
+    return np.asarray(draws / draws.mean(axis=1, keepdims=True))
 
 
 @lru_cache(maxsize=4)

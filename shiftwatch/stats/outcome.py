@@ -54,7 +54,7 @@ def _spline(reference: Floats, pieces: int) -> Callable[[Floats], Floats]:
     def basis(values: Floats) -> Floats:
         inside = np.clip(values, knots[0], knots[-1])
         bends = [np.maximum(0, inside - knot) for knot in knots[1:-1]]
-        return np.stack([inside - centre, *bends], axis=-1) / scale
+        return np.asarray(np.stack([inside - centre, *bends], axis=-1) / scale)
 
     return basis
 

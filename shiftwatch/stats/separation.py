@@ -33,7 +33,7 @@ def separation(validation: Floats, production: Floats, validation_units: Ints, p
     above, below = placements(production, validation), 1 - placements(validation, production)
     auc, variance, chance, freedom = float(above.mean()), 0.0, 0.0, np.inf
     for shares, units in ((above, production_units), (below, validation_units)):
-        count = max(2, np.count_nonzero(np.bincount(units)))
+        count = max(2, int(np.count_nonzero(np.bincount(units))))
         variance += (np.bincount(units, shares - auc) ** 2).sum() / len(shares) ** 2 * count / (count - 1)
         chance += 1 / (12 * count)
         freedom = min(freedom, count - 1)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from shiftwatch.arrays import Bools, Ints
+from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.stats.bootstrap import BUCKETS
 
 Keys = NDArray[np.uint64]
@@ -11,7 +11,7 @@ Keys = NDArray[np.uint64]
 
 def scramble(values: Ints, seed: int) -> Keys:
     """A seeded one-to-one hash (the SplitMix64 finaliser)."""
-    keys = values.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    keys: Keys = values.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
     keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return keys ^ (keys >> np.uint64(31))
@@ -36,11 +36,10 @@ def pick(rows: int, most: int, seed: int) -> Ints:
     return np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
 
 
-def effective_size(weights: NDArray[np.floating], keys: Keys | None = None) -> float:
-    """Kish's (sum w)^2 / sum w^2, over whole units where `keys` are given.
+def effective_size(weights: Floats | Ints) -> float:
+    """Kish's (sum w)^2 / sum w^2.
 
     >>> effective_size(np.array([1.0, 1.0, 2.0]))
     2.6666666666666665
     """
-    totals = weights if keys is None else np.bincount(np.unique(keys, return_inverse=True)[1], weights)
-    return float(totals.sum() ** 2 / (totals @ totals)) if totals.any() else 0.0
+    return float(weights.sum() ** 2 / squares) if (squares := weights @ weights) else 0.0

@@ -12,8 +12,10 @@ from shiftwatch.stats.terms import Basis, shifted_terms
 from shiftwatch.stats.units import effective_size, pick
 
 BALANCE_ROWS = 50_000
-FADE_RATIO = 20
-FADE_ROWS = 30
+MOST_FLATTENING = 0.25
+FLATTENING_ROWS = 3000
+FADE_RATIO = 40
+FADE_ROWS = 20
 # Both are set by simulation, so that intervals hold their rate; benchmarks/coverage.py checks them on other draws.
 FITTING_NOISE = 1.05
 UNBRIDGED = 0.15
@@ -46,11 +48,15 @@ class Weighting:
         return Weighting(self.validation[rows], self.production)
 
     def correction(self) -> Floats:
-        """The weight of each residual in the doubly robust estimate. It fades where the ratio is extreme."""
-        ratio = np.exp(self.validation)
-        faded = ratio / (1 + (ratio / FADE_RATIO) ** 2)
-        size = effective_size(ratio)
-        return np.asarray(faded * size / (size + FADE_ROWS))
+        """The weight of each residual in the doubly robust estimate.
+
+        The outcome model has done most of the work, so the ratio is flattened, the more so the smaller the
+        effective sample, and fades where it is extreme.
+        """
+        size = effective_size(np.exp(self.validation))
+        ratio = np.exp(self.validation * (1 - MOST_FLATTENING * FLATTENING_ROWS / (size + FLATTENING_ROWS)))
+        ratio /= ratio.mean()
+        return np.asarray(ratio / (1 + (ratio / FADE_RATIO) ** 2) * size / (size + FADE_ROWS))
 
     def doubt(self, weights: Floats) -> float:
         """How far a bootstrap with these fixed weights understates the standard error.
