@@ -169,7 +169,8 @@ def _spread(side: Glimpse, vectors: Vectors, most: int) -> Floats:
 
 
 def _evenly(rows: Floats, count: int) -> Floats:
-    return rows[np.linspace(0, len(rows) - 1, count).astype(int)]
+    places: Ints = np.linspace(0, len(rows) - 1, count).astype(int)
+    return rows[places]
 
 
 def _complete(rows: Floats) -> Floats:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from shiftwatch.data import limits
 from shiftwatch.errors import SourceError
 
 HEAD_ROWS = 100
@@ -28,6 +29,9 @@ def find_header(head: Sequence[Sequence[str | None]], source: object) -> Header:
     used = set().union(*filled)
     if not used:
         raise SourceError(f"{source} is empty. Check that it was written in full.")
+    limits.refuse_above(
+        limits.COLUMNS, len(used), f"The number of columns in {source}", "Export fewer, or use Parquet."
+    )
     tables = [cells for cells in filled if len(cells) > 1]
     needed = set().union(*tables) - {min(used)} if tables else set()  # pandas leaves its index unnamed
     row = next((at for at, cells in enumerate(filled) if cells and len(cells & needed) >= 0.75 * len(needed)), None)

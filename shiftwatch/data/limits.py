@@ -2,6 +2,7 @@
 
 from shiftwatch.errors import DataError
 
+COLUMNS = 16_384  # of a text file; as many as a spreadsheet holds
 FEATURES = 5_000
 CLASSES = 1_000
 LEVELS = 1_000_000  # of one feature, in validation

@@ -8,6 +8,7 @@ from shiftwatch.data import identifiers, limits
 from shiftwatch.data.columns import Column, Glimpse, Pair, Typed, why_unreadable
 from shiftwatch.data.dates import DateColumn, holds_dates, is_moment
 from shiftwatch.data.embeddings import Projection, embedding_columns, fit_axes, vectors_of
+from shiftwatch.data.levels import LevelColumn
 from shiftwatch.data.names import fold, in_order
 from shiftwatch.data.numbers import NumberColumn, is_number
 from shiftwatch.data.outcomes import Target
@@ -185,6 +186,8 @@ class Plan:
                 self.broke(name, "changed_type", f"changed type, to {pair.theirs.dtype.base_type()} in production.")
             else:
                 features[name] = typed
+                if isinstance(typed.validation, LevelColumn):
+                    _refuse_too_many_levels(self.sides[0].table, name)
                 if typed.conversion:
                     self.converted[name] = typed.conversion
         return features
@@ -233,6 +236,13 @@ class Plan:
         ignored = {theirs.names.find(name) for name in settings.ignore}
         for name in in_order(set(theirs.table.columns) - known):
             self.left_out[name] = "It is listed in ignore." if name in ignored else "Only production has it."
+
+
+def _refuse_too_many_levels(validation: Table, name: str) -> None:
+    seen = pl.Series(dtype=pl.UInt64)
+    for piece in validation.pieces([name]) if validation.rows > limits.LEVELS else ():
+        seen = pl.concat([seen, piece.to_series().drop_nulls().hash()]).unique()
+        limits.refuse_above(limits.LEVELS, seen.len(), f"The count so far of levels of {name!r}", "Put it in ignore.")
 
 
 def _of(typed: Typed, side: int) -> Column:

@@ -125,9 +125,7 @@ class LevelScale:
 
     @staticmethod
     def of(column: pl.Series) -> "LevelScale":
-        levels, mend = column.unique().drop_nulls(), "Put it in ignore."
-        limits.refuse_above(limits.LEVELS, levels.len(), f"The number of levels of {column.name!r}", mend)
-        return LevelScale(levels.sort())
+        return LevelScale(column.unique().drop_nulls().sort())
 
     def count(self, column: pl.Series) -> Counts:
         tally = column.alias("level").value_counts()

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = ["Warehouse", "mask_secrets"]
 
 NO_PARAMS: Mapping[str, object] = MappingProxyType({})
+MEMORY = "600MB"
 _LOCKED = re.compile("Could not set lock|file handle conflict|being used by another process|already open")
 _QUERY = re.compile(r"\s*(\(|--|/\*|(select|with|from|values|table|pivot|unpivot)[\s(*\"'])|.*\n", re.I)
 _OTHER_STATEMENT = re.compile(r"\s*(insert|update|delete|drop|create|alter|copy|attach|truncate|call|set)\s|.*;", re.I)
@@ -74,11 +75,7 @@ class Warehouse:
         path = spool.folder / "rows.parquet"
         connection = self._connection = self._connection or self._connect()
         try:
-            connection.execute("BEGIN TRANSACTION READ ONLY")
-            try:
-                types = copy_out(connection, select, {name: params[name] for name in used}, path)
-            finally:
-                connection.execute("ROLLBACK")
+            types = _copy_read_only(connection, select, {name: params[name] for name in used}, path)
         except duckdb.Error as error:
             raise SourceError(f"The {role} query failed: {cause_of(error)} Correct it: {one_line(written)}") from None
         values = ", ".join(f"${name} = {params[name]}" for name in used)
@@ -115,7 +112,7 @@ class Warehouse:
 
     def _scan(self, files: str, role: str) -> str | None:
         """A table function that reads these files as an audit of them would. None leaves them to DuckDB."""
-        if "://" in files or not self.is_files(files):
+        if "://" in files or not (format_of(files) or "*" in files or (files and (self._base / files).is_dir())):
             return None
         if files not in self._scans:
             paths = [
@@ -144,6 +141,7 @@ class Warehouse:
         try:
             connection.execute(f"SET file_search_path = {quote_text(str(self._base.absolute()))}")
             connection.execute(f"SET TimeZone = {quote_text(self._timezone)}")
+            connection.execute(f"SET memory_limit = '{MEMORY}'")
             if self._database is not None:
                 self._attach(connection, self._database)
             self._set_up(connection)
@@ -186,4 +184,24 @@ class Warehouse:
             except duckdb.Error as error:  # set-up holds credentials, which DuckDB's message may quote
                 cause = re.sub(r"""(["']).*\1""", "...", cause_of(error))
                 raise SourceError(f"Set-up statement {number} failed: {cause} Correct it.") from None
-        connection.execute("SET lock_configuration = true")
+        connection.execute("SET allowed_configs = ['memory_limit']; SET lock_configuration = true")
+
+
+def _copy_read_only(
+    connection: "DuckDBPyConnection", select: str, params: Mapping[str, object], path: Path
+) -> dict[str, str]:
+    """Runs in little memory, since DuckDB would fill what it is given with pages that it reads only once."""
+    import duckdb
+
+    def attempt() -> dict[str, str]:
+        connection.execute("BEGIN TRANSACTION READ ONLY")
+        try:
+            return copy_out(connection, select, params, path)
+        finally:
+            connection.execute("ROLLBACK")
+
+    try:
+        return attempt()
+    except duckdb.OutOfMemoryException:  # a query that cannot spill gets what it needs
+        connection.execute("RESET memory_limit")
+        return attempt()

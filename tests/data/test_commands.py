@@ -69,4 +69,5 @@ def test_an_empty_batch_names_the_query(tmp_path):
     for words in (["run", "job.toml"], ["audit", "validation", "SELECT * FROM batch", "--db", "ward.duckdb"]):
         result = CliRunner().invoke(main, words)
         assert result.exit_code == 1
-        assert "empty: SELECT * FROM batch" in result.stderr
+        assert "SELECT * FROM batch" in result.stderr
+        assert "no rows" in result.stderr

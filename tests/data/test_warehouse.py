@@ -119,6 +119,11 @@ def test_a_writer_is_waited_for_and_then_let_back_in(database):
         assert table.read(table.columns).equals(BATCH)
 
 
+def test_a_query_that_needs_more_memory_gets_it():
+    with Warehouse(None, setup=["SET memory_limit = '8MB'"]) as warehouse:
+        assert warehouse.fetch("SELECT len(list(range)) FROM range(3000000)").item() == 3_000_000
+
+
 def test_a_large_extract_is_spooled_and_cleans_up():
     with Warehouse(None) as warehouse:
         table = warehouse.extract("FROM range(300000)", "production")
@@ -134,6 +139,11 @@ def test_a_late_fraction_in_a_queried_csv_is_not_rounded(scan, tmp_path):
     (tmp_path / "late.csv").write_text("a,b\n" + "1,2\n" * 50_000 + "1.6,2\n")
     with Warehouse(None, base=tmp_path) as warehouse:
         assert warehouse.fetch(f"SELECT a FROM {scan} WHERE a > 1").item() == 1.6
+
+
+def test_text_after_from_need_not_be_a_file():
+    with Warehouse(None) as warehouse:
+        assert warehouse.fetch("SELECT extract(year FROM '2024-01-01'::DATE)").item() == 2024
 
 
 def test_a_queried_file_is_read_as_a_named_one_is(tmp_path):
