@@ -15,6 +15,7 @@ from shiftwatch.results.audit import Audit
 from shiftwatch.service.cluster import cluster_mapper
 from shiftwatch.service.evidently import Comparison, hold_place, write_comparison
 from shiftwatch.service.logs import log_as_text
+from shiftwatch.service.startup import load_lightgbm_alone
 from shiftwatch.service.progress import stage_bar
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ def audit(
     exports = _exports(flags)
     settings, rules = read_settings(flags), read_rules(alert)
     log_as_text()
+    load_lightgbm_alone()
 
     with cluster_mapper(scheduler) as mapper, stage_bar() as progress:
         from shiftwatch.analysis.pipeline import run_audit

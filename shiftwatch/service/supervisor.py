@@ -17,6 +17,7 @@ from shiftwatch.files import writing
 from shiftwatch.service.job import Job
 from shiftwatch.service.logs import explain, log_as_json, log_as_text
 from shiftwatch.service.runner import Plan, Report, record_failure, run_job
+from shiftwatch.service.startup import load_lightgbm_alone
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 0.1
@@ -90,6 +91,7 @@ def _work(job: Job, plan: Plan, sender: Connection, scratch: str, json_logs: boo
     (log_as_json if json_logs else log_as_text)(job.secrets)
     tempfile.tempdir = scratch
     try:
+        load_lightgbm_alone()
         run_job(job, plan, sender.send)
     except Exception as error:  # noqa: BLE001 (the parent raises the alert)
         kind = SettingsError if isinstance(error, SettingsError) else ShiftwatchError
