@@ -6,7 +6,7 @@ import numpy as np
 
 from shiftwatch.analysis.encoding import Matrix, unit_keys
 from shiftwatch.analysis.evidence import Evidence, Side
-from shiftwatch.analysis.shift import spread_out
+from shiftwatch.analysis.shift import spread_out, training_rows
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.data.rows import Rows
 from shiftwatch.data.schema import Schema
@@ -69,7 +69,7 @@ def fit_reference(schema: Schema, rows: Rows, settings: AuditSettings, booster: 
     count = 4 if len(rows) < 30_000 else 2
     strata: Ints = rows.labels.astype(int) if classes else np.zeros(len(rows), dtype=int)
     folds, x = deal_folds(keys, strata, count), matrix.of(rows)
-    train = pick(len(rows), settings.sample_rows, seed)
+    train = pick(len(rows), training_rows(settings), seed)
     labelled = Labelled(x[train], list(matrix.levels), outputs[train], rows.labels[train], folds[train], count)
     predict = fit_outcome(labelled, classes, seed, booster)
     return Reference(rows, keys, predict(x, outputs, folds), classes, matrix, predict, count, seed)

@@ -46,13 +46,18 @@ class Contrast:
         return weigh(self.codes[own], self.codes[other], logit[own], logit[other], self.propensity.basis, seed)
 
 
+def training_rows(settings: AuditSettings) -> int:
+    """Trees learn from up to half of a full sample. Weights and residuals, which gain more from rows, use it all."""
+    return settings.sample_rows // 2
+
+
 def contrast(schema: Schema, validation: Rows, production: Rows, settings: AuditSettings) -> Contrast:
     encoder = fit_encoder(schema.features, validation, production)
     own, other = encoder.encode(validation), encoder.encode(production)
     codes = Codes(np.hstack([own.values, other.values]), own.sizes, own.ordered)
     side = np.arange(len(codes)) >= len(validation)
     keys = np.concatenate([unit_keys(validation, 0, settings.seed), unit_keys(production, 1, settings.seed)])
-    propensity = fit_propensity(codes, side, keys, settings.learner, settings.sample_rows, settings.seed)
+    propensity = fit_propensity(codes, side, keys, settings.learner, training_rows(settings), settings.seed)
     return Contrast(validation, production, encoder, codes, side, keys, propensity)
 
 

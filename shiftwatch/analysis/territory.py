@@ -15,7 +15,7 @@ from shiftwatch.data.schema import Feature
 from shiftwatch.data.survey import Survey
 from shiftwatch.stats import boxes
 from shiftwatch.stats.propensity import Model, score_by_fold
-from shiftwatch.stats.support import FEWEST_ROWS, UNKNOWN_RATIO, beyond_chance, reach, strays, unsupported
+from shiftwatch.stats.support import FEWEST_ROWS, UNKNOWN_RATIO, beyond_chance, clear_between, strays, unsupported
 from shiftwatch.stats.units import pick
 
 MOST_RULES = 8
@@ -184,8 +184,9 @@ def _widened(rule: Rule, validation: pl.DataFrame, production: pl.DataFrame) -> 
         if isinstance(condition, Between):
             rest, name = Rule((*conditions[:at], *conditions[at + 1 :])), condition.feature.name
             if len(near := sorted_numbers(validation[name].filter(rest.mask(validation)))):
-                low = (near + reach(near))[near <= condition.low].max(initial=-np.inf)
-                high = (near - reach(near))[near >= condition.high].min(initial=np.inf)
+                below = near[near <= condition.low].max(initial=-np.inf, keepdims=True)
+                above = near[near >= condition.high].min(initial=np.inf, keepdims=True)
+                (low,), (high,) = clear_between(near, below, above)
                 inside = production[name].filter(rest.mask(production))
                 conditions[at] = between(condition.feature, low, high, inside)
     return Rule(tuple(c for c in conditions if not isinstance(c, Between) or c.bounded) or rule.conditions)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftwatch.arrays import Floats
-from shiftwatch.stats.support import Span, reach
+from shiftwatch.stats.support import Span, clear_between, with_open_ends
 
 MISSING = 0
 _TAIL = np.array([0.001, 0.003, 0.006, 0.012])
@@ -60,9 +60,8 @@ def cut_points(validation: Floats, production: Floats, spans: Sequence[Span]) ->
 
 def _clear_of(validation: Floats, cuts: Floats) -> Floats:
     """Move cuts so that none parts a validation value from its rounded twin."""
-    padded, margin = np.concatenate([[-np.inf], validation, [np.inf]]), np.pad(reach(validation), 1)
-    place = np.searchsorted(validation, cuts)
-    lowest, highest = padded[place] + margin[place], padded[place + 1] - margin[place + 1]
+    padded, place = with_open_ends(validation), np.searchsorted(validation, cuts)
+    lowest, highest = clear_between(validation, padded[place], padded[place + 1])
     return np.where(lowest > highest, (lowest + highest) / 2, np.clip(cuts, lowest, highest))
 
 

@@ -26,54 +26,63 @@ def strays(rows: int) -> int:
     return min(10, 2 + rows // 10_000)
 
 
-def beyond_chance(few: Ints | int, rows: int, many: Ints | int, other_rows: int, tries: float) -> Bools:
+def beyond_chance(few: Ints | int, rows: int, many: Ints | int, other_rows: int, tries: float | Ints) -> Bools:
     """Whether one distribution could hardly put so few of `rows` and so many of `other_rows` in a region."""
     return np.asarray(bdtr(few, few + many, rows / (rows + other_rows)) * tries < FALSE_REGION_RATE)
 
 
-def unsupported(few: Ints | int, rows: int, many: Ints | int, other_rows: int, tries: float) -> Bools:
+def unsupported(few: Ints | int, rows: int, many: Ints | int, other_rows: int, tries: float | Ints) -> Bools:
     """Whether a region holds too few of `rows` to speak for the other sample's, after this many looks for one."""
     outweighed = many / other_rows >= np.minimum(UNKNOWN_RATIO * (few + 1) / (rows + 1), 0.5)
     significant = beyond_chance(few, rows, many, other_rows, tries)
     return np.asarray((few <= strays(rows)) & (many >= FEWEST_ROWS) & outweighed & significant)
 
 
-def reach(values: Floats) -> Floats:
-    """For each sorted value, how far another may differ from it by rounding alone."""
-    starts = np.flatnonzero(np.diff(values, prepend=-np.inf))
+def reach(values: Floats, of: Floats) -> Floats:
+    """How far a number may differ by rounding alone from each of some of these sorted values. 0 for infinity."""
+    starts = np.append(0, np.flatnonzero(values[1:] != values[:-1]) + 1)
     distinct, counts = values[starts], np.diff(starts, append=len(values))
+    repeated = counts >= 3
     if len(distinct) == 1:
-        return np.full(len(values), 2e-3 * abs(distinct[0]) + 1e-9)
-    gaps, repeated = np.diff(distinct), counts >= 3
-    if repeated.sum() >= 8 and counts[repeated].sum() >= 0.9 * len(values):
-        return np.full(len(values), 0.51 * np.median(gaps))  # a grid, such as whole years
-    nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
-    return np.repeat(np.maximum(np.where(repeated, 0.02 * nearest, 0), 1e-6 * np.abs(distinct)), counts)
+        margin = np.full(len(of), 2e-3 * abs(distinct[0]) + 1e-9)
+    elif repeated.sum() >= 8 and counts[repeated].sum() >= 0.9 * len(values):
+        margin = np.full(len(of), 0.51 * np.median(np.diff(distinct)))  # a grid, such as whole years
+    else:
+        at, padded = np.searchsorted(distinct, of).clip(max=len(distinct) - 1), with_open_ends(distinct)
+        nearest = np.minimum(padded[at + 1] - padded[at], padded[at + 2] - padded[at + 1])
+        margin = np.maximum(np.where(repeated[at], 0.02 * nearest, 0), 1e-6 * np.abs(distinct[at]))
+    return np.where(np.isfinite(of), margin, 0.0)
+
+
+def with_open_ends(values: Floats) -> Floats:
+    return np.concatenate([[-np.inf], values, [np.inf]])
+
+
+def clear_between(values: Floats, below: Floats, above: Floats) -> tuple[Floats, Floats]:
+    """The stretch between each pair of the sorted values that is no rounding of either."""
+    margin = reach(values, np.append(below, above))
+    return below + margin[: len(below)], above - margin[len(below) :]
 
 
 def empty_spans(own: Floats, other: Floats, rows: int, other_rows: int, features: int) -> list[Span]:
     """The tails and gaps of `own` that `other` fills. Both are sorted and finite; `rows` counts missing ones too."""
     if not len(own) or not len(other):
         return []
-    margin = reach(own)
-    lows, highs = np.append(-np.inf, own + margin), np.append(own - margin, np.inf)
-    up_to_low, below_high = np.searchsorted(other, lows, "right"), np.searchsorted(other, highs, "left")
-    cost = UNKNOWN_RATIO * other_rows / rows
+    most, padded = min(strays(rows), len(own) - 1), with_open_ends(own)
     narrowest = NARROWEST_GAP * (own[len(own) * 99 // 100] - own[len(own) // 100])
-    candidates = []
-    for skipped in range(min(strays(rows), len(own) - 1) + 1):
-        inside = below_high[skipped:] - up_to_low[: len(lows) - skipped]
-        first = np.flatnonzero(inside >= max(FEWEST_ROWS, min(cost * (skipped + 1), other_rows / 2)))
-        first = first[highs[first + skipped] - lows[first] > narrowest]
-        is_tail = (first == 0) | (first == len(own) - skipped)
-        for tail, tries in ((True, 2 * features), (False, len(own) * features)):
-            chosen = first[is_tail == tail]
-            chosen = chosen[unsupported(skipped, rows, inside[chosen], other_rows, tries)]
-            # A stray is passed over when the rows beyond it are no fewer than chance would put there.
-            candidates += [(inside[at] - skipped * cost / UNKNOWN_RATIO, at, at + skipped) for at in chosen]
-    spans, taken = [], np.zeros(len(lows), dtype=bool)
-    for _, start, end in sorted(candidates, reverse=True):
-        if not taken[start : end + 1].any():
-            taken[start : end + 1] = True
-            spans.append(Span(float(lows[start]), float(highs[end])))
+    # A span runs from one of the values to a later one, and passes over the strays between them.
+    wide = np.flatnonzero(padded[most + 1 :] - padded[: -most - 1] > narrowest)
+    starts = np.union1d(wide, np.arange(len(own) - most, len(own) + 1))
+    first, skipped = (grid.ravel() for grid in np.meshgrid(starts, np.arange(most + 1)))
+    first, skipped = first[first + skipped <= len(own)], skipped[first + skipped <= len(own)]
+    low, high = clear_between(own, padded[first], padded[first + skipped + 1])
+    inside = np.maximum(0, np.searchsorted(other, high, "left") - np.searchsorted(other, low, "right"))
+    tries = features * np.where(np.isinf(high - low), 2, len(own))
+    found = np.flatnonzero((high - low > narrowest) & unsupported(skipped, rows, inside, other_rows, tries))
+    # A stray is passed over when the rows beyond it are more than chance would put there.
+    worth = inside[found] - skipped[found] * other_rows / rows
+    spans: list[Span] = []
+    for at in found[np.argsort(-worth, kind="stable")]:
+        if all(high[at] <= span.low or span.high <= low[at] for span in spans):
+            spans.append(Span(float(low[at]), float(high[at])))
     return spans
