@@ -13,7 +13,7 @@ from shiftwatch.alerts.judgement import Judgement, judge, provisional_floors, ru
 from shiftwatch.alerts.notice import Brief, Notice, brief_of, clip
 from shiftwatch.alerts.outbox import Outbox, now, with_delivery, worst_first
 from shiftwatch.alerts.retry import DeliveryError
-from shiftwatch.alerts.size import SIZES_KEPT, judge_size, place_in_week, usual_range
+from shiftwatch.alerts.size import SIZES_KEPT, judge_size, place_in_week, under_way, usual_range
 from shiftwatch.alerts.state import Letter, State, load, save
 from shiftwatch.alerts.tracking import Sighting, retire, track
 from shiftwatch.errors import SettingsError, ShiftwatchError, StoreError
@@ -46,12 +46,7 @@ class Desk:
         `order` sorts batches, `usual_rows` are the sizes of earlier ones, oldest first, and `quiet` marks a backfill.
         """
         state = load(self._path)
-        start = place_in_week(audit.run) if audit.run else None
-        usual = usual_range(start, state.sizes, usual_rows)
-        if start:
-            state.sizes[start.isoformat()] = audit.rows.production
-            state.sizes = dict(sorted(state.sizes.items())[-SIZES_KEPT:])
-        judgement = judge(audit) | judge_size(audit.rows.production, usual, self._rules.batch_size)
+        judgement = judge(audit) | self._judge_size(state, audit, usual_rows)
         brief = brief_of(audit, audit.run.batch if audit.run else order, link)
         return self._record(state, judgement, Sighting(order, brief, now(), quiet, provisional_floors(audit)))
 
@@ -113,6 +108,16 @@ class Desk:
 
     def undelivered(self) -> int:
         return len(self._waiting(load(self._path)))
+
+    def _judge_size(self, state: State, audit: Audit, usual_rows: Sequence[int]) -> Judgement:
+        if audit.run and under_way(audit.run):
+            return {}
+        start = place_in_week(audit.run) if audit.run else None
+        usual = usual_range(start, state.sizes, usual_rows)
+        if start:
+            state.sizes[start.isoformat()] = audit.rows.production
+            state.sizes = dict(sorted(state.sizes.items())[-SIZES_KEPT:])
+        return judge_size(audit.rows.production, usual, self._rules.batch_size)
 
     def _record(self, state: State, judgement: Judgement, seen: Sighting) -> tuple[Alert, ...]:
         retire(state, self._in_force, seen)

@@ -17,6 +17,14 @@ STANDARD_ERRORS = 4
 SATURDAY = 5
 
 
+def under_way(run: Run) -> bool:
+    """Whether the batch was audited before it had ended, when its size said nothing yet."""
+    if run.start is None or run.end is None:
+        return False
+    start, at, end = map(datetime.fromisoformat, (run.start, run.audited_at, run.end))
+    return start <= at < end
+
+
 def place_in_week(run: Run) -> datetime | None:
     """The local start of a batch of a day or less. Longer batches have no weekly pattern."""
     if run.start is None or run.end is None:

@@ -1,5 +1,7 @@
 """All that a job remembers about its alerts. It is one file, so that a change and its messages are stored as one."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -14,6 +16,7 @@ from shiftwatch.results.history import AlertEvent
 from shiftwatch.settings import Severity
 
 FORMAT_VERSION = 1
+ROOM_TO_GROW = 64 * 1024  # bytes: what one run may add to the state
 RANK: dict[Severity | None, int] = {None: 0, "warning": 1, "critical": 2}
 
 
@@ -85,4 +88,19 @@ def save(state: State, path: Path) -> None:
             return
         for stale in path.parent.glob(".*.partial.*"):  # a killed run's: the writer holds the job's lock
             stale.unlink()
-    replace_file(path, text)
+    reserve = path.with_name("reserve")
+    try:
+        replace_file(path, text)
+    except StoreError:
+        with suppress(OSError):
+            reserve.unlink()
+        replace_file(path, text)
+    else:
+        _hold_space(reserve, len(text) + ROOM_TO_GROW)
+
+
+def _hold_space(reserve: Path, size: int) -> None:
+    """Space to give up on a full disk: an alert that is sent but not remembered can never be resolved."""
+    with suppress(OSError, StoreError):
+        if not reserve.exists() or reserve.stat().st_size < size:
+            replace_file(reserve, os.urandom(size + ROOM_TO_GROW))  # random, so that no file system compresses it

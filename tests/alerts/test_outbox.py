@@ -167,4 +167,4 @@ def test_killed_at_any_moment_it_loses_no_alert(tmp_path, job, hook):
             process.communicate()
     once_each = {body["id"]: (body["status"], body["batch"]) for body in hook.accepted}
     assert list(once_each.values()) == [("resolved" if number % 2 else "firing", day(number)) for number in range(40)]
-    assert (job.desk.undelivered(), [file.name for file in tmp_path.iterdir()]) == (0, ["alerts.json"])
+    assert (job.desk.undelivered(), {file.name for file in tmp_path.iterdir()}) == (0, {"alerts.json", "reserve"})

@@ -2,9 +2,11 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from shiftwatch.alerts.size import judge_size, usual_range
 from shiftwatch.settings import Levels
+from tests.alerts.audits import audit_of, day
 
 MONDAY = datetime.fromisoformat("2026-03-02")
 
@@ -54,3 +56,13 @@ def test_the_desk_raises_and_resolves_it(nights, sent):
         job.run(number, rows=rows)
     assert [(notice.status, notice.severity) for notice in sent] == [("firing", "critical"), ("resolved", "critical")]
     assert sent[0].alerts[0].message == "The batch has 100 rows, 10.0 times fewer than the usual 1,000."
+
+
+def test_a_day_audited_before_its_end_is_not_too_small(nights):
+    job = nights()
+    for number in range(3):
+        job.run(number)
+    audit = audit_of(3, rows=100)
+    morning = replace(audit, run=replace(audit.run, audited_at=f"{day(3)}T06:00:00+00:00"))
+    assert job.desk.observe(morning, order=day(3), link="", usual_rows=(), quiet=False) == ()
+    assert [alert.rule for alert in job.run(3, rows=100, revision=2)] == ["batch_size"]
