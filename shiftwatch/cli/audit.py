@@ -15,8 +15,8 @@ from shiftwatch.results.audit import Audit
 from shiftwatch.service.cluster import cluster_mapper
 from shiftwatch.service.evidently import Comparison, hold_place, write_comparison
 from shiftwatch.service.logs import log_as_text
-from shiftwatch.service.startup import load_lightgbm_alone
 from shiftwatch.service.progress import stage_bar
+from shiftwatch.service.startup import load_lightgbm_alone
 
 if TYPE_CHECKING:
     from shiftwatch.analysis.pipeline import Outcome

@@ -128,7 +128,7 @@ def _tell_failures(job: Job, failures: Sequence["Result"]) -> None:
 @job_argument
 @click.option("--from", "first", metavar="DAY", required=True, help="The first batch.")
 @click.option("--to", "last", metavar="DAY", required=True, help="The last batch, included.")
-@click.option("--evidently", is_flag=True, help="Also write Evidently's drift report for each batch.")
+@click.option("--evidently", is_flag=True, help="Also write Evidently's drift report for each new audit.")
 @fail_on_option
 @scheduler_option
 @click.pass_context

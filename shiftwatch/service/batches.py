@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time, timedelta
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from zoneinfo import ZoneInfo
 
 from shiftwatch.errors import EmptyBatchError, SettingsError
@@ -11,6 +11,7 @@ from shiftwatch.service.job import Period
 
 HOUR, INSTANT = timedelta(hours=1), timedelta(microseconds=1)
 MOST_BATCHES = 100_000  # eleven years of hours
+AFTER = "\0"  # added to an order, it sorts after that batch and before every later one
 
 
 class Batch(NamedTuple):
@@ -30,6 +31,10 @@ class Clock:
 
     def last_full(self, now: datetime) -> Batch:
         return next(self.before(self._at(now, self.period)))
+
+    def end_of(self, moment: datetime) -> datetime:
+        """The end of the batch that holds `moment`."""
+        return cast(datetime, self._at(moment, self.period).end)
 
     def before(self, batch: Batch) -> Iterator[Batch]:
         """Newest first."""

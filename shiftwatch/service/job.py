@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -91,6 +92,7 @@ def load_job(path: str | Path, *, read_only: bool = False) -> Job:
             values = {key: value for key, value in values.items() if key not in ("notify", "heartbeat_url")}
         values = {key: environment.expand(value, key, required=not read_only) for key, value in values.items()}
         keys = asdict(parse({"name": file.stem} | values, JobFile))
+        keys["name"] = unicodedata.normalize("NFC", keys["name"])  # macOS types an accent as a second character
         keys["output"] = file.parent / Path(_plain_path(keys["output"], "output")).expanduser()
         job = Job(**keys, path=file, secrets=environment.secrets)
         _check(job)

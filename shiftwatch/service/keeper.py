@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from shiftwatch.files import writing
 from shiftwatch.results.audit import Alert, Audit, Run
-from shiftwatch.service.batches import Clock
+from shiftwatch.service.batches import AFTER, Clock
 from shiftwatch.service.drafts import Attempt, Draft, Failure
 from shiftwatch.service.entry import Entry, advantages, summarise
 from shiftwatch.service.evidently import hold_place
@@ -114,7 +114,8 @@ class Keeper:
         job, order = self.job, attempt.batch.order
         if job.source.batch_column is None:
             return min(order, Clock(job.period, job.zone).last_full(datetime.now(UTC)).order)
-        return min(order, max((e.order for e in self.entries.values()), default="")) if attempt.missing else order
+        newest = max((entry.order for entry in self.entries.values()), default="")
+        return newest if attempt.missing and order.partition(AFTER)[0] > newest else order
 
     def _link(self, page: str) -> str:
         if self.job.public_url:

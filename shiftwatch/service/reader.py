@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import cached_property
 from itertools import islice
 
@@ -71,6 +72,8 @@ class Reader:
             production = self._production(warehouse, batch, rest=f"LIMIT {most}" if most else "")
             if production.rows == 0:
                 mend = "Check that the batch was loaded, and what source.production selects."
+                if batch.end and batch.end > datetime.now(UTC):
+                    mend = "That batch has not ended yet: check the date."
                 raise EmptyBatchError(f"Batch {batch.name} has no rows in {production.description}. {mend}")
             labels = self._labels(warehouse, batch)
         return validation, self._join(production, labels)

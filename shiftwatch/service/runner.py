@@ -10,8 +10,10 @@ from itertools import islice, takewhile
 from typing import IO, NamedTuple
 
 from shiftwatch.alerts.heartbeat import beat
+from shiftwatch.errors import SettingsError
 from shiftwatch.files import writing
 from shiftwatch.results.audit import Alert
+from shiftwatch.service.arrivals import overdue
 from shiftwatch.service.batches import Batch, Clock, named_batch
 from shiftwatch.service.cluster import Map, cluster_mapper
 from shiftwatch.service.drafts import Attempt, Draft, Drafter, Failure, Request, failure
@@ -34,6 +36,9 @@ class Plan(NamedTuple):
     scheduler: str | None = None
     by_parts: bool = True  # on a cluster: spread each batch's parts, rather than send each batch whole
     progress: bool = False
+
+    def moment(self) -> datetime:
+        return self.now or datetime.now(UTC)
 
 
 class Report(NamedTuple):
@@ -79,7 +84,7 @@ class _Run:
         with ExitStack() as stack:
             drafter = Drafter(job, progress=stack.enter_context(stage_bar(shown=plan.progress)))
             if plan.date and not job.source.batch_column:
-                drafter.reader.calendar.named(plan.date)  # a mistyped date is no reason to page anyone
+                _check_date(drafter, plan.date, plan.moment())  # a mistyped date is no reason to page anyone
             try:
                 cluster = stack.enter_context(cluster_mapper(plan.scheduler))
                 due = self._due(drafter)
@@ -89,16 +94,20 @@ class _Run:
             each: Map = cluster if cluster and not plan.by_parts else map
             requests = [Request(batch, self.keeper.entries.get(batch.name), job.evidently) for batch in due]
             revisited = self._revisit(drafter, each, due[0])  # first, since alerts start and end in batch order
-            return Report([self._keep(attempt) for attempt in attempts(job, each, drafter, requests)], revisited)
+            results = [self._keep(attempt) for attempt in attempts(job, each, drafter, requests)]
+        if plan.date is None and results[-1].entry and (late := overdue(job, due[-1], plan.moment())):
+            results.append(self.keeper.record(late))
+        return Report(results, revisited)
 
     def _due(self, drafter: Drafter) -> list[Batch]:
         calendar, entries = drafter.reader.calendar, self.keeper.entries
         if self.plan.date:
             return calendar.named(self.plan.date)
-        last = calendar.last_full(self.plan.now or datetime.now(UTC))
-        if not (self.plan.catch_up and entries and drafter.reader.keeps_the_past):
+        last = calendar.last_full(self.plan.moment())
+        # An audit of a later batch, such as today's, made by hand, must not hide the nights missed before it.
+        reached = max((entry.order for entry in entries.values() if entry.order <= last.order), default=None)
+        if not (self.plan.catch_up and reached and drafter.reader.keeps_the_past):
             return [last]
-        reached = max(entry.order for entry in entries.values())
         missed = takewhile(lambda batch: batch.order > reached, calendar.before(last))
         return [*reversed(list(islice(missed, self.job.catch_up_batches))), last]
 
@@ -127,6 +136,13 @@ class _Run:
             elif isinstance(attempt, Failure) and not attempt.missing:  # its audit stands, so no one is paged
                 results.append(Result(attempt.batch.name, "failed", attempt.message))
         return results
+
+
+def _check_date(drafter: Drafter, date: str, now: datetime) -> None:
+    start = drafter.reader.calendar.named(date)[0].start
+    # Today's rows, stored under that name, would be the newest batch for years, and no batch could end its alerts.
+    if start and start > now and not drafter.reader.keeps_the_past:
+        raise SettingsError(f"{date} is in the future. Correct --date, or leave it out.")
 
 
 def attempts(job: Job, each: Map, drafter: Drafter, requests: Sequence[Request]) -> Iterator[Attempt]:
@@ -179,8 +195,8 @@ def _best_guess(job: Job, plan: Plan) -> Batch:
     """The batch to file a failure under, where the warehouse cannot be asked."""
     if job.source.batch_column is None:
         clock = Clock(job.period, job.zone)
-        return clock.named(plan.date)[-1] if plan.date else clock.last_full(plan.now or datetime.now(UTC))
+        return clock.named(plan.date)[-1] if plan.date else clock.last_full(plan.moment())
     entries = store_of(job).entries()
-    if plan.date or entries:
-        return named_batch(plan.date or entries[-1].batch)
-    return Batch("first", "")
+    newest = named_batch(entries[-1].batch) if entries else Batch("first", "")
+    # The value may be mistyped, and no batch would ever end an alert filed after them all.
+    return Batch(plan.date, min(named_batch(plan.date).order, newest.order)) if plan.date else newest

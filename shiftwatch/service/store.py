@@ -57,6 +57,10 @@ class Store:
     def latest(self, batch: str) -> Entry | None:
         return _latest(self.batch_folder(batch))
 
+    def first(self, batch: str) -> Entry | None:
+        folder = self.batch_folder(batch)
+        return _readable(folder, sorted(_revisions(folder)))
+
     def next_revision(self, batch: str) -> int:
         return max(_revisions(self.batch_folder(batch)), default=0) + 1
 
@@ -159,7 +163,10 @@ def read_record(path: Path, model: type[R], newest: int = STORE_VERSION) -> R | 
 
 
 def _latest(batch: Path) -> Entry | None:
-    revisions = sorted(_revisions(batch), reverse=True)
+    return _readable(batch, sorted(_revisions(batch), reverse=True))
+
+
+def _readable(batch: Path, revisions: list[int]) -> Entry | None:
     return next(filter(None, (read_record(batch / f"{number}/summary.json", Entry) for number in revisions)), None)
 
 

@@ -10,10 +10,8 @@ import threading
 import time
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from pathlib import Path
 
 from shiftwatch.errors import SettingsError, ShiftwatchError
-from shiftwatch.files import writing
 from shiftwatch.service.job import Job
 from shiftwatch.service.logs import explain, log_as_json, log_as_text
 from shiftwatch.service.runner import Plan, Report, record_failure, run_job
@@ -31,8 +29,11 @@ class StoppedError(ShiftwatchError):
 def supervise(job: Job, plan: Plan, stop: threading.Event, *, json_logs: bool = False) -> Report:
     context = multiprocessing.get_context("spawn")
     deadline = time.monotonic() + 60 * job.time_limit_minutes
-    with writing(Path("the temporary folder")):
+    try:
         scratch = tempfile.TemporaryDirectory(prefix="shiftwatch-run-", ignore_cleanup_errors=True)
+    except OSError as error:  # where a full disk shows first
+        mend = "Free some space, or set TMPDIR to a folder that can be written."
+        return _raise_alert(job, plan, f"Cannot make a temporary folder: {error.strerror}. {mend}")
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_work, args=(job, plan, sender, scratch.name, json_logs), daemon=True)
     with scratch, receiver:  # a killed run cannot delete the rows that it spooled, so we do

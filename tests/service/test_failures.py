@@ -2,7 +2,9 @@ import errno
 import os
 import subprocess
 import sys
+import tempfile
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -143,3 +145,38 @@ def test_when_one_of_a_run_s_two_processes_is_killed(shop, hook, victim, tmp_pat
         assert "lack of memory" in errors
     with store_of(job).lock(60):  # no orphan is left holding it
         assert shop.stored() == []
+
+
+def test_an_alert_raised_on_a_disk_with_no_byte_free_is_sent_once_and_resolves(shop, hook, monkeypatch):
+    shop.night(1)
+    shop.night(2)
+    job = shop.job(tail=hook.notify)
+    run(job, 1)
+    write = Path.write_bytes
+
+    def used():
+        return sum(path.stat().st_size for path in job.output.rglob("*") if path.is_file())
+
+    def write_within(path, content, capacity=used()):  # noqa: B008
+        if used() + len(content) > capacity:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(path, content)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", write_within)
+        for _ in range(2):
+            with suppress(StoreError):
+                record_failure(job, Plan(date=day(2)), "The disk is full.")
+    run(job, 2)
+    assert [(post["status"], post["alerts"][0]["rule"]) for post in hook.posts] == [
+        ("firing", "failed_audit"),
+        ("resolved", "failed_audit"),
+    ]
+
+
+def test_a_run_with_no_temporary_folder_raises_an_alert(shop, hook, monkeypatch):
+    shop.job(tail=hook.notify)
+    monkeypatch.setattr(tempfile, "tempdir", str(shop.folder / "absent"))
+    result = cli("run", shop.path, "--date", day(1))
+    assert (result.exit_code, hook.posts[0]["alerts"][0]["rule"]) == (1, "failed_audit")
+    assert "TMPDIR" in result.stderr

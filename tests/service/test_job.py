@@ -90,3 +90,7 @@ def test_a_folder_stands_for_its_jobs_once_each(load, tmp_path):
 @pytest.mark.parametrize("path", sorted(resource("jobs", "").glob("*.toml")), ids=lambda path: path.name)
 def test_the_example_jobs_load(path):
     assert load_job(path, read_only=True).source.production
+
+
+def test_a_name_is_the_same_however_its_accents_were_typed(shop):
+    assert shop.job(name="cafe\u0301").name == "caf\u00e9"

@@ -114,6 +114,7 @@ def test_catching_up_audits_each_missed_night_once(shop):
         shop.night(number)
     job = shop.job()
     run(job, 2)
+    run(job, 5)  # a look at today's rows so far
     report = run_job(job, Plan(now=datetime(2026, 3, 5, 2, 30, tzinfo=UTC), catch_up=True))
     assert [result.batch for result in report.results] == [day(3), day(4)]
 
@@ -220,9 +221,26 @@ def test_a_date_in_the_future_leaves_no_alert_that_cannot_end(shop):
     today = (datetime.now(UTC) - datetime(2026, 3, 1, tzinfo=UTC)).days + 1
     shop.night(today)
     job = shop.job()
-    assert run_job(job, Plan(date="2962-03-01")).results[0].state == "missing"
+    [result] = run_job(job, Plan(date="2962-03-01")).results
+    assert (result.state, "has not ended yet" in result.message) == ("missing", True)
     run(job, today)
     assert job_status(job).firing == ()
+    with pytest.raises(SettingsError, match="in the future"):
+        run_job(shop.job(production="predictions"), Plan(date="2962-03-01"))
+    assert (shop.stored(), job_status(job).firing) == ([f"{day(today)}/1"], ())
+
+
+def test_each_night_is_added_to_the_evidently_workspace_once(shop, caplog):
+    shop.night(1)
+    shop.night(2)
+    job = shop.job('evidently_workspace = "ui"', evidently=True)
+    for number in (1, 2, 2):
+        run(job, number)
+    [project] = (shop.folder / "ui").iterdir()
+    assert json.loads((project / "metadata.json").read_text())["name"] == "shop"
+    assert sorted(json.loads(path.read_text())["name"] for path in project.glob("snapshots/*")) == [day(1), day(2)]
+    assert "PSI (shiftwatch)" in (shop.output / f"audits/{day(2)}/evidently-1.html").read_text()
+    assert "Evidently's report is not" not in caplog.text
 
 
 def test_a_partitioned_folder_is_cut_by_its_folder_names(shop):
