@@ -26,12 +26,13 @@ def open_text(path: Path) -> io.TextIOWrapper:
     with _open(path) as file:
         blocks = iter(lambda: file.read(_BLOCK) + file.readline(2**24), b"")
         telling = next((block for block in blocks if not block.isascii()), b"")
-    match = from_bytes(
-        telling.removesuffix(b"\n") if len(telling) % 2 else telling, threshold=1, cp_isolation=ENCODINGS
-    ).best()
-    if match is None:
+    whole = telling.removesuffix(b"\n") if len(telling) % 2 else telling  # UTF-16 has two bytes to a line end
+    fits = from_bytes(whole, threshold=1e9, cp_isolation=ENCODINGS)
+    # The first that decodes it: ranked by how natural the text looks, a table's few accents are often mistaken.
+    encoding = next((name for name in ENCODINGS for fit in fits if name in fit.could_be_from_charset), None)
+    if whole and encoding is None:
         raise OSError("it is not text in UTF-8, UTF-16 or Windows-1252")
-    return io.TextIOWrapper(_open(path), encoding=match.encoding.replace("utf_8", "utf_8_sig"))
+    return io.TextIOWrapper(_open(path), encoding="utf_8_sig" if encoding in (None, "utf_8") else encoding)
 
 
 def _open(path: Path) -> BinaryIO:

@@ -57,6 +57,13 @@ def test_a_saved_csv_gives_the_clean_rows(form, tmp_path):
     assert_reads_as_batch(saved(tmp_path, SAVED[form]))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("levels", [["€5", "£"], ["ÀÉÈ", "é"], ["Å", "½"]])
+def test_text_that_looks_unnatural_is_still_decoded(levels, encoding, tmp_path):
+    path = saved(tmp_path, pl.DataFrame({"a": levels * 9, "b": 1}).write_csv().encode(encoding))
+    assert load(path, "production").head(2)["a"].to_list() == levels
+
+
 def test_gzip(tmp_path):
     assert_reads_as_batch(saved(tmp_path, gzip.compress(SAVED["Windows"]), "batch.CSV.gz"))
 

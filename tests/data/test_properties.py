@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import shiftwatch
 from shiftwatch.data.names import fold
-from tests.data.samples import ROLES, audited, patients
+from tests.data.samples import ROLES, audited, patients, surveyed
 
 TEXT = st.text(max_size=6) | st.sampled_from(["NA", "1", "1.0", "1,5", "1,234", "true", "01-09-2018", "inf", "5 kg"])
 POOLS = {
@@ -128,3 +128,41 @@ def test_renaming_classes_changes_nothing(shifted, names):
 def test_rescaling_a_feature_changes_nothing(shifted, name, factor):
     sides, expected = shifted
     assert_same_findings(audited(*(side.with_columns(pl.col(name) * factor) for side in sides)), expected)
+
+
+PIECES = [
+    "a",
+    "b",
+    "1",
+    "2.5",
+    "3,5",
+    ",",
+    ",",
+    ";",
+    "\t",
+    "\n",
+    "\n",
+    "\r",
+    '"',
+    " ",
+    "# ",
+    "é",
+    "\0",
+    "Total",
+    "sep=",
+    "{",
+    "}",
+    ":",
+]
+
+
+@quick(150)
+@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join), st.sampled_from(["utf-8", "utf-16", "cp1252"]))
+def test_any_text_is_a_table_or_a_one_line_error(tmp_path, text, encoding):
+    path = tmp_path / "any.csv"
+    path.write_bytes(text.encode(encoding))
+    try:
+        outcome = repr(surveyed(path, path, label=None, score=None).schema)
+    except shiftwatch.ShiftwatchError as error:
+        outcome = str(error)
+    assert "\n" not in outcome
