@@ -45,5 +45,11 @@ def _once(command: list[str]) -> Cost:
     return Cost(seconds, kilobytes / 1024)
 
 
-def audit_command(files: Sequence[Path], flags: Sequence[str]) -> list[object]:
+def audit_command(files: Sequence[Path], settings: dict) -> list[object]:
+    def word(value: object) -> str:
+        if isinstance(value, dict):
+            return ",".join(f"{key}={number}" for key, number in value.items())
+        return ",".join(value) if isinstance(value, list) else str(value)
+
+    flags = [part for name, value in settings.items() for part in (f"--{name}", word(value))]
     return [SHIFTWATCH, "audit", *files, *flags, "--out", "out"]

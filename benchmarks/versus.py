@@ -34,7 +34,7 @@ def main() -> None:
     pythons = {peer: environment(peer) for peer in PEERS}
     print("| Rows x features | shiftwatch | Evidently | NannyML |\n|---|---|---|---|")
     for name, files in inputs.items():
-        ours = cost(audit_command(files, WORKLOADS[0].flags), repeats=5)
+        ours = cost(audit_command(files, WORKLOADS[0].settings), repeats=5)
         repeats = 3 if files[1].stat().st_size < 50e6 else 1
         peers = [cost([pythons[peer], SCRIPTS / script, *files], repeats) for peer, script in PEERS.items()]
         cells = [f"{c} ({c.seconds / ours.seconds:.1f}x, {c.megabytes / ours.megabytes:.1f}x)" for c in peers]

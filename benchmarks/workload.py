@@ -27,9 +27,9 @@ class Workload:
         return f"{self.validation:,} / {self.production:,} x {self.features}"
 
     @property
-    def flags(self) -> list[str]:
-        score = {0: [], 2: ["--score", "score"]}.get(self.classes, ["--score", "score_{class}"])
-        return ["--label", "label", "--prediction", "prediction", *score]
+    def settings(self) -> dict[str, object]:
+        score = {0: {}, 2: {"score": "score"}}.get(self.classes, {"score": "score_{class}"})
+        return {"label": "label", "prediction": "prediction", **score}
 
     def files(self) -> tuple[Path, Path]:
         """The validation file, and production's file or, beyond a million rows, its folder of files."""

@@ -1,0 +1,92 @@
+"""Each feature, and each direction of size, timed through Python, the command, a job and the web server.
+
+Usage: python -m benchmarks.features [WORD ...]      (only the rows whose name holds one of the words)
+"""
+
+import json
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import httpx
+import tenacity
+
+import shiftwatch
+from benchmarks.timing import SHIFTWATCH, audit_command, cost
+from benchmarks.workload import Workload
+
+USUAL = Workload(20_000, 100_000, 50)
+CASES = {
+    "10,000 / 10,000 x 20": (Workload(10_000, 10_000, 20), {}),
+    f"Usual: {USUAL}": (USUAL, {}),
+    "1,000,000 validation rows": (replace(USUAL, validation=1_000_000), {}),
+    "500 features": (replace(USUAL, features=500), {}),
+    "10 classes": (replace(USUAL, classes=10), {}),
+    "100 classes": (replace(USUAL, classes=100), {}),
+    "Regression": (replace(USUAL, classes=0), {}),
+    "100,000 levels": (replace(USUAL, levels=100_000), {}),
+    "768-wide embedding": (replace(USUAL, embedding=768), {"embeddings": ["vector"]}),
+    "100 segments": (replace(USUAL, levels=100), {"segments": ["f9"]}),
+    "All metrics": (USUAL, {"metrics": ["all"]}),
+    "Costs and threshold": (USUAL, {"costs": {"fp": 1, "fn": 5}}),
+    "A challenger": (USUAL, {"challengers": ["f0"]}),
+    "Groups": (replace(USUAL, levels=100_000), {"group": "f9"}),
+    "Logistic learner": (USUAL, {"learner": "logistic"}),
+    "Forest learner": (USUAL, {"learner": "forest"}),
+}
+
+
+def python_seconds(files: tuple[Path, Path], settings: dict, folder: Path) -> float:
+    start = time.perf_counter()
+    shiftwatch.audit(*files, **settings).save_html(folder / "report.html")
+    return time.perf_counter() - start
+
+
+def write_job(files: tuple[Path, Path], settings: dict, folder: Path) -> Path:
+    def toml(table: dict) -> str:
+        return "".join(f"{key} = {json.dumps(value).replace(':', ' =')}\n" for key, value in table.items())
+
+    source = {"validation": str(files[0]), "production": str(files[1])}
+    (folder / "job.toml").write_text(f"evidently = false\n[source]\n{toml(source)}[audit]\n{toml(settings)}")
+    return folder / "job.toml"
+
+
+def web_seconds(job: Path) -> float:
+    """The job's batches from the API, then its report."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [SHIFTWATCH, "serve", job, "--port", str(port)]
+    client = httpx.Client(base_url=f"http://127.0.0.1:{port}")
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server, client:
+        try:
+            tenacity.Retrying(stop=tenacity.stop_after_delay(20), wait=tenacity.wait_fixed(0.1))(client.get, "/healthz")
+            start = time.perf_counter()
+            (batch,) = client.get("/api/jobs/job/batches").raise_for_status().json()
+            client.get(f"/job/{batch['report']}").raise_for_status()
+            return time.perf_counter() - start
+        finally:
+            server.terminate()
+
+
+def main() -> None:
+    print("| Case | Python, loaded | Command | Job | Web |\n|---|---|---|---|---|")
+    for at, (name, (workload, extra)) in enumerate(CASES.items()):
+        if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
+            continue
+        files, settings = workload.files(), workload.settings | extra
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            python = [python_seconds(files, settings, folder) for _ in range(1 if at else 2)][-1]
+            command, job = cost(audit_command(files, settings)), write_job(files, settings, folder)
+            run = cost([SHIFTWATCH, "run", job]).seconds
+            print(
+                f"| {name} | {python:.1f} s | {command} | {run:.1f} s | {1000 * web_seconds(job):.0f} ms |", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()
