@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from shiftwatch.service.keeper import Result
     from shiftwatch.service.runner import Report
 
+MOST_NAMED = 10
 TOKEN = "SHIFTWATCH_TOKEN"
 jobs_argument = click.argument(
     "paths", metavar="JOB.toml...|DIR", nargs=-1, required=True, type=click.Path(path_type=Path)
@@ -117,11 +118,17 @@ def _heading(job: Job, result: "Result") -> str:
 
 
 def _tell_failures(job: Job, failures: Sequence["Result"]) -> None:
-    batches: dict[str, list[str]] = {}
+    """One line a cause. Each empty batch has its own dates in its message, but they are one cause."""
+    causes: dict[str, list[Result]] = {}
     for result in failures:
-        batches.setdefault(result.message, []).append(result.batch)
-    for message, (first, *rest) in batches.items():
-        fail(f"{job.name}, batch {first}{f' and {len(rest)} more' if rest else ''}: {message}")
+        causes.setdefault("" if result.state == "missing" else result.message, []).append(result)
+    for first, *rest in causes.values():
+        others = f" and {len(rest)} more ({_first_few([result.batch for result in rest])})" if rest else ""
+        fail(f"{job.name}, batch {first.batch}{others}: {first.message}")
+
+
+def _first_few(names: Sequence[str]) -> str:
+    return ", ".join(names if len(names) <= MOST_NAMED else [*names[: MOST_NAMED - 1], "...", names[-1]])
 
 
 @click.command(short_help="Audit a span of past batches, paging no one.")

@@ -1,6 +1,6 @@
 """When a batch column's next value is late. Its values say nothing of time, so the job's period and schedule do."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from shiftwatch.service.batches import AFTER, INSTANT, Batch, Clock
 from shiftwatch.service.cron import last_time, times_after
@@ -12,10 +12,12 @@ from shiftwatch.service.job import Job
 def next_value_due(job: Job, seen: datetime) -> datetime:
     """The last scheduled run of the period after `seen`'s, so that a job may look more often than values come."""
     clock = Clock(job.period, job.zone)
+    if job.schedule is None:
+        return clock.end_of(clock.end_of(seen))
+    if seen - last_time(job.schedule, job.zone, seen) > timedelta(minutes=job.time_limit_minutes):
+        seen = next(times_after(job.schedule, job.zone, seen))  # a run by hand took the value that this one was for
     start = clock.end_of(seen)
     end = clock.end_of(start)
-    if job.schedule is None:
-        return end
     first = next(times_after(job.schedule, job.zone, start - INSTANT))
     return max(first, last_time(job.schedule, job.zone, end - INSTANT))
 

@@ -37,6 +37,7 @@ def test_an_undelivered_alert_shows_in_the_exit_status(shop, hook):
     shop.night(1, shift=1.0)
     shop.job(tail=hook.notify)
     hook.status = 404
+    run_job(load_job(shop.path), Plan(date=day(1)))  # here, where the libraries are loaded already
     result = cli("run", shop.path, "--date", day(1), "--fail-on", "never")
     assert result.exit_code == 4
     assert "undelivered" in result.stderr
@@ -57,9 +58,10 @@ def test_backfill_then_history(shop):
     shop.job()
     assert json.loads(cli("history", shop.path, "--json").stdout) == []
     assert cli("backfill", shop.path, "--from", day(1), "--to", day(2)).exit_code == 3
-    result = cli("backfill", shop.path, "--from", day(1), "--to", day(3))
-    assert result.exit_code == 1
-    assert "2 unchanged, 1 missing" in result.stdout
+    result = cli("backfill", shop.path, "--from", day(1), "--to", day(20))
+    assert (result.exit_code, result.stderr.count("Error:")) == (1, 1)
+    assert re.search(rf"batch {day(3)} and 17 more \({day(4)}, .*{day(20)}\): .*has no rows", result.stderr)
+    assert "18 missing, 2 unchanged" in result.stdout
 
     audits = json.loads(cli("history", shop.path, "--json").stdout)
     assert [(audit["batch"], audit["verdict"]["code"]) for audit in audits] == [

@@ -7,6 +7,7 @@ from shiftwatch.service.history import job_status
 from shiftwatch.service.runner import Plan, record_failure, run_job
 from tests.service.shop import rows
 
+NOW = datetime.now(UTC)
 BY_LOAD = {"production": "loads", "source": 'batch_column = "load"'}
 
 
@@ -15,7 +16,7 @@ def load(shop, number):
 
 
 def run_in(job, days):
-    return [result.state for result in run_job(job, Plan(now=datetime.now(UTC) + timedelta(days=days))).results]
+    return [result.state for result in run_job(job, Plan(now=NOW + timedelta(days=days))).results]
 
 
 @pytest.mark.parametrize(
@@ -27,7 +28,8 @@ def run_in(job, days):
         ('schedule = "0 * * * *"\nperiod = "hour"', "2026-03-06T02:00Z"),
         ('schedule = "30 2 * * 1-5"', "2026-03-09T02:30Z"),
         ('schedule = "30 2 * * *"\nperiod = "month"', "2026-04-30T02:30Z"),
-        ('schedule = "30 2 * * *"\ntimezone = "Asia/Tokyo"', "2026-03-06T17:30Z"),
+        ('schedule = "30 2 * * *"\ntimezone = "Asia/Tokyo"', "2026-03-07T17:30Z"),
+        ('schedule = "0 22 * * *"', "2026-03-07T22:00Z"),
         ("", "2026-03-08T00:00Z"),
     ],
 )

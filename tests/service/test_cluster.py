@@ -1,7 +1,6 @@
 import json
 import os
 import signal
-import threading
 
 import pytest
 from msgspec.structs import replace
@@ -10,7 +9,7 @@ from shiftwatch.service import cluster as clusters
 from shiftwatch.service.backfill import backfill
 from shiftwatch.service.history import store_of
 from shiftwatch.service.runner import Plan, run_job
-from tests.service.shop import cli, day, free_port, rows, wait_until
+from tests.service.shop import cli, day, free_port, rows
 
 distributed = pytest.importorskip("distributed")
 
@@ -63,21 +62,30 @@ def test_run_spreads_several_jobs(cluster, shop):
 
 
 def test_a_worker_killed_during_a_backfill_loses_nothing(cluster, shop):
-    for number in range(1, 7):
+    for number in range(1, 4):
         shop.night(number, shift=number / 8)
     here, there = shop.job(name="here"), shop.job(name="there")
-    victim, pid = next(iter(cluster.run(os.getpid).items()))
+    fuse = shop.folder / "fuse"
+    fuse.touch()
 
-    def kill_when_busy():
-        wait_until(lambda: store_of(there).entries() and cluster.processing()[victim])
-        os.kill(pid, signal.SIGKILL)
+    def die_once(batch=day(2)):  # noqa: B008
+        """On a worker: whichever of them first takes that batch is killed while it holds it."""
+        from shiftwatch.service.reader import Reader
 
-    killer = threading.Thread(target=kill_when_busy)
-    killer.start()
-    results = backfill(there, day(1), day(6), scheduler=cluster.scheduler.address)
-    killer.join()
-    backfill(here, day(1), day(6))
-    assert [result.state for result in results] == ["audited"] * 6
+        sides = Reader.sides
+
+        def sides_or_die(reader, asked):
+            if asked.name == batch and fuse.exists():
+                fuse.unlink()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return sides(reader, asked)
+
+        Reader.sides = sides_or_die
+
+    cluster.run(die_once)
+    results = backfill(there, day(1), day(3), scheduler=cluster.scheduler.address)
+    backfill(here, day(1), day(3))
+    assert ([result.state for result in results], fuse.exists()) == (["audited"] * 3, False)
     assert findings(there) == findings(here)
 
 

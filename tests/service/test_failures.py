@@ -118,7 +118,8 @@ def test_the_warehouse_is_free_while_models_are_fitted(shop, monkeypatch):
 
 def test_a_hang_and_a_bad_file_stop_no_other_job(shop, hook):
     shop.night(1)
-    shop.job("time_limit_minutes = 0.02", production=FOREVER, name="a", path=shop.folder / "a.toml", tail=hook.notify)
+    hung = {"source": 'setup = ["SET threads = 1"]', "production": FOREVER, "tail": hook.notify}
+    shop.job("time_limit_minutes = 0.01", **hung, name="a", path=shop.folder / "a.toml")
     (shop.folder / "b.toml").write_text("name =")
     shop.job()
     result = cli("run", shop.folder, "--date", day(1))

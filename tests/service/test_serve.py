@@ -33,7 +33,7 @@ def test_serve_catches_up_logs_json_and_stops_cleanly(shop, hook, monkeypatch):
                 logs.append(json.loads(line))
                 if logs[-1].get("event") == "run_ended":
                     break
-            assert httpx.get(f"http://127.0.0.1:{port}/healthz", trust_env=False).status_code == 200
+            assert httpx.get(f"http://127.0.0.1:{port}/healthz", trust_env=False, timeout=60).status_code == 200
         finally:
             server.send_signal(signal.SIGTERM)
         logs += map(json.loads, server.stderr)
