@@ -86,6 +86,7 @@ def audit(
     """
     chosen = parse({name: _plain(name, value) for name, value in settings.items() if value is not None}, AuditSettings)
     rules = parse(alerts or {}, AlertRules)
+    recent = recent if isinstance(recent, list | tuple) else [recent]
     earlier = [load(batch, "recent batch") for batch in recent]
     tables = load(validation, "validation"), load(production, "production")
     return Result(run_audit(*tables, chosen, rules=rules, recent=earlier))

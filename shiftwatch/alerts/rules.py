@@ -59,7 +59,7 @@ def _switched(audit: Audit, rules: AlertRules) -> Iterator[Alert]:
 
 
 def _drops(audit: Audit, rule: str, levels: Levels) -> Iterator[Alert]:
-    """One alert, for the first metric with a finding, as in the verdict."""
+    """One alert, for the first metric that reaches the highest level."""
     is_gap = rule == "gap"
     found = [
         alert
@@ -69,7 +69,7 @@ def _drops(audit: Audit, rule: str, levels: Levels) -> Iterator[Alert]:
             rule, levels, metric, *((metric.gap, metric.expected) if is_gap else (metric.change, metric.validation))
         )
     ]
-    yield from found[:1]
+    yield from sorted(found, key=lambda alert: alert.severity != "critical")[:1]
 
 
 def _drop(rule: str, levels: Levels, metric: Metric, difference: Estimate, base: Estimate) -> Iterator[Alert]:
@@ -91,9 +91,13 @@ def _floors(audit: Audit, floors: dict[str, Levels]) -> Iterator[Alert]:
             yield from _floor(name, levels, metric)
 
 
+def _too_few_labels(metric: Metric) -> bool:
+    return metric.observed.value is None or (metric.gap.value is None and metric.expected.value is not None)
+
+
 def _floor(name: str, levels: Levels, metric: Metric) -> Iterator[Alert]:
     """On the observed value, or without labels the expected one. For a loss the floor is a ceiling."""
-    basis, estimate = ("Expected", metric.expected) if metric.observed.value is None else ("Observed", metric.observed)
+    basis, estimate = ("Expected", metric.expected) if _too_few_labels(metric) else ("Observed", metric.observed)
     if (value := estimate.value) is None:
         return
     shown, beyond = show(value, metric.scale, width_of(estimate)), "below" if metric.higher_is_better else "above"

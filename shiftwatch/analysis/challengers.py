@@ -47,13 +47,7 @@ class _Pair(NamedTuple):
 
     def gain(self, metric: Definition) -> Draws:
         """Positive where the challenger is better."""
-        if metric.signed:
-            return _size(self.champion) - _size(self.challenger)
         return self.difference if metric.higher_is_better else self.champion - self.challenger
-
-
-def _size(draws: Draws) -> Draws:
-    return replace(draws, value=abs(draws.value), replicates=np.abs(draws.replicates))
 
 
 def compare_challengers(

@@ -54,10 +54,13 @@ class Comparison:
         return self.weighting is not None and bool(self.production.known.mean() >= 1 - MOST_UNKNOWN)
 
 
+def count_units(rows: Rows) -> int:
+    return len(rows) if rows.units is None else len(np.unique(rows.units))
+
+
 def rows_needed(rows: Rows) -> int:
     """How many rows of this kind are the fewest worth comparing."""
-    units = len(rows) if rows.units is None else len(np.unique(rows.units))
-    return max(FEWEST_ROWS, -(-FEWEST_UNITS * len(rows) // max(1, units)))
+    return max(FEWEST_ROWS, -(-FEWEST_UNITS * len(rows) // max(1, count_units(rows))))
 
 
 def enough(rows: Rows) -> bool:

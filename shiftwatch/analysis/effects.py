@@ -35,6 +35,8 @@ def metric_effects(
         return next(iter(scorer.values(tally.exact).values()))
 
     plain, shifted = metric(np.zeros(len(rows))), metric(log_weights)
-    parts = backfit(found.codes[rows], log_weights, leading, passes=6)
+    codes = found.codes[rows]
+    tables = backfit(codes, log_weights, leading, passes=6)
+    parts = [table[codes.values[at]] for at, table in zip(leading, tables, strict=True)]
     effects = [(metric(part) - plain + shifted - metric(log_weights - part)) / 2 for part in parts]
     return {found.encoder.features[at].name: e for at, e in zip(leading, effects, strict=True) if np.isfinite(e)}

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from shiftwatch.arrays import Floats, Ints
 from shiftwatch.data.rows import Rows
 from shiftwatch.data.schema import Feature
+from shiftwatch.data.units import contents, single
 from shiftwatch.stats.bins import MISSING, Codes, bin_numbers, cut_points
 from shiftwatch.stats.parallel import side_by_side
 from shiftwatch.stats.support import Span, empty_spans
@@ -124,20 +125,24 @@ def canonical_order(rows: Rows) -> Ints:
     """
     leading: list[np.ndarray] = []
     if rows.outputs is not None:
-        scores = rows.outputs.scores
-        leading = [rows.outputs.predicted if scores is None else scores if scores.ndim == 1 else scores.max(axis=1)]
+        leading = [rows.outputs.strength, rows.outputs.predicted, rows.usable]
         order = np.argsort(leading[0])
         if np.diff(leading[0][order]).all():
             return order
-        leading += [rows.outputs.predicted, rows.usable]
-    trailing = [*([] if rows.units is None else [rows.units]), rows.labels]
-    columns = [*map(pl.Series, leading), *rows.features.get_columns(), *map(pl.Series, trailing)]
+    trailing = [outputs.strength for outputs, _ in rows.challengers.values()]
+    trailing += [*([] if rows.units is None else [rows.units]), rows.labels]
+    columns = [*map(pl.Series, leading), *rows.features, *rows.segments, *map(pl.Series, trailing)]
     table = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
     return table.select(pl.arg_sort_by(table.columns)).to_series().to_numpy().astype(np.intp)
 
 
-def unit_keys(rows: Rows, side: int, seed: int, start: int = 0) -> Keys:
-    """Random keys, equal for dependent rows."""
+def unit_keys(rows: Rows, side: int, seed: int, part: int = 0) -> Keys:
+    """Random keys, equal for dependent rows.
+
+    An independent row's key comes from its own values, so that one more row leaves the others in their folds.
+    """
     if rows.units is not None:
         return scramble(rows.units, seed)
-    return scramble(2 * np.arange(start, start + len(rows)) + side, seed)
+    values = contents(rows, with_outputs=False) if rows.outputs is None else single(rows.outputs.strength)
+    repeat = pl.DataFrame({"value": values}).select(pl.int_range(pl.len()).over("value")).to_series().to_numpy()
+    return scramble(scramble(values, 2 * part + side) + repeat.astype(np.uint64), seed)

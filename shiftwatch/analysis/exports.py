@@ -1,13 +1,13 @@
 """Row-level results, which the report leaves out, as files for other tools."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import polars as pl
 
 from shiftwatch.analysis.pipeline import Outcome
-from shiftwatch.errors import DataError, SettingsError, StoreError
+from shiftwatch.errors import DataError, SettingsError, StoreError, suggest
 from shiftwatch.files import replacing
 
 Export = Literal["weights", "unknown", "resampled"]
@@ -16,6 +16,8 @@ FORMULA_START = r"^([=+\-@\t\r])"
 
 def table(outcome: Outcome, what: Export) -> pl.DataFrame:
     """`row` counts from 0, in input order."""
+    if what not in get_args(Export):
+        raise SettingsError(f"There is no table {what!r}. {suggest(str(what), get_args(Export))}")
     settings = outcome.audit.provenance.settings
     if what == "unknown":
         return _numbered(outcome.production.select_rows(outcome.unknown_rows), np.flatnonzero(outcome.unknown_rows))

@@ -61,7 +61,7 @@ def measure(views: Views, scorer: Scorer, census: Census, why_no_estimate: str, 
     elif labelled and labelled.estimable:
         on_labelled = labelled.evidence.draws(scorer, "expected")
     else:
-        on_labelled = missing("Too few rows of the batch have labels to compare them with validation.")
+        on_labelled = missing(views.why_no_gap)
     observed = observe(census.known, "Every labelled row is in unknown territory." if census.unknown else NO_LABELS)
     return Measures(
         definitions,
@@ -80,15 +80,13 @@ def smallest_effect(levels: Levels, default: Levels) -> float:
     return min(levels.thresholds or default.thresholds)
 
 
-def worsening(definition: Definition, difference: float, base: float) -> float:
-    if definition.signed:
-        return abs(base + difference) - abs(base)
+def worsening(definition: Definition, difference: float) -> float:
     return -difference if definition.higher_is_better else difference
 
 
 def significant_drops(tests: Sequence[tuple[Definition, Draws, float]], smallest: float) -> list[bool]:
     """Which differences from their bases are for the worse, significant after Holm's correction, and large."""
-    drops = [worsening(definition, difference.value, base) for definition, difference, base in tests]
+    drops = [worsening(definition, difference.value) for definition, difference, _ in tests]
     raw = [difference.p_value() / 2 if drop > 0 else 1.0 for drop, (_, difference, _) in zip(drops, tests, strict=True)]
     return [
         bool(p_value < FALSE_FINDING_RATE and reaches(drop, definition.scale, base, smallest))
@@ -102,8 +100,11 @@ def describe_metrics(
     definitions, defaults = measures.definitions, AlertRules()
     gaps = [(definitions[n], measures.gap(n), measures.expected_on_labelled[n].value) for n in judged]
     degraded = dict(zip(judged, significant_drops(gaps, smallest_effect(rules.gap, defaults.gap)), strict=True))
-    # F1 and ROC AUC move with the class mix even where every row is served better, so they do not judge the mix.
-    costly = [n for n in judged if shifted and (n == judged[0] or definitions[n].scale == "loss")]
+    # F1 and ROC AUC can fall with the class mix where every row is served better, so a surely better primary
+    # metric outranks them.
+    lead = measures.change(judged[0])
+    better = lead.p_value() < 0.05 and worsening(definitions[judged[0]], lead.value) < 0
+    costly = [n for n in judged if shifted and (not better or definitions[n].scale == "loss")]
     changes = [(definitions[n], measures.change(n), measures.validation[n].value) for n in costly]
     least = smallest_effect(rules.expected_drop, defaults.expected_drop)
     harmed = dict(zip(costly, significant_drops(changes, least), strict=True))

@@ -34,11 +34,12 @@ def describe_shift(comparison: Comparison, settings: AuditSettings, levels: Leve
     return Shift(*found.separation(), learner, left, levels.warning, levels.critical, histogram)
 
 
-def describe_weights(comparison: Comparison) -> Weights:
+def describe_weights(comparison: Comparison, labelled_ess: float | None) -> Weights:
+    """Where only some validation rows have labels, the estimates rest on those, and so does the ESS."""
     if not (weighting := comparison.weighting):
         return Weights(None, None, None)
     weights = comparison.weights
-    ess, clipped = effective_size(weights), np.mean(np.exp(weighting.validation) > weighting.limit)
+    ess, clipped = labelled_ess or effective_size(weights), np.mean(np.exp(weighting.validation) > weighting.limit)
     bins = tuple(f"{low:g} to {high:g}" if high < np.inf else f"over {low:g}" for low, high in pairwise(WEIGHT_EDGES))
     shares = _shares(weights, np.array(WEIGHT_EDGES))
     return Weights(ess, ess / len(weights), float(weights.max()), weighting.limit, float(clipped), bins, shares)

@@ -20,6 +20,7 @@ from shiftwatch.results.audit import Metric, Power
 from shiftwatch.results.details import Calibration, Challenger, Classes, Segment, Threshold
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.settings import AlertRules, AuditSettings
+from shiftwatch.stats.units import effective_size
 
 DROP_TO_DETECT = 0.05
 
@@ -34,6 +35,7 @@ class Performance:
     calibration: Calibration | None = None
     threshold: Threshold | None = None
     challengers: tuple[Challenger, ...] = ()
+    ess: float | None = None  # of the validation rows that have labels
 
 
 def not_probabilities(survey: Survey) -> str | None:
@@ -83,6 +85,7 @@ def assess(
         compare_challengers(*both, _rivals(batch), _rivals(labelled), primary, batch.estimable)
         if schema.challengers
         else (),
+        effective_size(batch.evidence.validation.weights) if batch.estimable else None,
     )
 
 

@@ -13,11 +13,12 @@ from shiftwatch import __version__
 from shiftwatch.alerts.rules import evaluate
 from shiftwatch.analysis.cache import cached_boost
 from shiftwatch.analysis.census import Census, Counter, count_parts
-from shiftwatch.analysis.comparison import Comparison, compare, enough, rows_needed
+from shiftwatch.analysis.comparison import Comparison, compare, count_units, enough, rows_needed
 from shiftwatch.analysis.drift import feature_drift, score_drift
 from shiftwatch.analysis.effects import metric_effects
 from shiftwatch.analysis.encoding import unit_keys
 from shiftwatch.analysis.forecast import forecast
+from shiftwatch.analysis.matching import judgeable, subset
 from shiftwatch.analysis.measures import decompose
 from shiftwatch.analysis.notes import notes
 from shiftwatch.analysis.overview import describe_overlap, describe_shift, describe_weights
@@ -101,7 +102,7 @@ def run_audit(
         rows=RowCounts(len(seen.validation), seen.rows, seen.labelled, sampled),
         verdict=Verdict("inconclusive", "", ""),
         shift=shift,
-        weights=describe_weights(comparison),
+        weights=describe_weights(comparison, performance.ess),
         overlap=describe_overlap(comparison, census, unknown),
         primary_metric=scorer.definitions[0].name if scorer else None,
         metrics=performance.metrics or {},
@@ -169,13 +170,14 @@ def _features(seen: Survey, comparison: Comparison, scorer: Scorer | None, seed:
 
 def _conclude(audit: Audit, seen: Survey, performance: Performance, rules: AlertRules) -> Audit:
     needed, too_few = validation_rows_needed(audit, rules), None
-    for side, rows, count in (
-        ("validation set", seen.validation, len(seen.validation)),
-        ("batch", seen.sample, seen.rows),
-    ):
+    sides = [("validation set", seen.validation, len(seen.validation)), ("batch", seen.sample, seen.rows)]
+    if audit.metrics:
+        labelled = subset(seen.validation, judgeable(seen.validation))
+        sides.insert(0, ("labelled validation set", labelled, len(labelled)))
+    for side, rows, count in sides:
         if not enough(rows):
             needed = rows_needed(rows) * count // len(rows)
-            too_few = too_few_rows(side, count, needed)
+            too_few = too_few_rows(side, count, count_units(rows), needed)
     verdict = too_few or decide(audit, rules)
     metric, measures = verdict.metric or audit.primary_metric, performance.measures
     audit = replace(

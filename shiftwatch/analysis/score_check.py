@@ -10,9 +10,11 @@ from shiftwatch.analysis.matching import outputs_of
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.metrics.mass import Outputs
 from shiftwatch.stats.additive import backfit
+from shiftwatch.stats.bins import Codes
 from shiftwatch.stats.bootstrap import BUCKETS
 from shiftwatch.stats.psi import psi
 from shiftwatch.stats.separation import placements
+from shiftwatch.stats.support import beyond_chance
 from shiftwatch.stats.units import buckets_of, effective_size, pick
 
 FALSE_ALARM_RATE = 1e-3
@@ -43,13 +45,15 @@ def check_outputs(comparison: Comparison, classes: int, seed: int) -> OutputChec
         return OutputCheck()
     rows = np.concatenate(by_side)
     parts = outputs_of(own.rows)[by_side[0]], outputs_of(other.rows)[by_side[1] - len(own.rows)]
-    strength = np.concatenate([_strength(part) for part in parts])
-    rank = placements(strength, strength)
-    surprise = rank - backfit(found.codes[rows], rank, range(len(found.codes.sizes)), passes=2, shrink=20).sum(axis=0)
-    tests = [
-        _imbalance(cells, found.side[rows], buckets_of(found.keys[rows]), weights[rows])
-        for cells in (_cells(parts, strength, classes), _bins(surprise, 10))
-    ]
+    strength = np.concatenate([part.strength for part in parts]).astype(float)
+    side, buckets, weights = found.side[rows], buckets_of(found.keys[rows]), weights[rows]
+    if not classes and _wild(*(strength[side == which] for which in (False, True))):
+        return OutputCheck(0.0, unexplained=True, trusted=False)
+    tests = [_imbalance(_cells(parts, strength, classes), side, buckets, weights)]
+    teach = ~side & (buckets % 2 == 0)
+    if teach.any() and (~side & ~teach).any():
+        surprise = _surprise(found.codes[rows], placements(strength, strength), teach)
+        tests.append(_imbalance(_bins(surprise, 10), side[~teach], buckets[~teach], weights[~teach]))
     tests = [(min(1.0, len(tests) * p), size - SHIFT_LEFT_BY_WEIGHTS * weighting.divergence) for p, size in tests]
     return OutputCheck(
         min(p for p, _ in tests),
@@ -58,9 +62,17 @@ def check_outputs(comparison: Comparison, classes: int, seed: int) -> OutputChec
     )
 
 
-def _strength(outputs: Outputs) -> Floats:
-    scores = outputs.scores
-    return np.asarray(outputs.predicted if scores is None else scores if scores.ndim == 1 else scores.max(axis=1))
+def _wild(own: Floats, other: Floats) -> bool:
+    """A few absurd predictions can decide a metric, and fill no bin."""
+    beyond = int(((other < own.min() - np.ptp(own)) | (other > own.max() + np.ptp(own))).sum())
+    return bool(beyond_chance(0, len(own), beyond, len(other), 1))
+
+
+def _surprise(codes: Codes, rank: Floats, teach: Bools) -> Floats:
+    """For the other rows, how far each output lies from what the teaching rows would give its features."""
+    tables = backfit(codes[teach], rank[teach], range(len(codes.sizes)), passes=2, shrink=20)
+    fitted = sum(table[column] for table, column in zip(tables, codes[~teach].values, strict=True))
+    return np.asarray(rank[~teach] - fitted)
 
 
 def _cells(parts: tuple[Outputs, Outputs], strength: Floats, classes: int) -> Ints:

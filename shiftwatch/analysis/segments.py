@@ -144,7 +144,7 @@ def _searched(views: Views, labelled: View, encoder: Encoder, scorer: Scorer, se
         found = _measure(rule, views, scorer, confirming)
         everywhere = _measure(Rule(()), views, scorer, confirming)
         beyond = found.gap - everywhere.gap
-        if beyond.p_value() > 0.01 or worsening(definition, beyond.value, found.expected.value) <= 0:
+        if beyond.p_value() > 0.01 or worsening(definition, beyond.value) <= 0:
             return
         yield found
         open_rows[inside] = 0

@@ -9,11 +9,12 @@ import polars as pl
 from shiftwatch.analysis.encoding import Encoder, Numbers, level_counts, sorted_numbers
 from shiftwatch.analysis.rules import Among, Between, Rule, between, rule_of
 from shiftwatch.analysis.shift import Contrast
-from shiftwatch.arrays import Bools, Floats
+from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.data.rows import Rows
 from shiftwatch.data.schema import Feature
 from shiftwatch.data.survey import Survey
 from shiftwatch.stats import boxes
+from shiftwatch.stats.bins import Codes
 from shiftwatch.stats.propensity import Model, score_by_fold
 from shiftwatch.stats.support import FEWEST_ROWS, UNKNOWN_RATIO, beyond_chance, clear_between, strays, unsupported
 from shiftwatch.stats.units import pick
@@ -23,7 +24,8 @@ MOST_LISTED_LEVELS = 200
 # Below this share, rows beyond validation's reach are the thin tail that any strong shift has. They stay in
 # the comparison, and widen its intervals.
 LEAST_DIFFUSE_SHARE = 0.15
-SEARCH_ROWS = 60_000
+SEARCH_ROWS = 40_000
+SEARCH_FEATURES = 8
 
 
 @dataclass(frozen=True)
@@ -152,29 +154,47 @@ def _beyond_validation(found: _Map, contrast: Contrast) -> tuple[float, Bools]:
 
 
 def _add_joint_rule(found: _Map, contrast: Contrast, seed: int) -> bool:
-    """Describe, on half of the rows, where the classifier sees no validation; confirm it on the other half."""
-    side = contrast.side
-    picking = contrast.keys >> np.uint64(32) & np.uint64(1) == 0
-    cost = UNKNOWN_RATIO * side.sum() / (~side).sum()
-    logit = contrast.propensity.logit
+    """Find a hole on half of the rows, confirm it on the other half, then fit its bounds on all."""
+    side, logit = contrast.side, contrast.propensity.logit
     # Fold models disagree at a hole's rim, so aim at the likeliest production rows rather than at a clean cut.
-    rim = np.quantile(logit[~side], 1 - max(0.002, 5 / (~side).sum()))
-    target = found.known & side & (logit > rim)
-    if target.sum() < max(2 * FEWEST_ROWS, cost) or not len(contrast.propensity.used):
+    target = found.known & side & (logit > np.quantile(logit[~side], 1 - max(0.002, 5 / (~side).sum())))
+    features = contrast.propensity.used[:SEARCH_FEATURES].tolist()
+    if target.sum() < max(2 * FEWEST_ROWS, UNKNOWN_RATIO * side.sum() / (~side).sum()) or not features:
         return False
-    rows = np.flatnonzero(picking & (found.known | ~side))
-    rows = np.union1d(rows[pick(len(rows), SEARCH_ROWS, seed)], rows[~side[rows]][:SEARCH_ROWS])
-    codes, features = contrast.codes[rows], contrast.propensity.used[:8].tolist()
-    hit, is_production = target[rows].astype(float), side[rows].astype(float)
-    rough = boxes.search(codes, hit, 1 - hit, lambda a, b: a**1.5 / (a + b + 1), features)
-    cost = UNKNOWN_RATIO * is_production.sum() / max(1, (1 - is_production).sum())
-    box = boxes.search(codes, is_production, 1 - is_production, lambda a, b: a - cost * b, features, rough)
-    rule = rule_of(box, contrast.encoder, contrast.production.features)
-    if not _confirmed(contrast, found.mask(rule) & (found.known | ~side), ~picking, MOST_RULES):
+    open_rows, picking = found.known | ~side, contrast.keys >> np.uint64(32) & np.uint64(1) == 0
+
+    def drawn(among: Bools) -> Ints:
+        by_side = [np.flatnonzero(among & open_rows & (side == which)) for which in (False, True)]
+        return np.concatenate([by_side[0], by_side[1][pick(len(by_side[1]), SEARCH_ROWS, seed)]])
+
+    def tightened(box: boxes.Box, rows: Ints) -> boxes.Box:
+        hit = side[rows].astype(float)
+        cost = UNKNOWN_RATIO * hit.sum() / max(1, (1 - hit).sum()) / found.known[side].mean()
+        return boxes.search(contrast.codes[rows], hit, 1 - hit, lambda a, b: a - cost * b, features, box)
+
+    rows = drawn(picking)
+    box = _rough_box(contrast.codes[rows], target[rows].astype(float), features)
+    if not _beyond_chance(contrast, boxes.contains(box, contrast.codes) & open_rows, ~picking, MOST_RULES):
+        return False
+    rule = rule_of(tightened(box, drawn(open_rows)), contrast.encoder, contrast.production.features)
+    if not _confirmed(contrast, found.mask(rule) & open_rows):
         return False
     rule = _widened(rule, *found.frames)
     found.accept(rule, found.mask(rule))
     return True
+
+
+def _rough_box(codes: Codes, hit: Floats, features: Sequence[int]) -> boxes.Box:
+    """The search also starts from half of the leading feature, since on a chequerboard no first cut gains."""
+
+    def merit(hits: Floats, misses: Floats) -> Floats:
+        return np.asarray(hits**1.5 / (hits + misses + 1))
+
+    size = codes.sizes[features[0]]
+    upper = np.arange(size) >= size // 2
+    halves = [[boxes.Side(features[0], half)] for half in (upper, ~upper & (np.arange(size) > 0)) if half.any()]
+    tried = [boxes.search(codes, hit, 1 - hit, merit, features, start) for start in [[], *halves]]
+    return max(tried, key=lambda box: boxes.worth(box, codes, hit, 1 - hit, merit))
 
 
 def _widened(rule: Rule, validation: pl.DataFrame, production: pl.DataFrame) -> Rule:
@@ -192,14 +212,16 @@ def _widened(rule: Rule, validation: pl.DataFrame, production: pl.DataFrame) -> 
     return Rule(tuple(c for c in conditions if not isinstance(c, Between) or c.bounded) or rule.conditions)
 
 
-def _confirmed(contrast: Contrast, inside: Bools, among: Bools | None = None, tries: int = 1) -> bool:
-    """Dependent rows must also pass as whole units, so that a few busy groups do not make a region."""
-    sides = [side if among is None else side & among for side in (~contrast.side, contrast.side)]
-    sets = [rows for side in sides for rows in (inside & side, side)]
-    few, rows, many, other_rows = (int(np.count_nonzero(members)) for members in sets)
-    if not (rows and other_rows and unsupported(few, rows, many, other_rows, tries)):
-        return False
-    if not contrast.dependent:
-        return True
-    few, rows, many, other_rows = (len(np.unique(contrast.keys[members])) for members in sets)
-    return bool(beyond_chance(few, rows, many, other_rows, tries))
+def _confirmed(contrast: Contrast, inside: Bools) -> bool:
+    few, many = (int(np.count_nonzero(side)) for side in contrast.split(inside))
+    enough = unsupported(few, len(contrast.validation), many, len(contrast.production), 1)
+    return bool(enough) and (not contrast.dependent or _beyond_chance(contrast, inside, inside | True, 1))
+
+
+def _beyond_chance(contrast: Contrast, inside: Bools, among: Bools, tries: int) -> bool:
+    """Dependent rows count as whole units, so that a few busy groups do not make a region."""
+    sets = [rows for side in (~contrast.side & among, contrast.side & among) for rows in (inside & side, side)]
+    few, rows, many, other_rows = (
+        len(np.unique(contrast.keys[members])) if contrast.dependent else int(members.sum()) for members in sets
+    )
+    return bool(rows and other_rows and beyond_chance(few, rows, many, other_rows, tries))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from shiftwatch.analysis.comparison import MOST_UNKNOWN
+from shiftwatch.analysis.comparison import FEWEST_UNITS, MOST_UNKNOWN
 from shiftwatch.analysis.measures import smallest_effect
 from shiftwatch.report.numbers import show, show_change, show_count, width_of
 from shiftwatch.report.wording import counted, unknown_sentence
@@ -13,7 +13,6 @@ from shiftwatch.settings import AlertRules
 
 SHIFT_P_VALUE = 0.005
 SMALLEST_SHIFT_AUC = 0.52
-CHECK_SERVING = "Check the model version and the serving path: the outputs no longer follow the inputs as they did."
 DEFAULTS = AlertRules()
 
 
@@ -27,7 +26,11 @@ def validation_rows_needed(audit: Audit, rules: AlertRules) -> int | None:
     return math.ceil(audit.rows.validation * fewest / ess) if ess and round(ess) < fewest else None
 
 
-def too_few_rows(side: str, rows: int, needed: int) -> Verdict:
+def too_few_rows(side: str, rows: int, units: int, needed: int) -> Verdict:
+    if units < min(rows, FEWEST_UNITS):
+        summary = f"The rows of the {side} form {counted(units, 'dependent group')}, too few to say anything."
+        action = f"Widen the {side} to at least {FEWEST_UNITS} groups, or about {show_count(needed)} rows."
+        return Verdict("inconclusive", summary, action)
     summary = f"The {side} has {counted(rows, 'row')}, too few to say anything."
     return Verdict("inconclusive", summary, f"Widen the {side} to at least {show_count(needed)} rows.")
 
@@ -72,7 +75,7 @@ def _in_a_sentence(title: str) -> str:
 
 
 def _drivers(audit: Audit, by_effect: bool = False) -> str:
-    moved = [feature for feature in audit.features if feature.importance >= 0.15 or feature.drifted]
+    moved = [f for f in audit.features if f.importance >= 0.15] or [f for f in audit.features if f.drifted]
     if by_effect and audit.primary_metric:
         sign = -1 if audit.metrics[audit.primary_metric].higher_is_better else 1
         harm = {feature.name: sign * (feature.metric_effect or 0) for feature in audit.features}
@@ -85,14 +88,31 @@ def _outputs_moved(audit: Audit) -> bool:
     return bool(audit.score_shift and audit.score_shift.unexplained)
 
 
+def _check_serving(audit: Audit) -> str:
+    settings = audit.provenance.settings
+    if settings["features"] or settings["ignore"]:
+        return "Check the model version, the serving path, and any input left out of the audit: the outputs moved."
+    return "Check the model version and the serving path: the outputs no longer follow the inputs as they did."
+
+
+def _falls_short(metric: Metric) -> bool:
+    """Whether the whole interval of the gap is on the worse side, though it is no finding."""
+    low, high = metric.gap.low, metric.gap.high
+    return low is not None and high is not None and (high < 0 if metric.higher_is_better else low > 0)
+
+
 def _degraded(audit: Audit, name: str, metric: Metric) -> Verdict:
     observed, expected = _shown(metric, metric.observed, _promised(metric))
     gap = show_change(metric.gap.value or 0.0, metric.scale, width_of(metric.observed, metric.expected))
     summary = f"{metric.title} is {observed}, which is {gap} worse than the {expected} that this data mix should give."
     worst = next((segment for segment in audit.segments if segment.degraded), None)
     start = f", starting with rows where {worst.description}," if worst else ""
-    action = CHECK_SERVING if _outputs_moved(audit) else f"Investigate the model{start} and retrain it if need be."
+    action = (
+        _check_serving(audit) if _outputs_moved(audit) else f"Investigate the model{start} and retrain it if need be."
+    )
     caveat = "A shift in something unmeasured, or in the labelling, would look the same."
+    if audit.rows.labelled < audit.rows.production / 2:
+        caveat = "An unmeasured shift, or labels that arrive sooner for some outcomes, would look the same."
     return Verdict("model_degraded", summary, f"{action} {caveat}", name)
 
 
@@ -116,8 +136,10 @@ def _harmful(audit: Audit, name: str, metric: Metric) -> Verdict:
         f"expect {_in_a_sentence(metric.title)} of {expected}, against {before} in validation."
     )
     state = "No labels confirm this yet" if metric.gap.value is None else "The labels show no clear fault in the model"
-    action = f"{state}. Judge whether the drop is worth retraining on the new mix."
-    return Verdict("shift_harmful", summary, CHECK_SERVING if _outputs_moved(audit) else action, name)
+    if _falls_short(metric):
+        state = f"The labels give {_shown(metric, metric.observed)[0]}, worse still but not surely the model's fault"
+    action = f"{state}. Judge whether the decline is worth retraining on the new mix."
+    return Verdict("shift_harmful", summary, _check_serving(audit) if _outputs_moved(audit) else action, name)
 
 
 def _quiet(audit: Audit) -> Verdict:
@@ -125,7 +147,7 @@ def _quiet(audit: Audit) -> Verdict:
     data = f"The data moved{_drivers(audit)}" if shifted else "The data has not moved"
     metric = audit.metrics.get(audit.primary_metric or "")
     if _outputs_moved(audit):
-        finding, action = ", but the model's outputs moved more than the inputs explain.", CHECK_SERVING
+        finding, action = ", but the model's outputs moved more than the inputs explain.", _check_serving(audit)
     elif not metric:
         finding = "; no labels were given to judge the model by."
         action = "To learn whether it matters, give validation labels and outputs." if shifted else "Nothing."
@@ -134,21 +156,31 @@ def _quiet(audit: Audit) -> Verdict:
         action = f"{metric.expected.reason} Choose another primary metric, or mend that."
     else:
         finding, action = _as_expected(audit, metric)
+    if shifted and action == "Nothing." and (weaker := _weaker_guard(audit)):
+        before, expected = _shown(weaker, weaker.validation, weaker.expected)
+        action = f"Nothing, unless {_in_a_sentence(weaker.title)} matters more: expect {expected}, against {before}."
     return Verdict("shift_harmless" if shifted else "stable", data + finding, action, audit.primary_metric)
+
+
+def _weaker_guard(audit: Audit) -> Metric | None:
+    """A guard that the new mix surely lowers, while the primary metric holds."""
+    guards = [metric for metric in list(audit.metrics.values())[1:] if metric.judged and metric.higher_is_better]
+    least = min(DEFAULTS.expected_drop.thresholds)
+    return next((m for m in guards if (m.change.high or 0) < 0 and (m.change.value or 0) <= -least), None)
 
 
 def _as_expected(audit: Audit, metric: Metric) -> tuple[str, str]:
     title, gap = _in_a_sentence(metric.title), metric.gap
     if gap.low is None or gap.high is None:
         before, expected = _shown(metric, metric.validation, metric.expected)
-        labels = "too few labels" if audit.rows.labelled else "no labels yet"
+        labels = "no usable labels" if audit.rows.labelled else "no labels yet"
         return (
             f"; {title} should be {expected}, against {before} in validation, with {labels} to confirm it.",
             "Nothing.",
         )
     before, expected, observed = _shown(metric, metric.validation, _promised(metric), metric.observed)
     figures = f"{title} is {observed}, with {expected} expected and {before} in validation."
-    if gap.high < 0 if metric.higher_is_better else gap.low > 0:
+    if _falls_short(metric):
         return (
             f"; {figures}",
             "Nothing yet: the shortfall is too small or too unsure to act on. Watch the next batches.",

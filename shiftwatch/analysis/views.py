@@ -1,12 +1,12 @@
 """The two views of a batch that metrics are estimated on: all its known rows, and the labelled ones among them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from shiftwatch.analysis.comparison import Comparison, enough, in_order
 from shiftwatch.analysis.evidence import Evidence
-from shiftwatch.analysis.matching import Reference, fit_reference, judgeable, outputs_of, subset
+from shiftwatch.analysis.matching import fit_reference, judgeable, outputs_of, subset
 from shiftwatch.analysis.shift import contrast
 from shiftwatch.arrays import Bools, Floats
 from shiftwatch.data.rows import Rows
@@ -17,6 +17,8 @@ from shiftwatch.stats.refinement import Booster
 from shiftwatch.stats.weights import Weighting
 
 NEARLY_ALL = 0.99  # rows missing beyond this share may differ from the rest, so the weights are fitted again
+ONE_CLASS_BY_CHANCE = 1e-3
+ONE_CLASS = "The labels that have arrived are all of one class, so they are no sample of the batch. Label the rest."
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,9 @@ class View:
 
 @dataclass(frozen=True)
 class Views:
-    reference: Reference
     batch: View
     labelled: View | None
+    why_no_gap: str = "Too few rows of the batch have labels to compare them with validation."
 
 
 def make_views(
@@ -69,11 +71,18 @@ def make_views(
         labelled = survey.labelled_sample
         rows = in_order(labelled[is_known(labelled) & judgeable(labelled)])
     elif (has_label := judgeable(rows)).all():
-        return Views(reference, batch, batch if len(rows) else None)
+        return Views(batch, batch if len(rows) else None)
     else:
         rows = rows[has_label]
     like_the_batch = survey.labelled >= NEARLY_ALL * survey.rows and len(sample) >= NEARLY_ALL * other.known.sum()
-    return Views(reference, batch, view(rows, np.ones(len(rows)), like_the_batch) if len(rows) else None)
+    if not len(rows):
+        return Views(batch, None)
+    labelled_view = view(rows, np.ones(len(rows)), like_the_batch)
+    if reference.classes and not like_the_batch and np.ptp(rows.labels) == 0 and enough(rows):
+        chance = np.mean(labelled_view.evidence.production.soft.mass[:, int(rows.labels[0])]) ** len(rows)
+        if chance < ONE_CLASS_BY_CHANCE:
+            return Views(batch, replace(labelled_view, estimable=False), ONE_CLASS)
+    return Views(batch, labelled_view)
 
 
 def _predicted_counts(rows: Rows, classes: int) -> np.ndarray:

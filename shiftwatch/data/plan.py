@@ -19,6 +19,7 @@ from shiftwatch.results.audit import Embedding
 from shiftwatch.results.features import Finding
 from shiftwatch.settings import AuditSettings
 
+IGNORED = "It is listed in ignore, or names the batch."
 GLIMPSE_ROWS = 20_000
 
 
@@ -137,7 +138,7 @@ class Plan:
         for name in settings.ignore:
             if theirs.names.find(name) is None:
                 ours.names.require(name, "ignore")
-        reasons = {ours.names.find(name): "It is listed in ignore." for name in settings.ignore}
+        reasons = {ours.names.find(name): IGNORED for name in settings.ignore}
         taken = {*outcomes, *(column for columns in self._vectors.values() for column in columns)}
         free = [name for name in in_order(ours.table.columns) if name not in taken]
         roles = {"id": settings.id, "group": settings.group, "time": settings.time}
@@ -235,7 +236,7 @@ class Plan:
         known = {*self._partners.values(), *self.production.sources(())}
         ignored = {theirs.names.find(name) for name in settings.ignore}
         for name in in_order(set(theirs.table.columns) - known):
-            self.left_out[name] = "It is listed in ignore." if name in ignored else "Only production has it."
+            self.left_out[name] = IGNORED if name in ignored else "Only production has it."
 
 
 def _refuse_too_many_levels(validation: Table, name: str) -> None:

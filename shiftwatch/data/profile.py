@@ -168,5 +168,5 @@ def signal(rows: Rows, classes: tuple[str, ...]) -> pl.Series | None:
         return None
     scores, predicted = rows.outputs.scores, rows.outputs.predicted[rows.usable]
     if scores is not None:
-        return pl.Series("score", (scores if scores.ndim == 1 else scores.max(axis=1))[rows.usable])
+        return pl.Series("score", rows.outputs.strength[rows.usable])
     return pl.Series("prediction", classes).gather(predicted) if classes else pl.Series("prediction", predicted)

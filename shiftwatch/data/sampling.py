@@ -6,7 +6,8 @@ import numpy as np
 
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.data.rows import Rows
-from shiftwatch.data.units import chance_of_equal_rows, contents, mix
+from shiftwatch.data.units import chance_of_equal_rows, contents
+from shiftwatch.stats.units import scramble
 
 RARE_CLASS_ROWS = 2_000
 MOST_COPIES = 10
@@ -32,7 +33,7 @@ class Lottery:
             content = contents(rows)
             distinct, counts = np.unique(content, return_counts=True)
             keys = np.where(np.isin(content, distinct[counts > MOST_COPIES]), keys, content)
-        return mix(keys, 10 + self.seed) / 2.0**64
+        return scramble(keys, 10 + self.seed) / 2.0**64
 
 
 @dataclass(frozen=True)

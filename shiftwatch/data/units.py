@@ -5,23 +5,17 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from shiftwatch.arrays import Floats, Ints
 from shiftwatch.data.rows import Hashes, Rows
 from shiftwatch.results.features import Finding
+from shiftwatch.stats.units import scramble
 
 TIME_BLOCKS = 25  # as long as blocks can be while a side still has enough of them to resample
 BEYOND_CHANCE = 10
 FEWEST_COPIED = 0.01  # a smaller share of copies changes no interval
 FEWEST_UNITS = 20
-
-
-def mix(values: Hashes, salt: int) -> Hashes:
-    """SplitMix64's finaliser."""
-    mixed: Hashes = values + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return mixed ^ (mixed >> np.uint64(31))
 
 
 def with_content(rows: Rows) -> Rows:
@@ -31,9 +25,7 @@ def with_content(rows: Rows) -> Rows:
         if column.dtype == pl.String:
             content ^= column.hash(seed=3).to_numpy()
         else:
-            values = column.to_numpy().astype(np.float32)
-            values += np.float32(0)  # -0.0 becomes 0.0
-            content ^= values.view(np.uint32)
+            content ^= single(column.to_numpy())
         content *= np.uint64(0x9E3779B97F4A7C15)
         content ^= content >> np.uint64(32)
     return replace(rows, keys=pl.DataFrame([*rows.keys, pl.Series("content", content)]))
@@ -43,15 +35,13 @@ def contents(rows: Rows, with_outputs: bool = False) -> Hashes:
     content: Hashes = rows.keys["content"].to_numpy()
     if not with_outputs or rows.outputs is None:
         return content
-    return mix(content ^ _outputs(rows).view(np.uint32), 0)
+    return scramble(content ^ single(rows.outputs.strength).astype(np.uint64), 0)
 
 
-def _outputs(rows: Rows) -> Floats:
-    assert rows.outputs is not None
-    scores = rows.outputs.scores
-    return (rows.outputs.predicted if scores is None else scores if scores.ndim == 1 else scores.max(axis=1)).astype(
-        np.float32
-    )
+def single(values: Floats | Ints) -> NDArray[np.uint32]:
+    """The values' bits at single precision, so that the file format does not matter."""
+    with np.errstate(over="ignore"):
+        return (values.astype(np.float32) + np.float32(0)).view(np.uint32)  # adding 0 turns -0.0 into 0.0
 
 
 @dataclass(frozen=True)
@@ -71,13 +61,16 @@ class Units:
             shared, alone = rows.keys["group"].fill_null(0).to_numpy(), rows.keys["group"].is_null().to_numpy()
         elif self.edges is not None:
             times = rows.keys["time"].to_numpy()
-            shared, alone = mix(np.searchsorted(self.edges, times).astype(np.uint64), 2 + self.side), np.isnan(times)
+            shared, alone = (
+                scramble(np.searchsorted(self.edges, times).astype(np.uint64), 2 + self.side),
+                np.isnan(times),
+            )
         elif self.blocks is not None:
             shared = contents(rows, self.with_outputs)
             alone = np.isin(shared, self.blocks)
         else:
             shared, alone = np.zeros(len(rows), dtype=np.uint64), np.ones(len(rows), dtype=bool)
-        return replace(rows, units=np.where(alone, mix(rows.positions.astype(np.uint64), self.side), shared))
+        return replace(rows, units=np.where(alone, scramble(rows.positions.astype(np.uint64), self.side), shared))
 
 
 @dataclass(frozen=True)
@@ -172,7 +165,10 @@ class _Twins:
         rows, other = self._sides[side], self._sides[1 - side]
         if self.with_outputs or rows.features.width == 1:
             # One column cannot show whether its own ties are copies, but the other side's can.
-            frames = [pl.DataFrame([_outputs(r)]) if self.with_outputs else r.features for r in (rows, other)]
+            frames = [
+                pl.DataFrame([single(r.outputs.strength)]) if r.outputs and self.with_outputs else r.features
+                for r in (rows, other)
+            ]
             return min(map(chance_of_equal_rows, frames))
         return chance_of_equal_rows(rows.features)
 

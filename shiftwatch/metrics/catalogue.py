@@ -83,6 +83,8 @@ def choose(
             f"The metric {primary!r} rises on small batches by noise alone, so no verdict can rest on it. "
             "Add it to metrics, and make 'brier' or 'log_loss' the primary metric."
         )
+    if primary == "mean_error":
+        raise SettingsError("Errors of both signs cancel in 'mean_error', so no verdict can rest on it. Use 'mae'.")
     implied = [*defaults, *(["cost"] if settings.costs else []), *settings.losses]
     if "all" in settings.metrics:
         implied += known

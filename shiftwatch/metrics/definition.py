@@ -24,7 +24,6 @@ class Definition:
     higher_is_better: bool = True
     scale: Literal["share", "unit", "loss"] = "share"
     bounds: tuple[float, float] = (0.0, 1.0)
-    signed: bool = False  # best at 0
     reads: Literal["predictions", "scores", "probabilities", "either"] = "predictions"
     undefined_when: str = NO_ROWS
     unavailable: str | None = None  # why this model's outputs cannot give it on any rows

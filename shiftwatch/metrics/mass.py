@@ -20,6 +20,13 @@ class Outputs:
     def __len__(self) -> int:
         return len(self.predicted)
 
+    @property
+    def strength(self) -> Ints | Floats:
+        """One number a row: the score, the top score, or without scores the prediction."""
+        if self.scores is None:
+            return self.predicted
+        return self.scores if self.scores.ndim == 1 else self.scores.max(axis=1)
+
     def __getitem__(self, rows: Bools | Ints | slice) -> "Outputs":
         return Outputs(self.predicted[rows], None if self.scores is None else self.scores[rows])
 

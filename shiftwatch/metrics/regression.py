@@ -86,7 +86,7 @@ def definitions(settings: AuditSettings) -> Iterator[Definition]:
     yield replace(mse, name="rmse", title="RMSE", formula=_root_mean)
     needs, constant = (Total(_squared), Moments()), "Every label has the same value."
     yield Definition("r2", "R²", _r2, needs, _squared, scale="unit", bounds=(-np.inf, 1.0), undefined_when=constant)
-    yield replace(mean_loss("mean_error", "Mean error", _signed, UNBOUNDED), signed=True, row_loss=_squared)
+    yield replace(mean_loss("mean_error", "Mean error", _signed, UNBOUNDED), row_loss=_squared)
     zero = "A label is zero, where a percentage error is undefined. Use wape instead."
     yield replace(mean_loss("mape", "MAPE", _percentage), scale="share", undefined_when=zero)
     wape = replace(mae, name="wape", title="WAPE", scale="share", undefined_when="Every label is zero.")

@@ -8,14 +8,15 @@ from shiftwatch.arrays import Floats
 from shiftwatch.stats.bins import Codes
 
 
-def backfit(codes: Codes, values: Floats, features: Sequence[int], passes: int, shrink: float = 1e-9) -> Floats:
-    """Each feature's part of the centred values, (features, rows): a mean for each code, given the other parts."""
-    parts, rest = np.zeros((len(features), len(values))), values - values.mean()
-    columns = [codes.values[feature].astype(np.intp) for feature in features]
-    counts = [np.bincount(column) + shrink for column in columns]
+def backfit(codes: Codes, values: Floats, features: Sequence[int], passes: int, shrink: float = 1e-9) -> list[Floats]:
+    """Each feature's part of the centred values, by code: their mean there, given the other features' parts."""
+    tables: list[Floats] = [np.zeros(codes.sizes[feature]) for feature in features]
+    rest = values - values.mean()
     for _ in range(passes):
-        for part, column, count in zip(parts, columns, counts, strict=True):
-            rest += part
-            (np.bincount(column, rest) / count).take(column, out=part)
-            rest -= part
-    return parts
+        for table, feature in zip(tables, features, strict=True):
+            column = codes.values[feature].astype(np.intp)
+            counts = np.bincount(column, minlength=len(table))
+            step = (np.bincount(column, rest, len(table)) - shrink * table) / (counts + shrink)
+            table += step
+            rest -= step.take(column)
+    return tables

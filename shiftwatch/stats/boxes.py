@@ -31,6 +31,11 @@ def contains(box: Box, codes: Codes) -> Bools:
     return inside
 
 
+def worth(box: Box, codes: Codes, first: Floats, second: Floats, merit: Merit) -> float:
+    inside = contains(box, codes)
+    return float(merit(first[inside].sum(keepdims=True), second[inside].sum(keepdims=True))[0])
+
+
 def search(codes: Codes, first: Floats, second: Floats, merit: Merit, features: Sequence[int], start: Box = ()) -> Box:
     """Add the best condition while that pays, and after each, recut the others given the rest."""
 
@@ -40,8 +45,7 @@ def search(codes: Codes, first: Floats, second: Floats, merit: Merit, features: 
         return max((_best_side(codes, f, codes.values[f][rows], a, b, merit) for f in candidates), key=lambda s: s[0])
 
     def value(box: Box) -> float:
-        inside = contains(box, codes)
-        return float(merit(first[inside].sum(keepdims=True), second[inside].sum(keepdims=True))[0])
+        return worth(box, codes, first, second, merit)
 
     def recut(box: Box) -> list[Side]:
         sides = list(box)
@@ -49,12 +53,13 @@ def search(codes: Codes, first: Floats, second: Floats, merit: Merit, features: 
             sides[place] = best([*sides[:place], *sides[place + 1 :]], [side.feature])[1]
         return sides
 
-    box = recut(recut(start))
+    box = recut(recut(start)) if len(start) > 1 else list(start)
     while len(box) < MOST_CONDITIONS and (free := [f for f in features if f not in {side.feature for side in box}]):
         gained, side = best(box, free)
         if box and gained <= value(box) + WORTH_A_CONDITION * abs(gained):
             break
         box = recut([*box, side])
+    box = recut(box) if len(box) == 1 else box
     for side in list(box):
         rest = [other for other in box if other is not side]
         if rest and value(rest) >= value(box) - WORTH_A_CONDITION * abs(value(box)):

@@ -12,6 +12,7 @@ from shiftwatch.stats.bins import MISSING, Codes
 FALSE_TERM_RATE = 0.05
 MOST_TERMS = 160
 STEPS = 16
+ONE_SIDED_PRIOR = 25.0
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,7 @@ def shifted_terms(basis: Basis, first: Sequence[Floats], second: Sequence[Floats
         if (gap**2).max() > bar or _excess(gap, noise, FALSE_TERM_RATE / len(gaps)):
             shared = max((gap**2).mean() - noise, noise)
             chosen += [(max(g**2, shared), feature, column) for g, column in zip(gap, table.T, strict=True)]
+            chosen += [(ONE_SIDED_PRIOR, feature, table) for table in _one_sided(first[feature], second[feature])]
             if steps:
                 chosen += [(min(shared, 4 * noise), feature, column) for column in basis.steps[feature].T]
         elif basis.ordered[feature]:
@@ -102,6 +104,16 @@ def shifted_terms(basis: Basis, first: Sequence[Floats], second: Sequence[Floats
     chosen.sort(key=lambda term: -term[0])
     del chosen[MOST_TERMS + len(gaps) :]
     return Terms([term[1] for term in chosen], [term[2] for term in chosen], np.array([term[0] for term in chosen]))
+
+
+def _one_sided(first: Floats, second: Floats) -> list[Floats]:
+    """Indicators of the codes that one sample fills and the other leaves: a smooth term would bend to reach them."""
+    tables = []
+    for own, other in ((first, second), (second, first)):
+        due = own * other.sum() / own.sum()
+        if (left := (due >= 5) & (other <= due / 50)).any() and due[left].sum() >= 30:
+            tables.append(left - np.average(left, weights=first + second))
+    return tables
 
 
 def _excess(gaps: Floats, noise: float, rate: float) -> float:

@@ -7,6 +7,7 @@ from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.stats.bootstrap import BUCKETS
 
 Keys = NDArray[np.uint64]
+MANY_UNITS = 200
 
 
 def scramble(values: Ints, seed: int) -> Keys:
@@ -22,7 +23,9 @@ def buckets_of(keys: Keys) -> Ints:
 
 
 def deal_folds(keys: Keys, strata: Ints | Bools, folds: int) -> Ints:
-    """Deal whole units into folds in turn, stratum by stratum, so that a few units still spread evenly."""
+    """Whole units go to folds by their keys. A few are dealt in turn, stratum by stratum, to spread evenly."""
+    if np.bincount(strata).min() >= MANY_UNITS and len(np.unique(keys[:: 1 + len(keys) // 4000])) >= 2 * MANY_UNITS:
+        return (keys // np.uint64(BUCKETS) % np.uint64(folds)).astype(np.intp)
     _, first, unit = np.unique(keys, return_index=True, return_inverse=True)
     turn = np.empty(len(first), dtype=np.intp)
     turn[np.argsort(strata[first], kind="stable")] = np.arange(len(first))

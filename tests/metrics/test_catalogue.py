@@ -98,3 +98,8 @@ def test_no_slow_library_is_imported():
     code = f"import sys, shiftwatch.metrics.catalogue, {modules}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"sklearn", "pandas", "scipy.stats", "scipy.optimize"} & set(loaded)
+
+
+def test_mean_error_cannot_lead_a_verdict():
+    with pytest.raises(SettingsError, match="cancel"):
+        chosen(0, primary_metric="mean_error")

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from shiftwatch.analysis.challengers import Rival, compare_challengers
 from shiftwatch.metrics.mass import Outputs
 from shiftwatch.metrics.scorer import Scorer
-from tests.metrics.samples import Sample, binary_outputs, definitions, evidence_of, sample
+from tests.metrics.samples import Sample, binary_outputs, definitions, evidence_of
 
 
 def rival_of(validation, production):
@@ -105,15 +105,6 @@ def test_outputs_that_cannot_give_the_metric(change, reason):
     assert (found.outcome, found.p_value) == ("unclear", None)
     assert reason in found.observed.reason
     assert reason in found.expected.reason
-
-
-@pytest.mark.parametrize(("offset", "outcome"), [(0.3, "better"), (1.5, "worse"), (-1.0, "worse")])
-def test_mean_error_is_best_at_zero(offset, outcome):
-    sides = sample(0, 5000), sample(0, 5000, seed=1)
-    rival = rival_of(*(Outputs(side.outputs.predicted + offset) for side in sides))
-    (found,) = compare(evidence_of(*sides), {"m": rival}, "mean_error")
-    assert (found.outcome, found.mcnemar) == (outcome, None)
-    assert found.observed_difference.value == pytest.approx(offset)
 
 
 def test_no_estimate_where_the_batch_is_unknown():
