@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from shiftwatch.alerts.channels import Alertmanager, Channel, PagerDuty, by_name
 from shiftwatch.alerts.judgement import Judgement, judge, provisional_floors, rules_in_force
-from shiftwatch.alerts.notice import Brief, Notice, brief_of, clip
-from shiftwatch.alerts.outbox import Outbox, now, with_delivery, worst_first
+from shiftwatch.alerts.notice import Brief, Notice, brief_of, clip, timestamp
+from shiftwatch.alerts.outbox import Outbox, with_delivery, worst_first
 from shiftwatch.alerts.retry import DeliveryError
 from shiftwatch.alerts.size import SIZES_KEPT, judge_size, place_in_week, under_way, usual_range
 from shiftwatch.alerts.state import Letter, State, load, save
@@ -48,7 +48,7 @@ class Desk:
         state = load(self._path)
         judgement = judge(audit) | self._judge_size(state, audit, usual_rows)
         brief = brief_of(audit, audit.run.batch if audit.run else order, link)
-        return self._record(state, judgement, Sighting(order, brief, now(), quiet, provisional_floors(audit)))
+        return self._record(state, judgement, Sighting(order, brief, timestamp(), quiet, provisional_floors(audit)))
 
     def observe_failure(
         self,
@@ -64,7 +64,7 @@ class Desk:
         switch: Switch = getattr(self._rules, rule)
         judgement: Judgement = {} if switch.severity == "off" else {rule: Alert(rule, switch.severity, clip(message))}
         brief = Brief(batch, *FAILURES[rule], link)
-        return self._record(load(self._path), judgement, Sighting(order, brief, now(), quiet))
+        return self._record(load(self._path), judgement, Sighting(order, brief, timestamp(), quiet))
 
     def deliver(self) -> int:
         """Send the outbox, and remind Alertmanager of what fires. Returns the number of messages still waiting."""
@@ -85,11 +85,11 @@ class Desk:
         for name, channel in self._channels.items():
             alerts = (Alert("test", channel.severity, "This channel works."),)
             brief = Brief("test", "This is a test from shiftwatch.", "There is nothing to do.", "")
-            notice = Notice(uuid4().hex, now(), self._job, "firing", brief, alerts, alerts)
+            notice = Notice(uuid4().hex, timestamp(), self._job, "firing", brief, alerts, alerts)
             try:
                 send(channel, notice)
                 if isinstance(channel, PagerDuty | Alertmanager):
-                    send(channel, replace(notice, id=uuid4().hex, at=now(), status="resolved", firing=()))
+                    send(channel, replace(notice, id=uuid4().hex, at=timestamp(), status="resolved", firing=()))
                 lines.append(f"{name}: test alert sent.")
             except DeliveryError as error:
                 lines.append(f"{name}: test alert failed: {error}")

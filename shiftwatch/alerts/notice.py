@@ -1,5 +1,6 @@
 """What a message says, before any channel gives it a shape."""
 
+from datetime import UTC, datetime
 from typing import Literal
 
 from msgspec import field
@@ -73,6 +74,10 @@ class Notice(Record, frozen=True):
         if self.status == "resolved":
             return f"{alert.rule} is resolved. It was: {alert.message}"
         return f"{alert.rule} ({alert.severity}): {alert.message}"
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def clip(text: str, most: int = LONGEST_TEXT) -> str:

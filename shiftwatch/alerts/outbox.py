@@ -3,13 +3,12 @@
 import logging
 import time
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
 from uuid import uuid4
 
 from msgspec.structs import replace
 
 from shiftwatch.alerts.channels import Alertmanager, Channel
-from shiftwatch.alerts.notice import Brief, Notice, Status
+from shiftwatch.alerts.notice import Brief, Notice, Status, timestamp
 from shiftwatch.alerts.retry import DeliveryError
 from shiftwatch.alerts.state import RANK, Firing, Letter, Mailbox, State
 from shiftwatch.alerts.tracking import Sighting
@@ -19,10 +18,6 @@ from shiftwatch.results.history import AlertEvent
 log = logging.getLogger(__name__)
 LETTERS_KEPT = 100
 MOST_REFUSALS = 3
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def worst_first(alerts: Iterable[Alert]) -> tuple[Alert, ...]:
@@ -106,7 +101,8 @@ class Outbox:
 
     def _queue(self, status: Status, brief: Brief, alerts: list[Alert]) -> None:
         firing = worst_first(firing.alert for firing in self.state.firing.values())
-        self.box.outbox.append(Letter(Notice(uuid4().hex, now(), self.job, status, brief, worst_first(alerts), firing)))
+        notice = Notice(uuid4().hex, timestamp(), self.job, status, brief, worst_first(alerts), firing)
+        self.box.outbox.append(Letter(notice))
         if len(self.box.outbox) > LETTERS_KEPT and (stale := self._oldest_overtaken()):
             self._abandon(stale, "the outbox is full and later messages overtake it")
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from shiftwatch.errors import ShiftwatchError
 from shiftwatch.service.history import store_of
 from shiftwatch.service.logs import log_as_text
+from shiftwatch.service.startup import load_lightgbm_alone
 
 
 @click.command(short_help="See it work, on an invented hospital's readmission model.")
@@ -26,6 +27,7 @@ def demo(out: Path, evidently: bool) -> None:
     from shiftwatch.service.demo import JOB, nights, set_up
     from shiftwatch.service.runner import Plan, run_job
 
+    load_lightgbm_alone()
     job = replace(set_up(out), evidently=evidently)
     log_as_text(job.secrets)
     folder, report = store_of(job).folder, ""

@@ -25,6 +25,7 @@ from shiftwatch.report.text import terminal_summary
 from shiftwatch.service.history import store_of
 from shiftwatch.service.job import Job, job_files, load_job
 from shiftwatch.service.logs import explain, log_as_json, log_as_text
+from shiftwatch.service.startup import load_lightgbm_alone
 
 if TYPE_CHECKING:
     from shiftwatch.service.keeper import Result
@@ -147,6 +148,7 @@ def backfill(
 
     job = load_job(path)
     log_as_text(job.secrets)
+    load_lightgbm_alone()
     try:
         results = fill(job, first, last, evidently=evidently, scheduler=scheduler)
     except Exception as error:  # noqa: BLE001 (its text may hold a secret)
@@ -172,7 +174,8 @@ def serve(paths: tuple[Path, ...], host: str, port: int, parallel: int, schedule
     import logging
 
     from shiftwatch.service.daemon import Daemon
-    from shiftwatch.service.web import check_exposure, serve_http
+    from shiftwatch.service.web import serve_http
+    from shiftwatch.service.web_access import check_exposure
 
     token = os.environ.get(TOKEN) or None
     check_exposure(host, token)

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from shiftwatch.alerts.notice import timestamp
 from shiftwatch.files import writing
 from shiftwatch.results.audit import Alert, Audit, Run
 from shiftwatch.service.batches import AFTER, Clock
@@ -125,7 +126,3 @@ class Keeper:
 
 def _drift(audit: Audit) -> tuple[int, dict[str, float]]:
     return audit.rows.production, {feature.name: feature.psi for feature in audit.features}
-
-
-def timestamp() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")

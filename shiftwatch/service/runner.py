@@ -10,6 +10,7 @@ from itertools import islice, takewhile
 from typing import IO, NamedTuple
 
 from shiftwatch.alerts.heartbeat import beat
+from shiftwatch.alerts.notice import timestamp
 from shiftwatch.errors import SettingsError
 from shiftwatch.files import writing
 from shiftwatch.results.audit import Alert
@@ -20,7 +21,7 @@ from shiftwatch.service.drafts import Attempt, Draft, Drafter, Failure, Request,
 from shiftwatch.service.evidently import write_comparison
 from shiftwatch.service.history import LastRun, desk_of, store_of
 from shiftwatch.service.job import Job
-from shiftwatch.service.keeper import Keeper, Result, timestamp
+from shiftwatch.service.keeper import Keeper, Result
 from shiftwatch.service.logs import explain
 from shiftwatch.service.pages import refresh_contest, refresh_pages
 from shiftwatch.service.progress import stage_bar

@@ -24,13 +24,11 @@ from shiftwatch.service.web_access import HEALTH_PATH, Gate, check_exposure
 from shiftwatch.service.web_api import Api, current_status, store_failure
 from shiftwatch.service.web_files import JobFiles
 
-__all__ = ["Site", "build_app", "check_exposure", "serve_http"]
 log = logging.getLogger(__name__)
-Site = Job
 GRACE_SECONDS = 5
 
 
-def serve_http(sites: Sequence[Site], host: str, port: int, token: str | None, healthy: Callable[[], bool]) -> None:
+def serve_http(sites: Sequence[Job], host: str, port: int, token: str | None, healthy: Callable[[], bool]) -> None:
     """Blocks until SIGTERM or SIGINT, then returns."""
     check_exposure(host, token)
     app = build_app(sites, token, healthy)
@@ -49,7 +47,7 @@ def serve_http(sites: Sequence[Site], host: str, port: int, token: str | None, h
             signal.signal(number, handler)
 
 
-def build_app(sites: Sequence[Site], token: str | None, healthy: Callable[[], bool]) -> Starlette:
+def build_app(sites: Sequence[Job], token: str | None, healthy: Callable[[], bool]) -> Starlette:
     jobs = _by_folder(sites)
 
     def index(request: Request) -> Response:
@@ -78,7 +76,7 @@ def build_app(sites: Sequence[Site], token: str | None, healthy: Callable[[], bo
     )
 
 
-def _by_folder(sites: Sequence[Site]) -> dict[str, Job]:
+def _by_folder(sites: Sequence[Job]) -> dict[str, Job]:
     jobs: dict[str, Job] = {}
     for job in sites:
         if (other := jobs.setdefault(store_of(job).folder.name, job)) is not job:

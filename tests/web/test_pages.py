@@ -12,7 +12,8 @@ import httpx
 import pytest
 
 from shiftwatch.errors import SettingsError
-from shiftwatch.service.web import build_app, check_exposure, serve_http
+from shiftwatch.service.web import build_app, serve_http
+from shiftwatch.service.web_access import check_exposure
 from tests.alerts.audits import day
 from tests.web.sites import job_in, stored
 
