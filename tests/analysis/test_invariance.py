@@ -66,7 +66,7 @@ def test_estimates_are_blind_to_production_labels(prepare, sample_rows):
 def test_the_shift_is_blind_to_outputs():
     validation, production = sides(rows=2000)
     found = audit(validation, production.with_columns(score=pl.col("score") / 10, prediction=0, label=1))
-    assert found.shift.low <= 0.5 <= found.shift.high
+    assert found.shift.p_value > 0.001
 
 
 def test_the_thread_count_changes_nothing():

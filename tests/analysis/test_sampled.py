@@ -71,6 +71,12 @@ def test_a_region_too_small_to_sample_is_counted_exactly(column, small, big, bes
     assert result.audit.metrics["accuracy"].observed.value == pytest.approx(accuracy(known))
 
 
+def test_a_large_batch_without_outputs_is_audited():
+    validation, production = (side.select("^x.*$") for side in large())
+    result = shiftwatch.audit(validation, where(production, ROW < 2000, x4=pl.lit("new")), sample_rows=1000)
+    assert np.flatnonzero(result.unknown_rows).tolist() == list(range(2000))
+
+
 def test_a_few_labels_are_all_used():
     validation, production = large()
     found = audit(validation, labelled_only(production, ROW < 300), sample_rows=1000)

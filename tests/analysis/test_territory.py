@@ -56,6 +56,19 @@ def test_a_chequerboard_is_described_by_rules():
     assert sum(region.share for region in overlap.regions) > 0.4
 
 
+@pytest.mark.parametrize("sample_rows", [2000, 100_000])
+def test_a_population_apart_in_many_features_at_once_is_unknown(sample_rows):
+    """No one feature sets it apart, but along their sum it lies seven standard deviations off."""
+    rng = np.random.default_rng(0)
+    apart = np.arange(6000) < 1800
+    production = rng.normal(size=(6000, 20)) + 1.6 * apart[:, None]
+    result = shiftwatch.audit(
+        pl.DataFrame(rng.normal(size=(3000, 20))), pl.DataFrame(production), sample_rows=sample_rows
+    )
+    assert result.unknown_rows[apart].mean() > 0.8
+    assert result.unknown_rows[~apart].mean() < 0.02
+
+
 def test_a_far_off_clump_is_unknown_to_a_small_validation_set():
     validation, production = sides(rows=500, batch=5000)
     result = shiftwatch.audit(validation, where(production, ROW < 275, x1=50.0), **BINARY)

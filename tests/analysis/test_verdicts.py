@@ -111,20 +111,34 @@ def test_a_batch_where_only_positives_have_labels_yet_is_not_degraded():
     assert "gap" not in fired(found)
 
 
-@pytest.mark.parametrize("wild", [1, 4])
-def test_a_few_wild_predictions_that_multiply_the_error_are_a_finding(wild):
-    validation, production = sides("regression")
-    found = audit(validation, where(production, wild > ROW, prediction=1e5), "regression")
-    assert found.metrics["mae"].gap.low > found.metrics["mae"].expected.value
-    assert found.verdict.code in ("model_degraded", "bad_data")
+@pytest.mark.parametrize("auc", [0.5, 0.7])
+def test_one_wild_prediction_is_shown_and_ten_are_a_finding(auc):
+    validation, production = sides("regression", auc)
+    one, ten = (audit(validation, where(production, ROW < wild, prediction=1e5), "regression") for wild in (1, 10))
+    told = one.verdict.summary + one.verdict.action
+    assert str(int(one.metrics["mae"].observed.value)) in told
+    assert "no fault" not in told
+    assert ten.verdict.code == "model_degraded"
 
 
-def test_a_smaller_bias_is_not_called_a_shortfall():
-    validation, production = sides("regression")
-    found = audit(validation, production.with_columns(pl.col("label") - 0.3), "regression", primary_metric="mean_error")
-    metric = found.metrics["mean_error"]
-    assert abs(metric.observed.value) < abs(metric.expected.value)
-    assert "shortfall" not in found.verdict.action
+def test_no_verdict_rests_on_a_signed_metric():
+    with pytest.raises(shiftwatch.ShiftwatchError, match="mae"):
+        audit(*sides("regression"), "regression", primary_metric="mean_error")
+
+
+@pytest.mark.parametrize("levels", [100, 1000])
+def test_a_shift_among_many_levels_is_not_degradation(levels):
+    rng = np.random.default_rng(0)
+    ease = rng.random(levels)
+
+    def orders(popularity):
+        shop, x = rng.choice(levels, 20_000, p=popularity / popularity.sum()), rng.normal(size=20_000)
+        label = rng.random(20_000) < expit(x * (0.3 + 4 * ease[shop]))
+        return pl.DataFrame({"shop": np.char.add("s", shop.astype(str)), "x": x, "score": expit(2 * x), "label": label})
+
+    found = shiftwatch.audit(orders(np.ones(levels)), orders(np.exp(-2.5 * ease)), label="label", score="score").audit
+    assert found.verdict.code == "shift_harmful"
+    assert near(found.metrics["accuracy"].gap, 0)
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -113,7 +113,7 @@ def test_a_shift_spread_thinly_over_many_features_is_removed():
 def test_features_chooses_what_to_control_for():
     audit = shiftwatch.audit(*sides(auc=0.7), features=["x2", "x3"], **BINARY).audit
     assert {feature.name for feature in audit.features} == {"x2", "x3"}
-    assert audit.shift.low <= 0.5 <= audit.shift.high
+    assert audit.shift.p_value > 0.001
 
 
 @pytest.mark.parametrize("learner", ["logistic", "forest", GaussianNB()], ids=str)
