@@ -74,8 +74,8 @@ class AuditSettings(Settings, frozen=True):
         named = isinstance(self.learner, str)
         if named and self.learner not in LEARNERS:
             raise SettingsError(f"Unknown learner {self.learner!r}. {suggest(self.learner, LEARNERS)}")
-        if not named and not hasattr(self.learner, "predict_proba"):
-            raise SettingsError("The learner has no predict_proba. Pass a scikit-learn classifier that has one.")
+        if not named and (isinstance(self.learner, type) or not hasattr(self.learner, "predict_proba")):
+            raise SettingsError("The learner must be an instance of a scikit-learn classifier with predict_proba.")
         for name, loss in self.losses.items():
             if not callable(loss):
                 raise SettingsError(f"The loss {name!r} is not a function. Pass f(label, output), from Python.")

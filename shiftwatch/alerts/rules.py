@@ -12,13 +12,13 @@ from shiftwatch.settings import AlertRules, Levels, Severity, Switch
 LOSS_RISE_PER_POINT = 2.5
 
 
-def unit_of_drop(scale: str, base: float) -> float:
+def unit_of_drop(is_loss: bool, base: float) -> float:
     """The change in a metric near `base` that a threshold of 1 stands for."""
-    return LOSS_RISE_PER_POINT * abs(base) if scale == "loss" else 1.0
+    return LOSS_RISE_PER_POINT * abs(base) if is_loss else 1.0
 
 
-def reaches(difference: float, scale: str, base: float, threshold: float) -> bool:
-    return abs(difference) >= threshold * unit_of_drop(scale, base)
+def reaches(difference: float, is_loss: bool, base: float, threshold: float) -> bool:
+    return abs(difference) >= threshold * unit_of_drop(is_loss, base)
 
 
 def evaluate(audit: Audit, rules: AlertRules) -> tuple[Alert, ...]:
@@ -77,7 +77,7 @@ def _drop(rule: str, levels: Levels, metric: Metric, difference: Estimate, base:
     size = show_change(drop, metric.scale, width_of(difference))
     cause = "than the data mix explains" if rule == "gap" else "than in validation, on this data mix"
     message = f"{metric.title} is {'' if rule == 'gap' else 'expected to be '}{size} worse {cause}."
-    yield from _graded(rule, levels, lambda level: reaches(drop, metric.scale, start, level), lambda _: message)
+    yield from _graded(rule, levels, lambda level: reaches(drop, metric.is_loss, start, level), lambda _: message)
 
 
 def _territory(audit: Audit, levels: Levels) -> Iterator[Alert]:
@@ -91,13 +91,11 @@ def _floors(audit: Audit, floors: dict[str, Levels]) -> Iterator[Alert]:
             yield from _floor(name, levels, metric)
 
 
-def _too_few_labels(metric: Metric) -> bool:
-    return metric.observed.value is None or (metric.gap.value is None and metric.expected.value is not None)
-
-
 def _floor(name: str, levels: Levels, metric: Metric) -> Iterator[Alert]:
     """On the observed value, or without labels the expected one. For a loss the floor is a ceiling."""
-    basis, estimate = ("Expected", metric.expected) if _too_few_labels(metric) else ("Observed", metric.observed)
+    observed = metric.overall or metric.observed
+    too_few_labels = observed.value is None or (metric.gap.value is None and metric.expected.value is not None)
+    basis, estimate = ("Expected", metric.expected) if too_few_labels else ("Observed", observed)
     if (value := estimate.value) is None:
         return
     shown, beyond = show(value, metric.scale, width_of(estimate)), "below" if metric.higher_is_better else "above"

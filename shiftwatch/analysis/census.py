@@ -15,7 +15,7 @@ from shiftwatch.data.survey import Mapper, Part
 from shiftwatch.metrics.mass import LabelMass
 from shiftwatch.metrics.scorer import Scorer, Tally
 from shiftwatch.stats.bootstrap import BUCKETS
-from shiftwatch.stats.units import Keys, buckets_of
+from shiftwatch.stats.units import buckets_of
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Counter:
     classes: int
     seed: int
 
-    def count(self, rows: Rows, keys: Keys, by_rule: Sequence[Bools], unknown: Bools) -> Census:
+    def count(self, rows: Rows, by_rule: Sequence[Bools], unknown: Bools, start: int = 0) -> Census:
         labelled = judgeable(rows) if self.scorer else np.zeros(len(rows), dtype=bool)
 
         def tally(members: Bools) -> Tally | None:
@@ -57,7 +57,9 @@ class Counter:
                 return None
             chosen = slice(None) if members.all() else members
             labels = LabelMass.of(rows.labels[chosen], self.classes)
-            return self.scorer.tally(outputs_of(rows)[chosen], labels, buckets_of(keys[chosen]), BUCKETS)
+            return self.scorer.tally(
+                outputs_of(rows)[chosen], labels, buckets_of(unit_keys(rows, 1, self.seed, start)[chosen]), BUCKETS
+            )
 
         return Census(
             (np.packbits(unknown),),
@@ -71,7 +73,7 @@ class Counter:
 
 def _count_part(counter: Counter, part: Part) -> Census:
     rows = part.read(counter.territory.features)
-    return counter.count(rows, unit_keys(rows, 1, counter.seed, part.start), *counter.territory.masks(rows))
+    return counter.count(rows, *counter.territory.masks(rows), part.start)
 
 
 def count_parts(

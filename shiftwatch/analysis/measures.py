@@ -89,7 +89,7 @@ def significant_drops(tests: Sequence[tuple[Definition, Draws, float]], smallest
     drops = [worsening(definition, difference.value) for definition, difference, _ in tests]
     raw = [difference.p_value() / 2 if drop > 0 else 1.0 for drop, (_, difference, _) in zip(drops, tests, strict=True)]
     return [
-        bool(p_value < FALSE_FINDING_RATE and reaches(drop, definition.scale, base, smallest))
+        bool(p_value < FALSE_FINDING_RATE and reaches(drop, definition.is_loss, base, smallest))
         for p_value, drop, (definition, _, base) in zip(holm(raw), drops, tests, strict=True)
     ]
 
@@ -104,10 +104,11 @@ def describe_metrics(
     # metric outranks them.
     lead = measures.change(judged[0])
     better = lead.p_value() < 0.05 and worsening(definitions[judged[0]], lead.value) < 0
-    costly = [n for n in judged if shifted and (not better or definitions[n].scale == "loss")]
+    costly = [n for n in judged if shifted and (not better or definitions[n].is_loss)]
     changes = [(definitions[n], measures.change(n), measures.validation[n].value) for n in costly]
     least = smallest_effect(rules.expected_drop, defaults.expected_drop)
     harmed = dict(zip(costly, significant_drops(changes, least), strict=True))
+    overall = measures.observed_with_unknown
     return {
         name: Metric(
             definition.title,
@@ -119,10 +120,12 @@ def describe_metrics(
             measures.observed[name].estimate(definition.bounds),
             measures.gap(name).estimate(),
             measures.change(name).estimate(),
+            None if overall is measures.observed else overall[name].estimate(definition.bounds),
             forecasts.get(name),
             judged=name in judged,
             degraded=degraded.get(name, False),
             harmed=harmed.get(name, False),
+            is_loss=definition.is_loss,
         )
         for name, definition in definitions.items()
     }
@@ -148,7 +151,7 @@ def power(measures: Measures, name: str, tests: int, validation_rows: int, targe
     if not expected.defined or not measures.validation[name].defined:
         return None
     errors = float(ndtri(1 - FALSE_FINDING_RATE / tests) + ndtri(POWER))
-    drop = target * (abs(expected.value) if measures.definitions[name].scale == "loss" else 1)
+    drop = target * (abs(expected.value) if measures.definitions[name].is_loss else 1)
     if gap.defined:
         per_label = measures.observed[name].error ** 2 * measures.labelled_rows
         fixed = max(0.0, gap.error**2 - per_label / measures.labelled_rows)

@@ -22,7 +22,7 @@ def describe_shift(comparison: Comparison, settings: AuditSettings, levels: Leve
     learner = settings.learner if isinstance(settings.learner, str) else type(settings.learner).__name__
     if not (found := comparison.contrast):
         return Shift(None, None, None, None, learner, warning=levels.warning, critical=levels.critical)
-    own, other = found.split(found.propensity.logit)
+    own, other = found.split(found.logit)
     weights = comparison.weights if comparison.weighting else None
     left = None if weights is None else float(placements(other[comparison.production.known], own, weights).mean())
     histogram = Histogram(

@@ -16,7 +16,6 @@ from shiftwatch.analysis.census import Census, Counter, count_parts
 from shiftwatch.analysis.comparison import Comparison, compare, count_units, enough, rows_needed
 from shiftwatch.analysis.drift import feature_drift, score_drift
 from shiftwatch.analysis.effects import metric_effects
-from shiftwatch.analysis.encoding import unit_keys
 from shiftwatch.analysis.forecast import forecast
 from shiftwatch.analysis.matching import judgeable, subset
 from shiftwatch.analysis.measures import decompose
@@ -34,7 +33,6 @@ from shiftwatch.results.audit import Audit, Provenance, RowCounts, ScoreShift, V
 from shiftwatch.results.features import FeatureDrift
 from shiftwatch.settings import AlertRules, AuditSettings
 from shiftwatch.stats.boosting import boost
-from shiftwatch.stats.propensity import importance
 
 Progress = Callable[[str, float], None]
 DEFAULT_RULES = AlertRules()
@@ -138,7 +136,7 @@ def _take_census(
     counter = Counter(comparison.territory, scorer if seen.labelled else None, len(seen.schema.classes), settings.seed)
     sample = comparison.production
     if len(sample.rows) == seen.rows:
-        census = counter.count(sample.rows, unit_keys(sample.rows, 1, settings.seed), sample.by_rule, ~sample.known)
+        census = counter.count(sample.rows, sample.by_rule, ~sample.known)
         return census, sample.as_given(~sample.known)
     return count_parts(counter, seen.parts, mapper, progress)
 
@@ -160,7 +158,7 @@ def _features(seen: Survey, comparison: Comparison, scorer: Scorer | None, seed:
     shares: Floats = np.zeros(len(seen.schema.features))
     effects = {}
     if found := comparison.contrast:
-        shares = importance(found.propensity, found.codes, found.side, seed)
+        shares = found.importance(seed)
     if scorer and comparison.estimable:
         primary = scorer.only([scorer.definitions[0].name])
         effects = metric_effects(comparison, shares, primary, len(seen.schema.classes), seed)

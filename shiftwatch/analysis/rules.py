@@ -115,10 +115,23 @@ def rule_of(box: Box, encoder: Encoder, frame: pl.DataFrame) -> Rule:
     return Rule(tuple(conditions))
 
 
+def round_between(low: float, high: float) -> float:
+    """A short number strictly between two others.
+
+    >>> round_between(1.2341, 1.2519), round_between(3.0, 4.0)
+    (1.24, 3.3)
+    """
+    return _shortest(low + (high - low) / 4, high)
+
+
 def _round_up(bound: float, above: Floats) -> float:
-    if abs(bound) >= HUGE / 4 or not len(above):
+    return _shortest(bound, above[int(ROUNDING_SHARE * len(above))]) if len(above) else bound
+
+
+def _shortest(bound: float, limit: float) -> float:
+    """The number of fewest digits from `bound` up to, and not including, `limit`."""
+    if abs(bound) >= HUGE / 4:
         return bound
-    limit = above[int(ROUNDING_SHARE * len(above))]
     if bound <= 0 < limit:
         return 0.0
     for digits in range(2, 17):

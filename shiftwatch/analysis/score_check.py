@@ -24,6 +24,7 @@ FALSE_DOUBT_RATE = 0.01
 # Weights never remove all of a shift. What they leave can reach the outputs, and is not the model's doing.
 SHIFT_LEFT_BY_WEIGHTS = 0.1
 ROWS = 20_000  # a side
+SHRINK = 20  # rows' worth of "no effect" in each code
 
 
 class OutputCheck(NamedTuple):
@@ -52,8 +53,11 @@ def check_outputs(comparison: Comparison, classes: int, seed: int) -> OutputChec
     tests = [_imbalance(_cells(parts, strength, classes), side, buckets, weights)]
     teach = ~side & (buckets % 2 == 0)
     if teach.any() and (~side & ~teach).any():
-        surprise = _surprise(found.codes[rows], placements(strength, strength), teach)
-        tests.append(_imbalance(_bins(surprise, 10), side[~teach], buckets[~teach], weights[~teach]))
+        codes = found.codes[rows]
+        surprises = [_surprise(codes, placements(strength, strength), teach)]
+        if classes > 2:
+            surprises += [_class_fit(codes, np.concatenate([p.predicted for p in parts]).astype(int), classes, teach)]
+        tests += [_imbalance(_bins(each, 10), side[~teach], buckets[~teach], weights[~teach]) for each in surprises]
     tests = [(min(1.0, len(tests) * p), size - SHIFT_LEFT_BY_WEIGHTS * weighting.divergence) for p, size in tests]
     return OutputCheck(
         min(p for p, _ in tests),
@@ -70,9 +74,20 @@ def _wild(own: Floats, other: Floats) -> bool:
 
 def _surprise(codes: Codes, rank: Floats, teach: Bools) -> Floats:
     """For the other rows, how far each output lies from what the teaching rows would give its features."""
-    tables = backfit(codes[teach], rank[teach], range(len(codes.sizes)), passes=2, shrink=20)
+    tables = backfit(codes[teach], rank[teach], range(len(codes.sizes)), passes=2, shrink=SHRINK)
     fitted = sum(table[column] for table, column in zip(tables, codes[~teach].values, strict=True))
     return np.asarray(rank[~teach] - fitted)
+
+
+def _class_fit(codes: Codes, predicted: Ints, classes: int, teach: Bools) -> Floats:
+    """For the other rows, how well their features suit their predicted class, by naive Bayes."""
+    fit = np.zeros(np.count_nonzero(~teach))
+    for column, size in zip(codes.values, codes.sizes, strict=True):
+        cells = predicted * size + column
+        seen = np.bincount(cells[teach], minlength=classes * size).reshape(classes, size)
+        due = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / teach.sum()
+        fit += np.log((seen + SHRINK) / (due + SHRINK)).ravel()[cells[~teach]]
+    return fit
 
 
 def _cells(parts: tuple[Outputs, Outputs], strength: Floats, classes: int) -> Ints:

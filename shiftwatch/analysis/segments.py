@@ -9,7 +9,7 @@ import polars as pl
 
 from shiftwatch.analysis.encoding import Encoder, level_counts, sorted_numbers
 from shiftwatch.analysis.measures import NO_LABELS, significant_drops, worsening
-from shiftwatch.analysis.rules import Among, Between, Rule, between, rule_of
+from shiftwatch.analysis.rules import Among, Between, Rule, between, round_between, rule_of
 from shiftwatch.analysis.views import View, Views
 from shiftwatch.arrays import Bools
 from shiftwatch.data.rows import Rows
@@ -84,8 +84,11 @@ def _named_rules(feature: Feature, column: pl.Series) -> Iterator[Rule]:
             distinct if len(distinct) <= MOST_VALUES_APART else np.quantile(values, [0.25, 0.5, 0.75], method="lower")
         )
         above = np.unique(np.searchsorted(distinct, tops, "right"))
-        cuts = [(distinct[at - 1] + distinct[at]) / 2 for at in above if at < len(distinct)]
-        conditions += [between(feature, low, high, column) for low, high in pairwise([-np.inf, *cuts, np.inf])]
+        cuts = [round_between(float(distinct[at - 1]), float(distinct[at])) for at in above if at < len(distinct)]
+        conditions += [
+            between(feature, *ends, column) if feature.integral else Between(feature, *ends)
+            for ends in pairwise([-np.inf, *cuts, np.inf])
+        ]
     return (Rule((c,)) for c in conditions if c.mask(column).sum() >= FEWEST_ROWS)
 
 
@@ -99,8 +102,11 @@ def _measure(rule: Rule, views: Views, scorer: Scorer, confirming: Bools | None 
     own, other = inside(batch.validation), inside(batch.production)
     evidence = batch.evidence.where(own, other)
     unsure = Draws.missing("Too few validation rows are in this segment to set an expectation.")
-    estimable = own.sum() >= FEWEST_ROWS
-    expected = evidence.draws(scorer, "expected")[name] if estimable and batch.estimable else unsure
+    estimable, expected = own.sum() >= FEWEST_ROWS, unsure
+    if not batch.estimable:
+        expected = Draws.missing("No estimate is possible for this batch.")
+    elif estimable:
+        expected = evidence.draws(scorer, "expected")[name]
     on_labelled, observed, rows = expected, Draws.missing(NO_LABELS), 0
     if labelled:
         judged = inside(labelled.production) & (True if confirming is None else confirming)
@@ -110,7 +116,9 @@ def _measure(rule: Rule, views: Views, scorer: Scorer, confirming: Bools | None 
         if labelled is not batch or confirming is not None:
             if confirming is not None:
                 seen = seen.rescaled(1 / confirming.mean())
-            on_labelled = seen.draws(scorer, "expected")[name] if estimable and labelled.estimable else unsure
+            on_labelled = expected if not expected.defined else Draws.missing(views.why_no_gap)
+            if estimable and labelled.estimable:
+                on_labelled = seen.draws(scorer, "expected")[name]
     validation = evidence.draws(scorer, "validation")[name] if estimable else unsure
     shares = float(evidence.production.weights.sum()), float(own.mean())
     return _Slice(rule, confirming is not None, shares, rows, validation, expected, on_labelled, observed)

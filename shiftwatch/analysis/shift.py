@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from shiftwatch.analysis.encoding import Encoder, fit_encoder, unit_keys
 from shiftwatch.arrays import Bools, Floats
@@ -10,10 +11,14 @@ from shiftwatch.data.rows import Rows
 from shiftwatch.data.schema import Schema
 from shiftwatch.settings import AuditSettings
 from shiftwatch.stats.bins import Codes
-from shiftwatch.stats.propensity import Propensity, fit_propensity
+from shiftwatch.stats.linear import log_loss
+from shiftwatch.stats.long_tail import LongTail, fit_long_tail
+from shiftwatch.stats.propensity import Propensity, fit_propensity, log_odds, shuffled_losses
 from shiftwatch.stats.separation import Separation, separation
 from shiftwatch.stats.units import Keys
 from shiftwatch.stats.weights import Weighting, weigh
+
+LEAST_TAIL_SHARE = 0.02  # of the rows, in the levels that a feature's codes pool
 
 
 @dataclass(frozen=True)
@@ -27,23 +32,38 @@ class Contrast:
     side: Bools  # True for production
     keys: Keys
     propensity: Propensity
+    tails: dict[int, LongTail]  # by feature
 
     @property
     def dependent(self) -> bool:
         return self.validation.units is not None or self.production.units is not None
+
+    @property
+    def logit(self) -> Floats:
+        """The classifier's held-out logit, with what rare levels add."""
+        return np.asarray(sum((tail.held_out for tail in self.tails.values()), self.propensity.logit))
 
     def split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return values[: len(self.validation)], values[len(self.validation) :]
 
     def separation(self) -> Separation:
         units = [np.unique(keys, return_inverse=True)[1] for keys in self.split(self.keys)]
-        return separation(*self.split(self.propensity.logit), *units)
+        return separation(*self.split(self.logit), *units)
 
     def weighting(self, known: Bools, seed: int) -> Weighting:
         """Weights for the known validation rows, to match the known production rows."""
         own, other = known & ~self.side, known & self.side
-        logit = self.propensity.logit
-        return weigh(self.codes[own], self.codes[other], logit[own], logit[other], self.propensity.basis, seed)
+        logit, tails = self.logit, [(t.levels[own], t.levels[other], t.variance) for t in self.tails.values()]
+        return weigh(self.codes[own], self.codes[other], logit[own], logit[other], self.propensity.basis, tails, seed)
+
+    def importance(self, seed: int) -> Floats:
+        """Each feature's share of the held-out loss that the classifier saves."""
+        saved = shuffled_losses(self.propensity, self.codes, self.side, seed)
+        balanced, y = 1 / (2 * np.bincount(self.side)[self.side * 1]), self.side.astype(float)
+        for at, tail in self.tails.items():
+            gain = balanced @ (log_loss(self.logit - tail.held_out, y) - log_loss(self.logit, y))
+            saved[at] += max(0.0, gain)
+        return saved / saved.sum() if saved.any() else saved
 
 
 def training_rows(settings: AuditSettings) -> int:
@@ -58,7 +78,14 @@ def contrast(schema: Schema, validation: Rows, production: Rows, settings: Audit
     side = np.arange(len(codes)) >= len(validation)
     keys = np.concatenate([unit_keys(validation, 0, settings.seed), unit_keys(production, 1, settings.seed)])
     propensity = fit_propensity(codes, side, keys, settings.learner, training_rows(settings), settings.seed)
-    return Contrast(validation, production, encoder, codes, side, keys, propensity)
+    logit, tails = propensity.logit + log_odds(side), {}
+    for at in codes.categorical:
+        if (pooled := codes.values[at] == codes.sizes[at] - 1).mean() >= LEAST_TAIL_SHARE:
+            column = pl.concat([rows.features[schema.features[at].name] for rows in (validation, production)])
+            levels = np.unique(column.hash().to_numpy() * pooled, return_inverse=True)[1]
+            if tail := fit_long_tail(levels, side, logit, propensity.folds):
+                logit, tails[at] = logit + tail.held_out, tail
+    return Contrast(validation, production, encoder, codes, side, keys, propensity, tails)
 
 
 def spread_out(values: Floats, where: Bools) -> Floats:

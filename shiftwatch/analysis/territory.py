@@ -93,7 +93,9 @@ def _add_single_feature_rules(found: _Map, contrast: Contrast) -> None:
     while candidates and len(found.rules) < MOST_RULES:
         best = max(range(len(candidates)), key=lambda at: np.count_nonzero(candidates[at][1] & found.known))
         rule, inside = candidates.pop(best)
-        if _confirmed(contrast, inside & found.known):
+        fresh = inside & found.known
+        mostly_new = fresh.sum() > inside.sum() / 2 and _beyond_chance(contrast, fresh)
+        if mostly_new or _confirmed(contrast, fresh):
             found.accept(rule, inside)
 
 
@@ -130,9 +132,9 @@ def _rules_too_small_to_sample(survey: Survey, found: Sequence[Rule]) -> Iterato
     """From the exact counts over a batch that the models saw only a sample of."""
     if len(survey.sample) == survey.rows:
         return
-    ruled = {name for rule in found for name in rule.features}
+    ruled = Territory(found).masks(survey.sample)[1]
     for feature in survey.schema.features:
-        if feature.name in ruled or not (outside := survey.outside.get(feature.name)):
+        if not (outside := survey.outside.get(feature.name)):
             continue
         counted: list[tuple[Between | Among, int]] = [(Among(feature, (k,)), n) for k, n in outside.unseen.items()]
         if feature.kind != "categorical":
@@ -140,7 +142,9 @@ def _rules_too_small_to_sample(survey: Survey, found: Sequence[Rule]) -> Iterato
             counted += [(Between(feature, low=outside.high), outside.above)]
         for condition, count in counted:
             if unsupported(0, len(survey.validation), count, survey.rows, 20 * len(survey.schema.features)):
-                yield Rule((condition,))
+                sampled = (rule := Rule((condition,))).mask(survey.sample.features)
+                if not ruled[sampled].any():
+                    yield rule
 
 
 def _beyond_validation(found: _Map, contrast: Contrast) -> tuple[float, Bools]:
@@ -215,10 +219,10 @@ def _widened(rule: Rule, validation: pl.DataFrame, production: pl.DataFrame) -> 
 def _confirmed(contrast: Contrast, inside: Bools) -> bool:
     few, many = (int(np.count_nonzero(side)) for side in contrast.split(inside))
     enough = unsupported(few, len(contrast.validation), many, len(contrast.production), 1)
-    return bool(enough) and (not contrast.dependent or _beyond_chance(contrast, inside, inside | True, 1))
+    return bool(enough) and (not contrast.dependent or _beyond_chance(contrast, inside))
 
 
-def _beyond_chance(contrast: Contrast, inside: Bools, among: Bools, tries: int) -> bool:
+def _beyond_chance(contrast: Contrast, inside: Bools, among: Bools | bool = True, tries: int = 1) -> bool:
     """Dependent rows count as whole units, so that a few busy groups do not make a region."""
     sets = [rows for side in (~contrast.side & among, contrast.side & among) for rows in (inside & side, side)]
     few, rows, many, other_rows = (

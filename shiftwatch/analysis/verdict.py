@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator
 
+from shiftwatch.alerts.rules import reaches
 from shiftwatch.analysis.comparison import FEWEST_UNITS, MOST_UNKNOWN
 from shiftwatch.analysis.measures import smallest_effect
 from shiftwatch.report.numbers import show, show_change, show_count, width_of
 from shiftwatch.report.wording import counted, unknown_sentence
 from shiftwatch.results.audit import Audit, Metric, Shift, Verdict
+from shiftwatch.results.details import Segment
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.settings import AlertRules
 
@@ -101,11 +103,19 @@ def _falls_short(metric: Metric) -> bool:
     return low is not None and high is not None and (high < 0 if metric.higher_is_better else low > 0)
 
 
+def _stands_out(segment: Segment, audit: Audit) -> bool:
+    """Whether a segment's gap is surely beyond the whole batch's."""
+    whole = audit.metrics[audit.primary_metric or ""].gap.value or 0
+    return segment.degraded and (
+        segment.found or min(abs(segment.gap.low or 0), abs(segment.gap.high or 0)) > abs(whole)
+    )
+
+
 def _degraded(audit: Audit, name: str, metric: Metric) -> Verdict:
     observed, expected = _shown(metric, metric.observed, _promised(metric))
     gap = show_change(metric.gap.value or 0.0, metric.scale, width_of(metric.observed, metric.expected))
     summary = f"{metric.title} is {observed}, which is {gap} worse than the {expected} that this data mix should give."
-    worst = next((segment for segment in audit.segments if segment.degraded), None)
+    worst = next((segment for segment in audit.segments if _stands_out(segment, audit)), None)
     start = f", starting with rows where {worst.description}," if worst else ""
     action = (
         _check_serving(audit) if _outputs_moved(audit) else f"Investigate the model{start} and retrain it if need be."
@@ -124,8 +134,19 @@ def _unknown(audit: Audit) -> Verdict:
         summary, advice = f"{unknown_sentence(audit)}.", "Until then, do not trust the model there."
     else:
         named = overlap.regions[0].features if described else [f.name for f in audit.features if f.importance >= 0.1]
+        columns = [next((e.name for e in audit.embeddings if name.startswith(f"{e.name}[")), name) for name in named]
+        named = list(dict.fromkeys(columns))
         summary = f"{unknown_sentence(audit)}, so no estimate is possible."
         advice = f"Or, if the model does not depend on {', '.join(named[:4])}, use the ignore setting." * bool(named)
+    if (
+        (metric := audit.metrics.get(audit.primary_metric or ""))
+        and metric.overall
+        and metric.overall.value is not None
+    ):
+        overall, before = _shown(metric, metric.overall, metric.validation)
+        summary += (
+            f" Over all labelled rows, {_in_a_sentence(metric.title)} is {overall}, against {before} in validation."
+        )
     return Verdict("unknown_territory", summary, f"{action} {advice}".strip(), audit.primary_metric)
 
 
@@ -167,6 +188,13 @@ def _weaker_guard(audit: Audit) -> Metric | None:
     guards = [metric for metric in list(audit.metrics.values())[1:] if metric.judged and metric.higher_is_better]
     least = min(DEFAULTS.expected_drop.thresholds)
     return next((m for m in guards if (m.change.high or 0) < 0 and (m.change.value or 0) <= -least), None)
+
+
+def _costs_much(metric: Metric, overall: Estimate) -> bool:
+    known = metric.observed.value or 0
+    change = (known if overall.value is None else overall.value) - known
+    worse = change < 0 if metric.higher_is_better else change > 0
+    return worse and reaches(change, metric.is_loss, known, min(DEFAULTS.gap.thresholds))
 
 
 def _as_expected(audit: Audit, metric: Metric) -> tuple[str, str]:

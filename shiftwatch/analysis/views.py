@@ -14,6 +14,7 @@ from shiftwatch.data.survey import Survey
 from shiftwatch.errors import DataError
 from shiftwatch.settings import AuditSettings
 from shiftwatch.stats.refinement import Booster
+from shiftwatch.stats.separation import placements
 from shiftwatch.stats.weights import Weighting
 
 NEARLY_ALL = 0.99  # rows missing beyond this share may differ from the rest, so the weights are fitted again
@@ -46,7 +47,7 @@ def make_views(
     reference = fit_reference(survey.schema, subset(own.rows, kept), settings, booster)
     known = own.known[kept]
 
-    def view(rows: Rows, counts: Floats, like_the_batch: bool) -> View:
+    def view(rows: Rows, counts: Floats, like_the_batch: bool, trust_outputs: bool) -> View:
         weighting: Weighting | None = None
         if comparison.weighting and comparison.estimable:
             if like_the_batch and kept.mean() >= NEARLY_ALL:
@@ -66,7 +67,7 @@ def make_views(
         rows = Rows.concat([sample, in_order(survey.rare[is_known(survey.rare)])])
         drawn = sum(_predicted_counts(part, reference.classes) for part in (survey.sample, survey.rare))
         counts = (survey.predicted_counts / np.maximum(1, drawn))[outputs_of(rows).predicted.astype(int)]
-    batch = view(rows, counts, len(sample) >= NEARLY_ALL * other.known.sum())
+    batch = view(rows, counts, len(sample) >= NEARLY_ALL * other.known.sum(), trust_outputs)
     if survey.labelled_sample is not None:
         labelled = survey.labelled_sample
         rows = in_order(labelled[is_known(labelled) & judgeable(labelled)])
@@ -77,12 +78,21 @@ def make_views(
     like_the_batch = survey.labelled >= NEARLY_ALL * survey.rows and len(sample) >= NEARLY_ALL * other.known.sum()
     if not len(rows):
         return Views(batch, None)
-    labelled_view = view(rows, np.ones(len(rows)), like_the_batch)
+    # Weights on features cannot match rows that were picked for labelling by their score; the outcome model can.
+    labelled_view = view(rows, np.ones(len(rows)), like_the_batch, trust_outputs or _picked_by_output(rows, sample))
     if reference.classes and not like_the_batch and np.ptp(rows.labels) == 0 and enough(rows):
         chance = np.mean(labelled_view.evidence.production.soft.mass[:, int(rows.labels[0])]) ** len(rows)
         if chance < ONE_CLASS_BY_CHANCE:
             return Views(batch, replace(labelled_view, estimable=False), ONE_CLASS)
     return Views(batch, labelled_view)
+
+
+def _picked_by_output(labelled: Rows, batch: Rows) -> bool:
+    if not len(batch):
+        return False
+    ranks = np.sort(placements(*(outputs_of(rows).strength.astype(float) for rows in (labelled, batch))))
+    distance = np.abs(placements(ranks, ranks) - ranks).max()
+    return bool(distance > 0.05 + 2 / np.sqrt(len(ranks)))
 
 
 def _predicted_counts(rows: Rows, classes: int) -> np.ndarray:

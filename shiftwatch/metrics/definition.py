@@ -29,6 +29,10 @@ class Definition:
     unavailable: str | None = None  # why this model's outputs cannot give it on any rows
 
     @property
+    def is_loss(self) -> bool:
+        return self.scale == "loss" or self.bounds[1] == np.inf
+
+    @property
     def needs_scores(self) -> bool:
         return self.reads in ("scores", "probabilities")
 

@@ -88,10 +88,12 @@ class Metric(Record, frozen=True):
     observed: Estimate
     gap: Estimate
     change: Estimate  # expected minus validation
+    overall: Estimate | None = None  # observed with unknown territory included, where that holds labelled rows
     forecast: Estimate | None = None  # from the labels of recent batches
     judged: bool = False  # the primary metric or one of its guards
     degraded: bool = False  # the gap is significant, after Holm's correction, and large enough to matter
     harmed: bool = False  # the same for `change`
+    is_loss: bool = False  # it has no upper bound, so its changes are judged relative to its size
 
 
 class Decomposition(Record, frozen=True):

@@ -39,6 +39,7 @@ class Draws:
     replicates: Floats
     freedom: float = np.inf  # of the variance estimate; few units make intervals wider
     reason: str | None = None
+    difference: bool = False  # its interval also holds the one that its p-value implies
 
     @staticmethod
     def missing(reason: str) -> "Draws":
@@ -46,7 +47,9 @@ class Draws:
 
     def __sub__(self, other: "Draws") -> "Draws":
         freedom = min(self.freedom, other.freedom)
-        return Draws(self.value - other.value, self.replicates - other.replicates, freedom, self.reason or other.reason)
+        return Draws(
+            self.value - other.value, self.replicates - other.replicates, freedom, self.reason or other.reason, True
+        )
 
     @property
     def defined(self) -> bool:
@@ -73,6 +76,8 @@ class Draws:
             return undefined(self.reason or UNDEFINED)
         ordered = np.sort(self._finite)
         ends = ordered[[round(share * (len(ordered) - 1)) for share in (0.025, 0.975)]] - self.value
+        if self.difference:
+            ends = np.array([min(ends[0], -ndtri(0.975) * self.error), max(ends[1], ndtri(0.975) * self.error)])
         below, above = ends * stdtrit(self.freedom, 0.975) / ndtri(0.975)
         value, low, high = np.clip(self.value + np.array([0, min(0, below), max(0, above)]), *bounds).tolist()
         return Estimate(value, low, high)

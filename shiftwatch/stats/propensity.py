@@ -75,7 +75,9 @@ def _fit_lightgbm(
     )
     starts = [model(codes) for model, _ in linear]
     offsets = [start + prior for start, prior in zip(starts, priors, strict=True)]
-    trees = boost(Problem(codes.matrix(), side.astype(float), folds, offsets, codes.categorical, "binary", evidence=1))
+    trees = boost(
+        Problem(codes.matrix(), side.astype(float), folds, offsets, codes.categorical, "binary", evidence=1.5)
+    )
 
     def model(fold: int) -> Model:
         if not trees.boosters:
@@ -104,8 +106,8 @@ def log_odds(side: Bools) -> float:
     return float(np.log((side.sum() + 0.5) / ((~side).sum() + 0.5)))
 
 
-def importance(propensity: Propensity, codes: Codes, side: Bools, seed: int) -> Floats:
-    """Each feature's share of the held-out loss that comes back when it is shuffled."""
+def shuffled_losses(propensity: Propensity, codes: Codes, side: Bools, seed: int) -> Floats:
+    """For each feature, the held-out loss that comes back when it is shuffled."""
     rng = np.random.default_rng(seed)
     held = [np.flatnonzero((side == which) & (propensity.folds == 0)) for which in (False, True)]
     each = min(1000, *map(len, held))
@@ -122,4 +124,4 @@ def importance(propensity: Propensity, codes: Codes, side: Bools, seed: int) -> 
         return float(log_loss(propensity.models[0](Codes(values, codes.sizes, codes.ordered)), y).mean())
 
     harm[propensity.used] = np.maximum(0, np.array(side_by_side(shuffled_loss, propensity.used)) - intact)
-    return harm / harm.sum() if harm.any() else harm
+    return harm

@@ -69,7 +69,8 @@ def empty_spans(own: Floats, other: Floats, rows: int, other_rows: int, features
     if not len(own) or not len(other):
         return []
     most, padded = min(strays(rows), len(own) - 1), with_open_ends(own)
-    narrowest = NARROWEST_GAP * (own[len(own) * 99 // 100] - own[len(own) // 100])
+    width = own[len(own) * 99 // 100] - own[len(own) // 100]
+    narrowest = NARROWEST_GAP * width
     # A span runs from one of the values to a later one, and passes over the strays between them.
     wide = np.flatnonzero(padded[most + 1 :] - padded[: -most - 1] > narrowest)
     starts = np.union1d(wide, np.arange(len(own) - most, len(own) + 1))
@@ -81,8 +82,14 @@ def empty_spans(own: Floats, other: Floats, rows: int, other_rows: int, features
     found = np.flatnonzero((high - low > narrowest) & unsupported(skipped, rows, inside, other_rows, tries))
     # A stray is passed over when the rows beyond it are more than chance would put there.
     worth = inside[found] - skipped[found] * other_rows / rows
+    candidates = [Span(float(low[at]), float(high[at])) for at in found[np.argsort(-worth, kind="stable")]]
+    # Values a whole range away, such as a sentinel or another unit, are unknown however small their share.
+    for far in (Span(-np.inf, float(own[0] - width)), Span(float(own[-1] + width), np.inf)):
+        many = int(np.searchsorted(other, far.high, "left") - np.searchsorted(other, far.low, "right"))
+        if width and many >= FEWEST_ROWS and beyond_chance(0, rows, many, other_rows, 2 * features):
+            candidates.append(far)
     spans: list[Span] = []
-    for at in found[np.argsort(-worth, kind="stable")]:
-        if all(high[at] <= span.low or span.high <= low[at] for span in spans):
-            spans.append(Span(float(low[at]), float(high[at])))
+    for candidate in candidates:
+        if all(candidate.high <= span.low or span.high <= candidate.low for span in spans):
+            spans.append(candidate)
     return spans

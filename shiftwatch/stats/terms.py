@@ -9,7 +9,7 @@ from scipy.special import chdtrc, ndtri
 from shiftwatch.arrays import Floats
 from shiftwatch.stats.bins import MISSING, Codes
 
-FALSE_TERM_RATE = 0.05
+FALSE_TERM_RATE = 0.01
 MOST_TERMS = 160
 STEPS = 16
 ONE_SIDED_PRIOR = 25.0

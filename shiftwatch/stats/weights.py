@@ -1,13 +1,15 @@
 """Importance weights: calibrated odds, tilted until the shifted features balance, then clipped."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import logsumexp
 
-from shiftwatch.arrays import Bools, Floats
+from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.stats.bins import Codes
 from shiftwatch.stats.linear import fit_logistic, fit_tilt
+from shiftwatch.stats.long_tail import rake
 from shiftwatch.stats.terms import Basis, shifted_terms
 from shiftwatch.stats.units import effective_size, pick
 
@@ -69,10 +71,20 @@ class Weighting:
 
 
 def weigh(
-    validation: Codes, production: Codes, validation_logit: Floats, production_logit: Floats, basis: Basis, seed: int
+    validation: Codes,
+    production: Codes,
+    validation_logit: Floats,
+    production_logit: Floats,
+    basis: Basis,
+    tails: Sequence[tuple[Ints, Ints, float]],
+    seed: int,
 ) -> Weighting:
+    """`tails` holds, for each feature with a long tail that shifted, each side's levels and their variance."""
     slope = _calibration_slope(validation_logit, production_logit, seed)
     logits = [slope * validation_logit, slope * production_logit]
+    for own, other, variance in tails:
+        factors = rake(own, other, logits[0], variance)
+        logits = [logits[0] + factors[own], logits[1] + factors[other]]
     counts = production.counts()
     terms = shifted_terms(basis, validation.counts(), counts, steps=True)
     if terms.features:
