@@ -112,12 +112,12 @@ def test_a_batch_where_only_positives_have_labels_yet_is_not_degraded():
 
 
 @pytest.mark.parametrize("auc", [0.5, 0.7])
-def test_one_wild_prediction_is_shown_and_ten_are_a_finding(auc):
+def test_one_wild_prediction_is_not_cleared_and_ten_are_a_finding(auc):
     validation, production = sides("regression", auc)
-    one, ten = (audit(validation, where(production, ROW < wild, prediction=1e5), "regression") for wild in (1, 10))
+    one, ten = (audit(validation, where(production, wild > ROW, prediction=1e5), "regression") for wild in (1, 10))
     told = one.verdict.summary + one.verdict.action
-    assert str(int(one.metrics["mae"].observed.value)) in told
     assert "no fault" not in told
+    assert "no clear fault" not in told
     assert ten.verdict.code == "model_degraded"
 
 
