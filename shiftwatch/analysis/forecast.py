@@ -4,14 +4,14 @@ It is kept apart from `expected`: a baseline that followed a drifting model woul
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from shiftwatch.analysis.comparison import FEWEST_ROWS, in_order
-from shiftwatch.analysis.evidence import Evidence, Side
-from shiftwatch.analysis.matching import fit_reference, judgeable, subset
+from shiftwatch.analysis.matching import Reference, fit_reference, judgeable, subset
+from shiftwatch.analysis.measures import Family
 from shiftwatch.data.rows import Rows
-from shiftwatch.data.schema import Schema
 from shiftwatch.data.survey import Survey, type_like
 from shiftwatch.data.table import Table
 from shiftwatch.metrics.scorer import Scorer
@@ -19,61 +19,58 @@ from shiftwatch.results.estimate import Estimate
 from shiftwatch.settings import AuditSettings
 from shiftwatch.stats.boosting import boost
 from shiftwatch.stats.bootstrap import REPLICATES, Draws
-from shiftwatch.stats.units import pick
 
 MOST_BATCHES = 4
 HALF_TRUST_ROWS = 100  # a batch with this many labels moves the level by half of what it shows
 
 
-def forecast(survey: Survey, recent: Sequence[Table], scorer: Scorer, settings: AuditSettings) -> dict[str, Estimate]:
-    """The outcome model, refitted on recent batches and levelled to the last. It covers the whole batch."""
-    most = settings.sample_rows // MOST_BATCHES
-    typed = (type_like(survey, table, most) for table in recent[-MOST_BATCHES:])
+def forecast(
+    survey: Survey, validated: Reference, recent: Sequence[Table], scorer: Scorer, settings: AuditSettings
+) -> dict[str, Estimate]:
+    """For the whole batch, the median of three outcome models: of the recent batches, the last, and validation.
+
+    The first knows most, the second is freshest, and the third is right where the drift was a passing one.
+    """
+    typed = (type_like(survey, table, settings.sample_rows // MOST_BATCHES) for table in recent[-MOST_BATCHES:])
     batches = [in_order(rows[judgeable(rows)]) for rows in typed if judgeable(rows).sum() >= FEWEST_ROWS]
     if not batches or not survey.sample.usable.any():
         return {}
     rows = in_order(subset(survey.sample, survey.sample.usable))
-    earlier = in_order(survey.validation[judgeable(survey.validation)])
-    earlier = earlier[pick(len(earlier), most, settings.seed)]
-    # Several batches know more, the last alone is fresher. Their disagreement joins the interval.
-    path = _levels(survey.schema, batches, rows, scorer, settings, earlier if len(batches) == 1 else None)
-    latest = _levels(survey.schema, batches[-1:], rows, scorer, settings)[0] if len(batches) > 1 else path[-1]
+
+    def levels_from(chosen: Sequence[Rows]) -> list[Family]:
+        reference = fit_reference(survey.schema, Rows.concat(chosen), settings, boost)
+        return _levels(reference, list(map(len, chosen)), rows, scorer)
+
+    (promised,), path = _levels(validated, [len(validated.rows)], rows, scorer), levels_from(batches)
+    latest = levels_from(batches[-1:])[0] if len(batches) > 1 else path[0]
+    steps = path if len(batches) > 1 else [promised, *path]
     return {
-        d.name: _one_step_on([level[d.name] for level in path], latest[d.name]).estimate(d.bounds)
+        d.name: _one_step_on([level[d.name] for level in steps], latest[d.name], promised[d.name]).estimate(d.bounds)
         for d in scorer.definitions
     }
 
 
-def _levels(
-    schema: Schema,
-    batches: Sequence[Rows],
-    rows: Rows,
-    scorer: Scorer,
-    settings: AuditSettings,
-    before: Rows | None = None,
-) -> list[dict[str, Draws]]:
-    """Tonight's metrics by one model of these batches, corrected in turn by its residuals on each."""
-    reference = fit_reference(schema, Rows.concat(batches), settings, boost)
+def _levels(reference: Reference, sizes: Sequence[int], rows: Rows, scorer: Scorer) -> list[Family]:
+    """The metrics of `rows` by one model, corrected in turn by its residuals on each batch that it was fitted on."""
     tonight = reference.side(rows, np.ones(len(rows)))
-    pooled = reference.evidence(tonight, None, np.ones(len(reference.rows), dtype=bool), True).validation
-    batch_of = np.repeat(np.arange(len(batches)), [len(batch) for batch in batches])
-    sides = [pooled[batch_of == at] for at in range(len(batches))]
-    if before is not None:
-        sides.insert(0, reference.side(before, np.ones(len(before))))
-
-    def levelled_to(side: Side) -> dict[str, Draws]:
-        correction = np.full(len(side.labels), 1 / (len(side.labels) + HALF_TRUST_ROWS))
-        return Evidence(side, tonight, correction, reference.classes, settings.seed).draws(scorer, "expected")
-
-    return [levelled_to(side) for side in sides]
+    pooled = reference.evidence(tonight, None, np.ones(len(reference.rows), dtype=bool), True)
+    batch_of = np.repeat(np.arange(len(sizes)), sizes)
+    return [
+        replace(
+            pooled, validation=pooled.validation[batch_of == at], correction=np.full(size, 1 / (size + HALF_TRUST_ROWS))
+        ).draws(scorer, "expected")
+        for at, size in enumerate(sizes)
+    ]
 
 
-def _one_step_on(path: Sequence[Draws], latest: Draws) -> Draws:
-    """The mean of the two models, with the uncertainty of another step like those between the earlier levels."""
+def _one_step_on(path: Sequence[Draws], latest: Draws, promised: Draws) -> Draws:
+    """The interval allows for another step like those along the path, and for the recent models' disagreement."""
     last, steps = path[-1], np.diff([level.value for level in path])
     steps = steps[np.isfinite(steps)]
     if not last.defined or not len(steps):
         return last
-    apart = latest.value - last.value if latest.defined else 0.0
-    drift = np.sqrt(np.mean(steps**2) + apart**2) * np.random.default_rng(0).standard_normal(REPLICATES)
-    return Draws(last.value + apart / 2, last.replicates + apart / 2 + drift, min(last.freedom, len(steps) + 1))
+    values = [draws.value if draws.defined else last.value for draws in (last, latest, promised)]
+    centre = float(np.median(values))
+    spread = np.sqrt(np.mean(steps**2) + (centre - last.value) ** 2)
+    drift = spread * np.random.default_rng(0).standard_normal(REPLICATES)
+    return Draws(centre, last.replicates + centre - last.value + drift, min(last.freedom, len(steps) + 1))

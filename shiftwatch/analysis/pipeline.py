@@ -80,7 +80,7 @@ def run_audit(
         if scorer:
             booster = partial(cached_boost, cache) if cache else boost
             views = make_views(seen, comparison, settings, booster, outputs.trusted)
-            forecasts = forecast(seen, recent, scorer, settings) if recent else {}
+            forecasts = forecast(seen, views.reference, recent, scorer, settings) if recent else {}
             performance = assess(
                 seen,
                 comparison,

@@ -24,6 +24,7 @@ MOST_LISTED_LEVELS = 200
 # Below this share, rows beyond validation's reach are the thin tail that any strong shift has. They stay in
 # the comparison, and widen its intervals.
 LEAST_DIFFUSE_SHARE = 0.15
+LEAST_UNRULED_SHARE = 0.03
 SEARCH_ROWS = 40_000
 SEARCH_FEATURES = 8
 
@@ -82,7 +83,9 @@ def find_territory(contrast: Contrast, survey: Survey, seed: int) -> Territory:
         pass
     rules = [*found.rules, *_rules_too_small_to_sample(survey, found.rules)][:MOST_RULES]
     cutoff, beyond = _beyond_validation(found, contrast)
-    if beyond.sum() < LEAST_DIFFUSE_SHARE * contrast.side.sum() or not _confirmed(contrast, beyond):
+    _, ruled_or_not = contrast.split(contrast.propensity.logit > cutoff)
+    material = ruled_or_not.mean() >= LEAST_DIFFUSE_SHARE and beyond.sum() >= LEAST_UNRULED_SHARE * len(ruled_or_not)
+    if not material or not _confirmed(contrast, beyond):
         return Territory(rules)
     return Territory(rules, Diffuse(contrast.encoder, contrast.propensity.models, cutoff))
 

@@ -98,9 +98,10 @@ def _check_serving(audit: Audit) -> str:
 
 
 def _falls_short(metric: Metric) -> bool:
-    """Whether the whole interval of the gap is on the worse side, though it is no finding."""
-    low, high = metric.gap.low, metric.gap.high
-    return low is not None and high is not None and (high < 0 if metric.higher_is_better else low > 0)
+    """Whether a gap that is no finding is still large, or has its whole interval on the worse side."""
+    value, low, high = metric.gap.value or 0, metric.gap.low or 0, metric.gap.high or 0
+    large = reaches(value, metric.is_loss, metric.expected.value or 0, max(DEFAULTS.gap.thresholds))
+    return (high < 0 or (large and value < 0)) if metric.higher_is_better else (low > 0 or (large and value > 0))
 
 
 def _stands_out(segment: Segment, audit: Audit) -> bool:
@@ -208,6 +209,10 @@ def _as_expected(audit: Audit, metric: Metric) -> tuple[str, str]:
         )
     before, expected, observed = _shown(metric, metric.validation, _promised(metric), metric.observed)
     figures = f"{title} is {observed}, with {expected} expected and {before} in validation."
+    if metric.overall and _costs_much(metric, metric.overall):
+        overall = _shown(metric, metric.overall, metric.observed)[0]
+        action = f"Look at the unfamiliar rows: with them, {title} is {overall}. {unknown_sentence(audit)}."
+        return f"; {figures}", action
     if _falls_short(metric):
         return (
             f"; {figures}",

@@ -15,7 +15,7 @@ from shiftwatch.data.queries import single_select, with_careful_readers
 from shiftwatch.data.schema import quote_name, quote_text
 from shiftwatch.data.table import Spool, Table, reading
 from shiftwatch.data.text import read_text
-from shiftwatch.errors import SourceError, suggest
+from shiftwatch.errors import SourceError, StoreError, suggest
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -77,6 +77,8 @@ class Warehouse:
         try:
             types = _copy_read_only(connection, select, {name: params[name] for name in used}, path)
         except duckdb.Error as error:
+            if isinstance(error, duckdb.IOException) and spool.folder.name in str(error):
+                raise StoreError("Cannot write rows to the temporary folder. Free some space, or set TMPDIR.") from None
             raise SourceError(f"The {role} query failed: {cause_of(error)} Correct it: {one_line(written)}") from None
         values = ", ".join(f"${name} = {params[name]}" for name in used)
         table = extracted(spool, path, one_line(source) + (f" with {values}" if values else ""), types)
