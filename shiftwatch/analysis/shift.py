@@ -80,9 +80,9 @@ def contrast(schema: Schema, validation: Rows, production: Rows, settings: Audit
     propensity = fit_propensity(codes, side, keys, settings.learner, training_rows(settings), settings.seed)
     logit, tails = propensity.logit + log_odds(side), {}
     for at in codes.categorical:
-        if (pooled := codes.values[at] == codes.sizes[at] - 1).mean() >= LEAST_TAIL_SHARE:
+        if np.mean(codes.values[at] == codes.sizes[at] - 1) >= LEAST_TAIL_SHARE:
             column = pl.concat([rows.features[schema.features[at].name] for rows in (validation, production)])
-            levels = np.unique(column.hash().to_numpy() * pooled, return_inverse=True)[1]
+            levels = np.unique(column.hash().to_numpy(), return_inverse=True)[1]
             if tail := fit_long_tail(levels, side, logit, propensity.folds):
                 logit, tails[at] = logit + tail.held_out, tail
     return Contrast(validation, production, encoder, codes, side, keys, propensity, tails)

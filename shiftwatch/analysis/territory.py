@@ -23,7 +23,7 @@ MOST_RULES = 8
 MOST_LISTED_LEVELS = 200
 # Below this share, rows beyond validation's reach are the thin tail that any strong shift has. They stay in
 # the comparison, and widen its intervals.
-LEAST_DIFFUSE_SHARE = 0.15
+LEAST_DIFFUSE_SHARE = 0.08
 LEAST_UNRULED_SHARE = 0.03
 SEARCH_ROWS = 40_000
 SEARCH_FEATURES = 8

@@ -33,8 +33,10 @@ class Codes:
     def categorical(self) -> list[int]:
         return [feature for feature, ordered in enumerate(self.ordered) if not ordered]
 
-    def matrix(self) -> Floats:
-        return np.ascontiguousarray(self.values.T).astype(np.float32)
+    def matrix(self, last_column: Floats) -> Floats:
+        matrix = np.empty((len(self), len(self.sizes) + 1), dtype=np.float32)
+        matrix[:, :-1], matrix[:, -1] = self.values.T, last_column
+        return matrix
 
     def counts(self, weights: Floats | None = None) -> list[Floats]:
         pairs = zip(self.values, self.sizes, strict=True)

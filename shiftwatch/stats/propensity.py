@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from shiftwatch.stats.bins import Codes
 from shiftwatch.stats.boosting import Problem, boost
 from shiftwatch.stats.linear import fit_logistic, log_loss
 from shiftwatch.stats.parallel import side_by_side
-from shiftwatch.stats.terms import Basis, make_basis, shifted_terms
+from shiftwatch.stats.terms import Basis, Terms, make_basis, shifted_terms
 from shiftwatch.stats.units import Keys, deal_folds, pick
 
 Model = Callable[[Codes], Floats]  # log density ratio, before calibration
@@ -73,33 +74,49 @@ def _fit_lightgbm(
     linear = side_by_side(
         lambda fold: _fit_linear(codes[folds != fold], side[folds != fold], basis, seed), range(count)
     )
-    starts = [model(codes) for model, _ in linear]
+    starts = [model.logit(codes) for model in linear]
     offsets = [start + prior for start, prior in zip(starts, priors, strict=True)]
-    trees = boost(
-        Problem(codes.matrix(), side.astype(float), folds, offsets, codes.categorical, "binary", evidence=1.5)
-    )
+    # The direction of the shift is a feature too, so that trees can bend along it where no one feature shows it.
+    x = codes.matrix(np.choose(folds, [model.along(codes) for model in linear]))
+    trees = boost(Problem(x, side.astype(float), folds, offsets, codes.categorical, "binary", evidence=1.5))
 
-    def model(fold: int) -> Model:
-        if not trees.boosters:
-            return linear[fold][0]
-        return lambda rows: linear[fold][0](rows) + trees.predict(rows.matrix(), fold)
+    def logit(fold: int, rows: Codes) -> Floats:
+        start = linear[fold].logit(rows)
+        return start + trees.predict(rows.matrix(linear[fold].along(rows)), fold) if trees.boosters else start
 
-    strength = trees.gains(len(codes.sizes)) + np.sum([gains for _, gains in linear], axis=0)
+    strength = trees.gains(len(codes.sizes) + 1)[:-1]
+    for model in linear:
+        np.add.at(strength, np.array(model.terms.features, dtype=int), model.slopes**2 * len(side) * side.var())
     used = np.argsort(-strength, kind="stable")[: min(MOST_IMPORTANT, np.count_nonzero(strength))]
-    return [model(fold) for fold in range(count)], np.choose(folds, starts) + trees.held_out, used
+    return [partial(logit, fold) for fold in range(count)], np.choose(folds, starts) + trees.held_out, used
 
 
-def _fit_linear(codes: Codes, side: Bools, basis: Basis, seed: int) -> tuple[Model, Floats]:
-    """A logistic model on the terms that shifted, and about how much deviance each feature explains."""
-    gains = np.zeros(len(codes.sizes))
-    terms = None if side.all() or not side.any() else shifted_terms(basis, codes[~side].counts(), codes[side].counts())
-    if terms is None or not terms.features:
-        return lambda rows: np.zeros(len(rows)), gains
+@dataclass(frozen=True)
+class _Linear:
+    """A logistic model on the terms that shifted."""
+
+    terms: Terms
+    slopes: Floats
+    intercept: float
+    moves: Floats  # how far each term's mean moved; 0 for all but the features' normal scores
+
+    def logit(self, rows: Codes) -> Floats:
+        return self.terms.apply(rows, self.slopes) + self.intercept
+
+    def along(self, rows: Codes) -> Floats:
+        return self.terms.apply(rows, self.moves)
+
+
+def _fit_linear(codes: Codes, side: Bools, basis: Basis, seed: int) -> _Linear:
+    counts = codes[~side].counts(), codes[side].counts()
+    if side.all() or not side.any() or not (terms := shifted_terms(basis, *counts)).features:
+        return _Linear(Terms([], [], np.zeros(0)), np.zeros(0), 0.0, np.zeros(0))
     sample = pick(len(codes), LINEAR_ROWS, seed)
     offset = np.full(len(sample), log_odds(side[sample]))
     beta = fit_logistic(terms.design(codes[sample]), side[sample].astype(float), offset=offset, ridge=1 / terms.priors)
-    np.add.at(gains, list(terms.features), beta[:-1] ** 2 * len(side) * side.var())
-    return lambda rows: terms.apply(rows, beta[:-1]) + beta[-1], gains
+    pairs = zip(terms.features, terms.tables, strict=True)
+    straight = [basis.ordered[f] and np.array_equal(table, basis.tables[f][:, 0]) for f, table in pairs]
+    return _Linear(terms, beta[:-1], float(beta[-1]), (terms.means(counts[1]) - terms.means(counts[0])) * straight)
 
 
 def log_odds(side: Bools) -> float:

@@ -11,7 +11,7 @@ from shiftwatch.arrays import Bools, Floats, Ints
 UNKNOWN_RATIO = 30
 FALSE_REGION_RATE = 1e-3
 FEWEST_ROWS = 10
-NARROWEST_GAP = 0.05  # of the values' range; in a narrower gap, the rows on either side speak for those within
+NARROWEST_GAP = 0.1  # of the values' range; in a narrower gap, the rows on either side speak for those within
 
 
 class Span(NamedTuple):
