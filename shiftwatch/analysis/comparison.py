@@ -68,12 +68,18 @@ def enough(rows: Rows) -> bool:
 
 
 def in_order(rows: Rows) -> Rows:
-    return rows[canonical_order(rows)]
+    return arrange(rows)[0]
 
 
-def compare(survey: Survey, settings: AuditSettings) -> Comparison:
-    orders = [canonical_order(rows) for rows in (survey.validation, survey.sample)]
-    sides = survey.validation[orders[0]], survey.sample[orders[1]]
+def arrange(rows: Rows) -> tuple[Rows, Ints]:
+    order = canonical_order(rows)
+    return rows[order], order
+
+
+def compare(survey: Survey, validation: tuple[Rows, Ints], settings: AuditSettings) -> Comparison:
+    """`validation` is `arrange(survey.validation)`, which the outcome model needs too."""
+    sample, order = arrange(survey.sample)
+    sides, orders = (validation[0], sample), (validation[1], order)
     found, territory = None, Territory()
     logits: tuple[Floats | None, ...] = (None, None)
     if survey.schema.features and all(map(enough, sides)):

@@ -144,5 +144,18 @@ def unit_keys(rows: Rows, side: int, seed: int, part: int = 0) -> Keys:
     if rows.units is not None:
         return scramble(rows.units, seed)
     values = contents(rows, with_outputs=False) if rows.outputs is None else single(rows.outputs.strength)
-    repeat = pl.DataFrame({"value": values}).select(pl.int_range(pl.len()).over("value")).to_series().to_numpy()
-    return scramble(scramble(values, 2 * part + side) + repeat.astype(np.uint64), seed)
+    return scramble(scramble(values, 2 * part + side) + _earlier_equals(values), seed)
+
+
+def _earlier_equals(values: Ints) -> Keys:
+    """For each value, how many before it have the same low 32 bits.
+
+    >>> _earlier_equals(np.array([7, 3, 7, 7])).tolist()
+    [0, 0, 1, 2]
+    """
+    places, half = np.arange(len(values), dtype=np.uint64), np.uint64(32)
+    ordered = np.sort(values.astype(np.uint64) << half | places)  # several times faster than a stable argsort
+    is_first = np.append(True, np.diff(ordered >> half) != 0)[: len(values)]
+    counts = np.empty_like(places)
+    counts[ordered << half >> half] = places - np.maximum.accumulate(places * is_first)
+    return counts

@@ -64,6 +64,8 @@ class Reference:
 
 
 def fit_reference(schema: Schema, rows: Rows, settings: AuditSettings, booster: Booster) -> Reference:
+    """Fitted on those of the rows that have both an output and a label."""
+    rows = subset(rows, judgeable(rows))
     seed, classes, outputs = settings.seed, len(schema.classes), outputs_of(rows)
     keys, matrix = unit_keys(rows, 0, seed), Matrix.fit(schema.features, rows)
     count = 4 if len(rows) < 30_000 else 2

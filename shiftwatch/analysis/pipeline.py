@@ -1,6 +1,7 @@
 """One audit, from two tables to its verdict."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,11 +14,11 @@ from shiftwatch import __version__
 from shiftwatch.alerts.rules import evaluate
 from shiftwatch.analysis.cache import cached_boost
 from shiftwatch.analysis.census import Census, Counter, count_parts
-from shiftwatch.analysis.comparison import Comparison, compare, count_units, enough, rows_needed
+from shiftwatch.analysis.comparison import Comparison, arrange, compare, count_units, enough, rows_needed
 from shiftwatch.analysis.drift import feature_drift, score_drift
 from shiftwatch.analysis.effects import metric_effects
 from shiftwatch.analysis.forecast import forecast
-from shiftwatch.analysis.matching import judgeable, subset
+from shiftwatch.analysis.matching import Reference, fit_reference, judgeable, subset
 from shiftwatch.analysis.measures import decompose
 from shiftwatch.analysis.notes import notes
 from shiftwatch.analysis.overview import describe_overlap, describe_shift, describe_weights
@@ -69,7 +70,7 @@ def run_audit(
         )
         scorer = make_scorer(seen, replace(settings, metrics=(*settings.metrics, *rules.floor)))
         report("Measuring the shift", 0.4)
-        comparison = compare(seen, settings)
+        comparison, reference = _fit_models(seen, settings, scorer is not None, cache)
         census, unknown = _take_census(
             seen, comparison, scorer, settings, mapper, lambda done: report("Counting", 0.6 + 0.2 * done)
         )
@@ -77,10 +78,9 @@ def run_audit(
         shift = describe_shift(comparison, settings, rules.shift_auc)
         outputs = check_outputs(comparison, len(seen.schema.classes), settings.seed)
         performance = Performance()
-        if scorer:
-            booster = partial(cached_boost, cache) if cache else boost
-            views = make_views(seen, comparison, settings, booster, outputs.trusted)
-            forecasts = forecast(seen, views.reference, recent, scorer, settings) if recent else {}
+        if scorer and reference:
+            views = make_views(seen, comparison, reference, settings, outputs.trusted)
+            forecasts = forecast(seen, reference, recent, scorer, settings) if recent else {}
             performance = assess(
                 seen,
                 comparison,
@@ -123,6 +123,16 @@ def run_audit(
     report("Done", 1.0)
     weights = comparison.validation.as_given(comparison.weights)
     return Outcome(_conclude(audit, seen, performance, rules), weights, unknown, validation, production, seen)
+
+
+def _fit_models(
+    seen: Survey, settings: AuditSettings, labelled: bool, cache: Path | None
+) -> tuple[Comparison, Reference | None]:
+    """The outcome model needs nothing from the batch, so it is fitted beside the propensity model."""
+    validation, booster = arrange(seen.validation), partial(cached_boost, cache) if cache else boost
+    with ThreadPoolExecutor(1) as pool:
+        reference = pool.submit(fit_reference, seen.schema, validation[0], settings, booster) if labelled else None
+        return compare(seen, validation, settings), reference.result() if reference else None
 
 
 def _take_census(

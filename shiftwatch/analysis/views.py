@@ -6,14 +6,12 @@ import numpy as np
 
 from shiftwatch.analysis.comparison import Comparison, enough, in_order
 from shiftwatch.analysis.evidence import Evidence
-from shiftwatch.analysis.matching import Reference, fit_reference, judgeable, outputs_of, subset
+from shiftwatch.analysis.matching import Reference, judgeable, outputs_of, subset
 from shiftwatch.analysis.shift import contrast
 from shiftwatch.arrays import Bools, Floats
 from shiftwatch.data.rows import Rows
 from shiftwatch.data.survey import Survey
-from shiftwatch.errors import DataError
 from shiftwatch.settings import AuditSettings
-from shiftwatch.stats.refinement import Booster
 from shiftwatch.stats.separation import placements
 from shiftwatch.stats.weights import Weighting
 
@@ -32,20 +30,16 @@ class View:
 
 @dataclass(frozen=True)
 class Views:
-    reference: Reference
     batch: View
     labelled: View | None
     why_no_gap: str = "Too few rows of the batch have labels to compare them with validation."
 
 
 def make_views(
-    survey: Survey, comparison: Comparison, settings: AuditSettings, booster: Booster, trust_outputs: bool
+    survey: Survey, comparison: Comparison, reference: Reference, settings: AuditSettings, trust_outputs: bool
 ) -> Views:
     own, other = comparison.validation, comparison.production
     kept = judgeable(own.rows)
-    if not kept.any():
-        raise DataError("No validation row has both a label and an output. Check the label and score columns.")
-    reference = fit_reference(survey.schema, subset(own.rows, kept), settings, booster)
     known = own.known[kept]
 
     def view(rows: Rows, counts: Floats, like_the_batch: bool, trust_outputs: bool) -> View:
@@ -73,19 +67,19 @@ def make_views(
         labelled = survey.labelled_sample
         rows = in_order(labelled[is_known(labelled) & judgeable(labelled)])
     elif (has_label := judgeable(rows)).all():
-        return Views(reference, batch, batch if len(rows) else None)
+        return Views(batch, batch if len(rows) else None)
     else:
         rows = rows[has_label]
     like_the_batch = survey.labelled >= NEARLY_ALL * survey.rows and len(sample) >= NEARLY_ALL * other.known.sum()
     if not len(rows):
-        return Views(reference, batch, None)
+        return Views(batch, None)
     # Weights on features cannot match rows that were picked for labelling by their score; the outcome model can.
     labelled_view = view(rows, np.ones(len(rows)), like_the_batch, trust_outputs or _picked_by_output(rows, sample))
     if reference.classes and not like_the_batch and np.ptp(rows.labels) == 0 and enough(rows):
         chance = np.mean(labelled_view.evidence.production.soft.mass[:, int(rows.labels[0])]) ** len(rows)
         if chance < ONE_CLASS_BY_CHANCE:
-            return Views(reference, batch, replace(labelled_view, estimable=False), ONE_CLASS)
-    return Views(reference, batch, labelled_view)
+            return Views(batch, replace(labelled_view, estimable=False), ONE_CLASS)
+    return Views(batch, labelled_view)
 
 
 def _picked_by_output(labelled: Rows, batch: Rows) -> bool:
