@@ -18,6 +18,7 @@ from shiftwatch.stats.separation import Separation, separation
 from shiftwatch.stats.units import Keys
 from shiftwatch.stats.weights import Weighting, weigh
 
+AMPLE_ROWS = 50_000
 LEAST_TAIL_SHARE = 0.02  # of the rows, in the levels that a feature's codes pool
 
 
@@ -67,8 +68,8 @@ class Contrast:
 
 
 def training_rows(settings: AuditSettings) -> int:
-    """Trees learn from up to half of a full sample. Weights and residuals, which gain more from rows, use it all."""
-    return settings.sample_rows // 2
+    """Trees learn from half of a large sample. Weights and residuals, which gain more from rows, use it all."""
+    return max(min(settings.sample_rows, AMPLE_ROWS), settings.sample_rows // 2)
 
 
 def contrast(schema: Schema, validation: Rows, production: Rows, settings: AuditSettings) -> Contrast:
