@@ -22,7 +22,7 @@ from sklearn import metrics
 import shiftwatch
 from benchmarks.worlds import World, lose_accuracy
 
-TRUTH_ROWS = 1_000_000
+TRUTH_ROWS = 50  # for each row of the batch, so that the truth's own error is slight
 BASES = ("ipw", "expected", "observed", "gap")
 SCORERS = {
     "binary": {
@@ -80,8 +80,9 @@ SETTINGS = [
 
 
 @lru_cache(maxsize=1)
-def population(world: World) -> pl.DataFrame:
-    rows = world.draw(TRUTH_ROWS, np.random.default_rng(2**31), production=True)
+def population(setting: Setting) -> pl.DataFrame:
+    world = setting.world
+    rows = world.draw(TRUTH_ROWS * max(setting.production, 8000), np.random.default_rng(2**31), production=True)
     return (
         rows.with_columns(pl.selectors.by_name("label", "prediction").cast(pl.Enum(list("abcd"))).to_physical())
         if world.task == "multiclass"
@@ -95,17 +96,16 @@ def true_metrics(world: World, rows: pl.DataFrame) -> dict[str, float]:
 
 
 @lru_cache(maxsize=1)
-def whole_truth(world: World) -> dict[str, float]:
-    return true_metrics(world, population(world))
+def whole_truth(setting: Setting) -> dict[str, float]:
+    return true_metrics(setting.world, population(setting))
 
 
-def truth(world: World, overlap: dict) -> dict[str, float]:
+def truth(setting: Setting, overlap: dict) -> dict[str, float]:
     if not overlap["regions"]:
-        return whole_truth(world)
+        return whole_truth(setting)
     unknown = " OR ".join(f"({region['sql']})" for region in overlap["regions"])
-    rows = population(world).head(TRUTH_ROWS // 4)
-    known = duckdb.from_arrow(rows.to_arrow()).filter(f"NOT coalesce({unknown}, false)")
-    return true_metrics(world, pl.DataFrame(known))
+    known = duckdb.from_arrow(population(setting).to_arrow()).filter(f"NOT coalesce({unknown}, false)")
+    return true_metrics(setting.world, pl.DataFrame(known))
 
 
 def one_draw(setting: Setting, seed: int, draw: int) -> dict[str, float]:
@@ -117,7 +117,7 @@ def one_draw(setting: Setting, seed: int, draw: int) -> dict[str, float]:
     found = {"alert": bool(audit["alerts"]), "degraded": audit["verdict"]["code"] == "model_degraded"}
     # Rows that no rule describes cannot be taken out of the truth.
     if not setting.loss and not audit["overlap"]["diffuse_share"]:
-        for name, value in truth(world, audit["overlap"]).items():
+        for name, value in truth(setting, audit["overlap"]).items():
             for basis in BASES:
                 estimate, target = audit["metrics"][name][basis], 0 if basis == "gap" else value
                 found[f"{basis} {name}"] = (

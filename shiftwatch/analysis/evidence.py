@@ -148,6 +148,9 @@ def resample(scorer: Scorer, tallies: dict[str, Tally], seed: int, spread: Sprea
     whole = np.sum([tally.bucketed.sum(axis=0) for tally in tallies.values()], axis=0)
     sums = spread.unseen + sum(multipliers(seed, side == "production") @ t.bucketed for side, t in tallies.items())
     filled = [int(tally.bucketed.any(axis=1).sum()) for tally in tallies.values()]
+    if max(filled) == 1:
+        reason = "One row, or one group of dependent rows, is too little to estimate from."
+        return dict.fromkeys(scorer.values(exact), Draws.missing(reason))
     freedom = max(1.0, min(min(filter(None, filled), default=0) - 1, spread.freedom or np.inf))
     replicates = scorer.replicates(np.vstack([whole, sums]))
     return {

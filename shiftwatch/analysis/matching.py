@@ -15,7 +15,7 @@ from shiftwatch.settings import AuditSettings
 from shiftwatch.stats.outcome import Labelled, Predict, fit_outcome
 from shiftwatch.stats.refinement import Booster
 from shiftwatch.stats.units import Keys, buckets_of, deal_folds, pick
-from shiftwatch.stats.weights import Weighting
+from shiftwatch.stats.weights import UNBRIDGED, UNBRIDGED_BY_REGRESSION, Weighting
 
 
 def outputs_of(rows: Rows) -> Outputs:
@@ -56,7 +56,8 @@ class Reference:
         weights = correction = np.zeros(len(self.rows))
         doubts = 1.0, 1.0
         if weighting:
-            doubts = weighting.doubt(weighting.weights), weighting.doubt(weighting.correction())
+            unbridged = UNBRIDGED if self.classes else UNBRIDGED_BY_REGRESSION
+            doubts = weighting.doubt(weighting.weights), weighting.doubt(weighting.correction(), unbridged)
             weights = spread_out(weighting.weights, known) / known.sum()
             correction = spread_out(weighting.correction(), known) / known.sum()
         own = Side(outputs_of(self.rows), self.rows.labels, self.soft, weights, buckets_of(self.keys))

@@ -27,6 +27,7 @@ LEAST_DIFFUSE_SHARE = 0.08
 LEAST_UNRULED_SHARE = 0.03
 SEARCH_ROWS = 40_000
 SEARCH_FEATURES = 8
+RIM_ROWS = 1  # bounds fitted on half of the rows let in about this many of the other half
 
 
 @dataclass(frozen=True)
@@ -180,8 +181,12 @@ def _add_joint_rule(found: _Map, contrast: Contrast, seed: int) -> bool:
         return boxes.search(contrast.codes[rows], hit, 1 - hit, lambda a, b: a - cost * b, features, box)
 
     rows = drawn(picking)
-    box = _rough_box(contrast.codes[rows], target[rows].astype(float), features)
-    if not _beyond_chance(contrast, boxes.contains(box, contrast.codes) & open_rows, ~picking, MOST_RULES):
+    box = tightened(_rough_box(contrast.codes[rows], target[rows].astype(float), features), rows)
+    inside = boxes.contains(box, contrast.codes) & open_rows
+    few, many = (int(held_out.sum()) for held_out in contrast.split(inside & ~picking))
+    # Any strong shift has boxes that validation misses by luck; the held-out ratio tells a hole from those.
+    outweighed = many / side.sum() >= UNKNOWN_RATIO * (few - RIM_ROWS) / (~side).sum()
+    if not outweighed or not _beyond_chance(contrast, inside, ~picking, MOST_RULES):
         return False
     rule = rule_of(tightened(box, drawn(open_rows)), contrast.encoder, contrast.production.features)
     if not _confirmed(contrast, found.mask(rule) & open_rows):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from shiftwatch.arrays import Floats, Ints
+from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.stats.boosting import Objective, Problem, Trees
 from shiftwatch.stats.units import pick
 
@@ -18,23 +18,25 @@ MOST_TERMS = 40
 
 @dataclass(frozen=True)
 class Lines:
-    """Terms are numeric features, each alone or times the start: a model can be off, or over-confident, along one."""
+    """Terms are numeric features, each alone or times the last column, which holds the audited model's output.
+
+    A model can be off along a feature, or over-confident along it.
+    """
 
     columns: Ints
-    crossed: Ints  # 1 where the term is multiplied by the start
+    crossed: Bools
     bounds: Floats  # (2, terms)
     centre: Floats
-    start_centre: float
+    output_centre: float
 
-    def design(self, x: Floats, start: Floats) -> Floats:
+    def design(self, x: Floats) -> Floats:
         values = np.nan_to_num(np.clip(x[:, self.columns].astype(float), *self.bounds) - self.centre)
         values /= self.bounds[1] - self.bounds[0]
-        return np.asarray(values * np.where(self.crossed, np.clip(start - self.start_centre, -4, 4)[:, None], 1))
+        return np.asarray(values * np.where(self.crossed, np.clip(x[:, -1:] - self.output_centre, -4, 4), 1))
 
     def only(self, terms: Ints) -> "Lines":
-        return Lines(
-            self.columns[terms], self.crossed[terms], self.bounds[:, terms], self.centre[terms], self.start_centre
-        )
+        picked = self.columns[terms], self.crossed[terms], self.bounds[:, terms], self.centre[terms]
+        return Lines(*picked, self.output_centre)
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Refinement:
 
     def apply(self, x: Floats, start: Floats, folds: Ints) -> Floats:
         """The refined raw score. A row given its own fold is scored by models that did not see it."""
-        raw = start + (self.lines.design(x, start) * self.slopes[folds]).sum(axis=1)
+        raw = start + (self.lines.design(x) * self.slopes[folds]).sum(axis=1)
         for fold in range(len(self.trees.boosters)):
             raw[folds == fold] += self.trees.predict(x[folds == fold], fold)
         return np.asarray(raw)
@@ -56,19 +58,19 @@ def refine(problem: Problem, booster: Booster, seed: int) -> Refinement:
     start, count = problem.starts[0], len(problem.starts)
     rows = pick(len(start), max(3000, LINEAR_CELLS // problem.x.shape[1]), seed)
     x, folds = problem.x[rows], problem.folds[rows]
-    lines = _candidates(x, start[rows], problem.categorical, crossed=problem.objective == "binary")
-    design = lines.design(x, start[rows])
+    lines = _candidates(x, problem.categorical)
+    design = lines.design(x)
     residual, curvature = _slopes_of_loss(problem.objective, start[rows], problem.y[rows])
     slopes = np.array(
         [_newton_step(*(a[folds != fold] for a in (design, residual, curvature))) for fold in range(count)]
     )
     used = np.flatnonzero(slopes.any(axis=0))
     lines, slopes = lines.only(used), slopes[:, used]
-    starts = start + slopes @ lines.design(problem.x, start).T
+    starts = start + slopes @ lines.design(problem.x).T
     return Refinement(lines, slopes, booster(replace(problem, starts=list(starts))))
 
 
-def _candidates(x: Floats, start: Floats, categorical: Sequence[int], crossed: bool) -> Lines:
+def _candidates(x: Floats, categorical: Sequence[int]) -> Lines:
     columns, bounds, centres = [], [], []
     for column in sorted(set(range(x.shape[1])) - set(categorical)):
         values = np.sort(x[:, column][np.isfinite(x[:, column])]).astype(float)
@@ -76,15 +78,8 @@ def _candidates(x: Floats, start: Floats, categorical: Sequence[int], crossed: b
             columns.append(column)
             bounds.append((low, high))
             centres.append(values.clip(low, high).mean())
-    plain = Lines(
-        np.array(columns, dtype=int),
-        np.zeros(len(columns), dtype=int),
-        np.reshape(bounds, (-1, 2)).T,
-        np.array(centres),
-        float(start.mean()),
-    )
-    both = plain.only(np.tile(np.arange(len(columns)), 2))
-    return replace(both, crossed=np.repeat([0, 1], len(columns))) if crossed else plain
+    crossed, limits = np.repeat([False, True], len(columns)), np.reshape(bounds * 2, (-1, 2)).T
+    return Lines(np.array(columns * 2, dtype=int), crossed, limits, np.array(centres * 2), float(x[:, -1].mean()))
 
 
 def _slopes_of_loss(objective: Objective, raw: Floats, y: Floats) -> tuple[Floats, Floats]:

@@ -18,9 +18,10 @@ MOST_FLATTENING = 0.25
 FLATTENING_ROWS = 3000
 FADE_RATIO = 40
 FADE_ROWS = 20
-# Both are set by simulation, so that intervals hold their rate; benchmarks/coverage.py checks them on other draws.
+# These are set by simulation, so that intervals hold their rate; benchmarks/coverage.py checks them on other draws.
 FITTING_NOISE = 1.05
 UNBRIDGED = 0.15
+UNBRIDGED_BY_REGRESSION = 0.35  # a model of the errors' centre and spread carries less far than one of classes
 
 
 @dataclass(frozen=True)
@@ -60,14 +61,14 @@ class Weighting:
         ratio /= ratio.mean()
         return np.asarray(ratio / (1 + (ratio / FADE_RATIO) ** 2) * size / (size + FADE_ROWS))
 
-    def doubt(self, weights: Floats) -> float:
+    def doubt(self, weights: Floats, unbridged: float = UNBRIDGED) -> float:
         """How far a bootstrap with these fixed weights understates the standard error.
 
         Unfaded, unclipped weights would have the mean square E[ratio] over production, which also sees the rows
         that validation happened to miss. The models bridge most of the way from that to the weights in use.
         """
         full = np.minimum(np.exp(self.production), len(self.validation)).mean()
-        return FITTING_NOISE * float(max(1.0, full / np.mean(weights**2)) ** UNBRIDGED)
+        return FITTING_NOISE * float(max(1.0, full / np.mean(weights**2)) ** unbridged)
 
 
 def weigh(
