@@ -24,6 +24,8 @@ def notes(audit: Audit, survey: Survey) -> Iterator[str]:
         )
     if audit.metrics and audit.score_shift and not audit.score_shift.trusted:
         yield "The outputs do not follow the inputs as they did, so expected metrics come from the weights alone."
+        if any(metric.forecast for metric in audit.metrics.values()):
+            yield "The forecast still reads the outputs, so do not rely on it for this batch."
     if clipped := audit.weights.clipped_share:
         yield f"{show(clipped, 'share')} of the weights were clipped at {audit.weights.clipped_at:.0f}."
     weak = "; ".join([segment.description for segment in audit.segments if segment.degraded][:3])

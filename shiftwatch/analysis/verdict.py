@@ -171,7 +171,8 @@ def _quiet(audit: Audit) -> Verdict:
     if _outputs_moved(audit):
         finding, action = ", but the model's outputs moved more than the inputs explain.", _check_serving(audit)
     elif not metric:
-        finding = "; no labels were given to judge the model by."
+        lacking = "scores or predictions" if audit.provenance.settings["label"] else "labels"
+        finding = f"; no {lacking} were given to judge the model by."
         action = "To learn whether it matters, give validation labels and outputs." if shifted else "Nothing."
     elif metric.expected.value is None:
         finding = f"; {_in_a_sentence(metric.title)} is undefined, so the model was not judged by it."

@@ -68,7 +68,8 @@ def show_parts(estimate: Estimate, scale: str, width: float | None = None, *, si
     own = width_of(estimate) or 0.0
     width = max(width, own / 4) if width else own
     write = show_signed if signed else show
-    if signed and any(end and not write(end, scale, width).strip("0.") for end in (estimate.low, estimate.high)):
+    ends = estimate.low or 0.0, estimate.high or 0.0
+    if signed and sum(bool(end) and not write(end, scale, width).strip("0.") for end in ends) == 1:
         width = min(width, own / 10)  # which side of zero an interval ends on is worth a digit
     value = write(estimate.value, scale, width)
     if signed and scale == "share":
