@@ -3,12 +3,21 @@
 from typing import TYPE_CHECKING, Any
 
 from shiftwatch.errors import DataError, SettingsError, ShiftwatchError, SourceError, StoreError
+from shiftwatch.version import __version__
 
 if TYPE_CHECKING:
     from shiftwatch.api import Result, audit
 
-__all__ = ["DataError", "Result", "SettingsError", "ShiftwatchError", "SourceError", "StoreError", "audit"]
-__version__ = "0.1.0"
+__all__ = [
+    "DataError",
+    "Result",
+    "SettingsError",
+    "ShiftwatchError",
+    "SourceError",
+    "StoreError",
+    "__version__",
+    "audit",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,8 +7,8 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
-from shiftwatch import __version__
 from shiftwatch.alerts.retry import DeliveryError, persist
+from shiftwatch.version import __version__
 
 LONGEST_RETRY_AFTER = 24 * 3600
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import lightgbm as lgb
 import numpy as np
 
-from shiftwatch import __version__
 from shiftwatch.stats.boosting import Problem, Trees, boost
+from shiftwatch.version import __version__
 
 MOST_FILES = 6
 

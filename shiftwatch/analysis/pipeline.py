@@ -10,7 +10,6 @@ import numpy as np
 from msgspec.structs import replace
 from threadpoolctl import ThreadpoolController
 
-from shiftwatch import __version__
 from shiftwatch.alerts.rules import evaluate
 from shiftwatch.analysis.cache import cached_boost
 from shiftwatch.analysis.census import Census, Counter, count_parts
@@ -34,6 +33,7 @@ from shiftwatch.results.audit import Audit, Provenance, RowCounts, ScoreShift, V
 from shiftwatch.results.features import FeatureDrift
 from shiftwatch.settings import AlertRules, AuditSettings
 from shiftwatch.stats.boosting import boost
+from shiftwatch.version import __version__
 
 Progress = Callable[[str, float], None]
 DEFAULT_RULES = AlertRules()

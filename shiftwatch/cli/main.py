@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-from shiftwatch import __version__
 from shiftwatch.cli.audit import audit
 from shiftwatch.cli.demo import demo
 from shiftwatch.cli.history import history
@@ -16,6 +15,7 @@ from shiftwatch.cli.jobs import backfill, run, serve
 from shiftwatch.cli.setup import check, init
 from shiftwatch.cli.status import FAILED, fail
 from shiftwatch.service.logs import explain
+from shiftwatch.version import __version__
 
 
 class Commands(click.Group):
