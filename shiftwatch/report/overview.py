@@ -163,11 +163,13 @@ def _power_tiles(audit: Audit) -> list[Tile]:
         return []
     title, metric = "Smallest visible decline", audit.metrics[power.metric]
     target = show_change(power.target_drop, metric.scale)
+    if metric.is_loss and metric.expected.value:
+        target += f" ({power.target_drop / abs(metric.expected.value):.0%} of expected)"
     needs = f"To catch a decline of {target}, the validation set must be larger."
     if power.labels_needed is not None:
         labels = show(power.labels_needed, "loss", interval_width=power.labels_needed)
         needs = f"Catching a decline of {target} takes about {labels} labels."
     if power.smallest_drop is None:
         return [Tile(title, undefined_cell("It takes labels to see a decline."), needs)]
-    figure = Cell(show_change(power.smallest_drop, metric.scale, power.smallest_drop), f"in {metric.title}")
+    figure = Cell(show_change(power.smallest_drop, metric.scale, power.smallest_drop / 3), f"in {metric.title}")
     return [Tile(title, figure, f"One this large is caught four times in five. {needs}")]

@@ -45,4 +45,5 @@ def effective_size(weights: Floats | Ints) -> float:
     >>> effective_size(np.array([1.0, 1.0, 2.0]))
     2.6666666666666665
     """
-    return float(weights.sum() ** 2 / squares) if (squares := weights @ weights) else 0.0
+    squares = weights @ weights
+    return float(min(weights.sum() ** 2 / squares, len(weights))) if squares else 0.0
