@@ -49,5 +49,5 @@ def _classifier(learner: Any, rows: int, seed: int) -> Any:
         ]
         return copy.set_params(**dict.fromkeys(unseeded, seed))
     if learner == "logistic":
-        return LogisticRegression(C=0.1, solver="newton-cholesky")
+        return LogisticRegression(solver="newton-cholesky")
     return RandomForestClassifier(60, min_samples_leaf=10, max_samples=min(rows, 20_000), random_state=seed)

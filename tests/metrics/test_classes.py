@@ -27,7 +27,7 @@ def test_table_and_matrices_equal_sklearn():
     bases = ("validation", validation, None), ("ipw", validation, validation.weights), ("observed", production, None)
     for basis, data, weights in bases:
         pair = data.labels, data.outputs.predicted
-        *truth, support = sk.precision_recall_fscore_support(*pair, sample_weight=weights)
+        *truth, support = sk.precision_recall_fscore_support(*pair, average=None, sample_weight=weights)
         table = [
             [getattr(m, basis).value for m in (row.precision, row.recall, row.f1, row.share)] for row in found.table
         ]

@@ -21,7 +21,7 @@ def sample(seed, rows=300):
 @given(seeds, ridges)
 def test_logistic_equals_scikit_learn(seed, ridge):
     x, y, weights = sample(seed)
-    truth = LogisticRegression(C=1 / ridge, solver="newton-cholesky", tol=1e-10).fit(x, y, sample_weight=weights)
+    truth = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(x, y, sample_weight=weights / ridge)
     assert fit_logistic(x, y, weights, ridge=ridge) == pytest.approx([*truth.coef_[0], *truth.intercept_], abs=1e-3)
 
 
