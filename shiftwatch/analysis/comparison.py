@@ -1,6 +1,7 @@
 """The label-free half of an audit: shift, unknown territory and weights."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Comparison:
     territory: Territory
     weighting: Weighting | None  # None where, besides, too few rows of either side are in known territory
 
-    @property
+    @cached_property
     def weights(self) -> Floats:
         """One for each validation row, with mean 1; 0 in unknown territory."""
         if not self.weighting:
@@ -54,13 +55,9 @@ class Comparison:
         return self.weighting is not None and bool(self.production.known.mean() >= 1 - MOST_UNKNOWN)
 
 
-def count_units(rows: Rows) -> int:
-    return len(rows) if rows.units is None else len(np.unique(rows.units))
-
-
 def rows_needed(rows: Rows) -> int:
     """How many rows of this kind are the fewest worth comparing."""
-    return max(FEWEST_ROWS, -(-FEWEST_UNITS * len(rows) // max(1, count_units(rows))))
+    return max(FEWEST_ROWS, -(-FEWEST_UNITS * len(rows) // max(1, rows.unit_count)))
 
 
 def enough(rows: Rows) -> bool:

@@ -47,13 +47,13 @@ def feature_drift(
             kind=feature.kind,
             psi=comparison.psi,
             psi_reweighted=comparison.psi_reweighted,
-            drifted=bool(comparison.psi >= MODERATE_PSI and p_value < SIGNIFICANCE),
+            drifted=(drifted := bool(comparison.psi >= MODERATE_PSI and p_value < SIGNIFICANCE)),
             importance=float(importance.get(feature.name, 0.0)),
             p_value=float(p_value),
             kl=distances.kl(comparison.validation, comparison.production),
             jensen_shannon=distances.jensen_shannon(comparison.validation, comparison.production),
             histogram=comparison.histogram,
-            note=_note(survey, feature.name, comparison.psi >= MODERATE_PSI and p_value < SIGNIFICANCE),
+            note=_note(survey, feature.name, drifted),
             metric_effect=effects.get(feature.name),
         )
         for feature, comparison, p_value in zip(survey.schema.features, comparisons, holm(raw), strict=True)

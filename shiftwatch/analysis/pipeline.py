@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 from shiftwatch.alerts.rules import evaluate
 from shiftwatch.analysis.cache import cached_boost
 from shiftwatch.analysis.census import Census, Counter, count_parts
-from shiftwatch.analysis.comparison import Comparison, arrange, compare, count_units, enough, rows_needed
+from shiftwatch.analysis.comparison import Comparison, arrange, compare, enough, rows_needed
 from shiftwatch.analysis.drift import feature_drift, score_drift
 from shiftwatch.analysis.effects import metric_effects
 from shiftwatch.analysis.forecast import forecast
@@ -185,7 +185,7 @@ def _conclude(audit: Audit, seen: Survey, performance: Performance, rules: Alert
     for side, rows, count in sides:
         if not enough(rows):
             needed = rows_needed(rows) * count // len(rows)
-            too_few = too_few_rows(side, count, count_units(rows), needed)
+            too_few = too_few_rows(side, count, rows.unit_count, needed)
     verdict = too_few or decide(audit, rules)
     metric, measures = verdict.metric or audit.primary_metric, performance.measures
     audit = replace(

@@ -9,6 +9,7 @@ from shiftwatch.analysis.evidence import Evidence
 from shiftwatch.analysis.matching import Reference, judgeable, outputs_of, subset
 from shiftwatch.analysis.shift import contrast
 from shiftwatch.arrays import Bools, Floats
+from shiftwatch.data.parts import Census
 from shiftwatch.data.rows import Rows
 from shiftwatch.data.survey import Survey
 from shiftwatch.settings import AuditSettings
@@ -60,7 +61,7 @@ def make_views(
     rows, counts = sample, np.ones(len(sample))
     if len(survey.sample) < survey.rows and len(survey.rare):
         rows = Rows.concat([sample, in_order(survey.rare[is_known(survey.rare)])])
-        drawn = sum(_predicted_counts(part, reference.classes) for part in (survey.sample, survey.rare))
+        drawn = sum(Census.of(part, reference.classes).predicted for part in (survey.sample, survey.rare))
         counts = (survey.predicted_counts / np.maximum(1, drawn))[outputs_of(rows).predicted.astype(int)]
     batch = view(rows, counts, len(sample) >= NEARLY_ALL * other.known.sum(), trust_outputs)
     if survey.labelled_sample is not None:
@@ -88,7 +89,3 @@ def _picked_by_output(labelled: Rows, batch: Rows) -> bool:
     ranks = np.sort(placements(*(outputs_of(rows).strength.astype(float) for rows in (labelled, batch))))
     distance = np.abs(placements(ranks, ranks) - ranks).max()
     return bool(distance > 0.05 + 2 / np.sqrt(len(ranks)))
-
-
-def _predicted_counts(rows: Rows, classes: int) -> np.ndarray:
-    return np.bincount(outputs_of(rows).predicted[rows.usable].astype(int), minlength=classes)

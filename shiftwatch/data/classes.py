@@ -10,7 +10,7 @@ import polars as pl
 
 from shiftwatch.arrays import Floats, Ints
 from shiftwatch.data import limits
-from shiftwatch.data.levels import MAYBE_MISSING, MISSING, TRUTH, LevelColumn, as_text
+from shiftwatch.data.levels import MAYBE_MISSING, MISSING, TRUTH, ZERO_FRACTION, LevelColumn, as_text
 from shiftwatch.data.names import fold
 from shiftwatch.errors import DataError, SettingsError, suggest
 
@@ -30,7 +30,7 @@ def class_key(name: str) -> str:
 
 
 def _without_zero_fraction(name: str) -> str:
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", name)
+    return re.sub(ZERO_FRACTION, r"\1", name)
 
 
 def spellings(column: pl.Series) -> list[str]:

@@ -15,7 +15,7 @@ TRUTH = {
     **dict.fromkeys(("true", "t", "yes", "y"), "1"),
     **dict.fromkeys(("false", "f", "no", "n"), "0"),
 }
-_ZERO_FRACTION = r"^(-?\d+)[.,]0+$"
+ZERO_FRACTION = r"^(-?\d+)[.,]0+$"
 _LEADING_ZEROS = r"^0+(\d)"
 
 
@@ -41,7 +41,7 @@ def as_key(column: pl.Series) -> pl.Series:
     text = as_text(column)
     if column.dtype != pl.String:
         return text
-    text = text.str.strip_chars().str.replace(_ZERO_FRACTION, "${1}")
+    text = text.str.strip_chars().str.replace(ZERO_FRACTION, "${1}")
     return text.set(text.is_in(list(MISSING)).fill_null(False), None)
 
 
@@ -65,7 +65,7 @@ class LevelColumn:
     def tidy(self, text: pl.Series) -> pl.Series:
         level = pl.first().str.strip_chars().str.normalize("NFC")
         if self.codes:
-            level = level.str.replace(_ZERO_FRACTION, "${1}").str.replace("(?i)^true$", "1")
+            level = level.str.replace(ZERO_FRACTION, "${1}").str.replace("(?i)^true$", "1")
             level = level.str.replace("(?i)^false$", "0")
         if self.unpadded:
             level = level.str.replace(_LEADING_ZEROS, "${1}")
@@ -80,7 +80,7 @@ class LevelColumn:
         if dtype.is_decimal():
             level = rf"regexp_replace({level}, '(\.\d*[1-9])0+$', '\1')"
         if self.codes or dtype.is_numeric():
-            level = rf"regexp_replace({level}, '{_ZERO_FRACTION}', '\1')"
+            level = rf"regexp_replace({level}, '{ZERO_FRACTION}', '\1')"
             if not dtype.is_numeric():
                 level = f"regexp_replace(regexp_replace({level}, '(?i)^true$', '1'), '(?i)^false$', '0')"
         if self.unpadded:

@@ -47,6 +47,10 @@ class Rows:
             take(self.keys),
         )
 
+    @property
+    def unit_count(self) -> int:
+        return len(self) if self.units is None else len(np.unique(self.units))
+
     def only(self, features: Sequence[str]) -> "Rows":
         return replace(self, features=pl.DataFrame([self.features.get_column(name) for name in features]))
 

@@ -36,7 +36,6 @@ class Outside:
     low: float = -np.inf
     high: float = np.inf
     unseen: dict[str, int] = field(default_factory=dict)  # the commonest levels
-    unseen_rows: int = 0
 
 
 @dataclass(frozen=True)
@@ -192,7 +191,7 @@ def _samples(summary: Summary, summariser: Summariser, size: int) -> tuple[Rows,
 
 
 def _independent(rows: Rows, total: int) -> int:
-    return total if rows.units is None else len(np.unique(rows.units))
+    return total if rows.units is None else rows.unit_count
 
 
 def _inspect(
@@ -220,7 +219,7 @@ def _inspect(
 def _outside(profile: Profile) -> Outside:
     scale, counts = profile.scale, profile.production
     if isinstance(scale, LevelScale):
-        return Outside(unseen=commonest(counts.unseen, 20), unseen_rows=int(counts.bins[-2]))
+        return Outside(unseen=commonest(counts.unseen, 20))
     return Outside(counts.below, counts.above, scale.low, scale.high)
 
 

@@ -5,7 +5,7 @@ from typing import get_type_hints
 
 from shiftwatch.report.blocks import Code, Flag, Legend, Note, Panel, Panels, Section
 from shiftwatch.report.charts import Bar, bars, overlay, thumbnail, whole_percent
-from shiftwatch.report.numbers import show, show_p, show_psi, show_signed
+from shiftwatch.report.numbers import show, show_p, show_psi, show_signed, width_of
 from shiftwatch.report.tables import (
     ROWS_AT_FIRST,
     Cell,
@@ -62,9 +62,7 @@ def _feature_row(feature: FeatureDrift, primary: Metric | None, shared: bool) ->
     if feature.psi_reweighted is not None:
         after = Cell(show_psi(feature.psi_reweighted), order=feature.psi_reweighted)
     if primary and feature.metric_effect is not None:
-        change = primary.change
-        width = change.high - change.low if change.high is not None and change.low is not None else None
-        size = with_minus(show_signed(feature.metric_effect, primary.scale, width))
+        size = with_minus(show_signed(feature.metric_effect, primary.scale, width_of(primary.change)))
         effect = Cell(size + (" points" if primary.scale == "share" else ""), order=feature.metric_effect)
     share = Cell(whole_percent(feature.importance), "", feature.importance, Bar(round(100 * feature.importance)))
     cells = [
