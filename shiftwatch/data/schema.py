@@ -15,7 +15,7 @@ class Feature:
     name: str
     kind: Kind
     sql: str  # a DuckDB expression on production's own columns; NULL where missing
-    integral: bool  # every validation value is a whole number
+    integral: bool  # every value of validation and of the sample is a whole number
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 
 import numpy as np
+import polars as pl
 
 from shiftwatch.arrays import Ints
 from shiftwatch.data import quality
@@ -13,7 +14,7 @@ from shiftwatch.data.levels import LevelColumn
 from shiftwatch.data.names import in_order
 from shiftwatch.data.parts import Census, Mapper, Part, Summariser, Summary, map_locally, parts_of, take_census
 from shiftwatch.data.plan import Plan
-from shiftwatch.data.profile import LevelScale, NumberScale, Profile, commonest, scale_of, signal
+from shiftwatch.data.profile import LevelScale, Profile, commonest, scale_of, signal
 from shiftwatch.data.reader import Remarks
 from shiftwatch.data.rows import Rows
 from shiftwatch.data.sampling import Lottery, Rates, draw
@@ -96,7 +97,7 @@ def survey(
         *dependence.findings,
     ]
     return Survey(
-        schema=_schema(plan, profiles, reference, ours, theirs),
+        schema=_schema(plan, profiles, (reference, sample), ours, theirs),
         validation=reference.only(names),
         parts=tuple(replace(part, features=tuple(names), units=dependence.production) for part in parts),
         rows=production.rows,
@@ -223,7 +224,13 @@ def _outside(profile: Profile) -> Outside:
     return Outside(counts.below, counts.above, scale.low, scale.high)
 
 
-def _schema(plan: Plan, profiles: dict[str, Profile], reference: Rows, ours: Summary, theirs: Summary) -> Schema:
+def _is_whole(column: pl.Series) -> bool:
+    return bool((column == column.floor()).all())
+
+
+def _schema(
+    plan: Plan, profiles: dict[str, Profile], sides: tuple[Rows, Rows], ours: Summary, theirs: Summary
+) -> Schema:
     reader, table, target = plan.production, plan.sides[1].table, plan.target
     components = {name: (p, index) for p in reader.projections for index, name in enumerate(p.names)}
 
@@ -234,8 +241,7 @@ def _schema(plan: Plan, profiles: dict[str, Profile], reference: Rows, ours: Sum
         dtype, respelt = table.types[column.source], name in theirs.remarks.respelt
         if isinstance(column, LevelColumn):
             return Feature(name, "categorical", column.sql(dtype, table.untyped, respelt), False)
-        scale = profiles[name].scale if name in profiles else scale_of(reference.segments[name])
-        integral = isinstance(scale, NumberScale) and scale.integral
+        integral = all(_is_whole((rows.features if name in profiles else rows.segments)[name]) for rows in sides)
         sql = (
             column.sql(dtype) if isinstance(column, DateColumn) else column.sql(dtype, table.untyped, respelt, integral)
         )

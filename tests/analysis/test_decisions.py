@@ -114,3 +114,11 @@ def test_the_resampled_set_repeats_each_row_by_its_weight():
 def test_a_misspelt_export_is_refused():
     with pytest.raises(shiftwatch.ShiftwatchError, match="weights"):
         audited().table("weight")
+
+
+def test_segments_of_a_column_that_is_whole_in_validation_alone_match_their_sql():
+    validation, production = sides()
+    rounded = validation.with_columns(pl.col("x0").round())
+    segments = audit(rounded, production, segments="x0").segments
+    assert [segment.labelled_rows for segment in segments] == [matching(production, s.sql).sum() for s in segments]
+    assert sum(segment.labelled_rows for segment in segments) == len(production)
