@@ -117,7 +117,7 @@ def test_a_misspelt_export_is_refused():
 
 
 def test_segments_of_a_column_that_is_whole_in_validation_alone_match_their_sql():
-    validation, production = (side.with_columns(10 * pl.col("x0")) for side in sides())
+    validation, production = (side.with_columns(pl.col("x0") * 10) for side in sides())
     rounded = validation.with_columns(pl.col("x0").round())
     segments = audit(rounded, production, segments="x0").segments
     assert [segment.labelled_rows for segment in segments] == [matching(production, s.sql).sum() for s in segments]
