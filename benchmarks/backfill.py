@@ -15,9 +15,9 @@ import polars as pl
 import psutil
 from msgspec.structs import replace
 
-from shiftwatch.service.entry import summarise
-from shiftwatch.service.history import store_of
-from tests.service.shop import COMMAND, Shop, day, rows, start
+from shiftwatch.nightly.store.entry import summarise
+from shiftwatch.nightly.store.history import store_of
+from tests.nightly.shop import COMMAND, Shop, day, rows, start
 
 ROWS, EXTRA_FEATURES, AUDITS = 2000, 18, 1000
 

@@ -15,9 +15,9 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from shiftwatch.service.runner import Plan, run_job
-from tests.service.crashes import check_recovered, check_whole, kill_run
-from tests.service.shop import Shop, day, wait_until, webhook
+from shiftwatch.nightly.runner import Plan, run_job
+from tests.nightly.crashes import check_recovered, check_whole, kill_run
+from tests.nightly.shop import Shop, day, wait_until, webhook
 
 
 def main(kills: int) -> None:

@@ -10,15 +10,15 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from shiftwatch.analysis import exports
-from shiftwatch.analysis.pipeline import Outcome, run_audit
 from shiftwatch.arrays import Bools, Floats
-from shiftwatch.data.sources import load
 from shiftwatch.files import replacing
+from shiftwatch.pipeline import exports
+from shiftwatch.pipeline.measure import Outcome, run_audit
 from shiftwatch.report.page import render_report
 from shiftwatch.report.text import markdown_summary, terminal_summary
 from shiftwatch.results.audit import Audit
 from shiftwatch.settings import AlertRules, AuditSettings, parse
+from shiftwatch.sources.loading import load
 
 LISTS = ("features", "ignore", "categorical", "embeddings", "segments", "metrics", "challengers")
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import field
 
-from shiftwatch.report.numbers import show, show_estimate, show_psi, width_of
+from shiftwatch.formatting import show, show_estimate, show_psi, width_of
 from shiftwatch.results.audit import Alert, Audit, Metric, VerdictCode
 from shiftwatch.results.estimate import Estimate, Record
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from shiftwatch.alerts.channels import Alertmanager, Channel
 from shiftwatch.alerts.notice import Brief, Notice, Status, timestamp
 from shiftwatch.alerts.retry import DeliveryError
-from shiftwatch.alerts.state import RANK, Firing, Letter, Mailbox, State
+from shiftwatch.alerts.state import RANK, Firing, Mailbox, QueuedMessage, State
 from shiftwatch.alerts.tracking import Sighting
 from shiftwatch.results.audit import Alert
 from shiftwatch.results.history import AlertEvent
@@ -24,7 +24,7 @@ def worst_first(alerts: Iterable[Alert]) -> tuple[Alert, ...]:
     return tuple(sorted(alerts, key=lambda alert: (-RANK[alert.severity], alert.rule)))
 
 
-def with_delivery(events: Iterable[AlertEvent], unsent: Iterable[Letter]) -> list[AlertEvent]:
+def with_delivery(events: Iterable[AlertEvent], unsent: Iterable[QueuedMessage]) -> list[AlertEvent]:
     """The events, with those that these letters tell of marked as not delivered."""
     notices = [letter.notice for letter in unsent if not letter.reminder]
     keys = {(notice.brief.batch, notice.status, a.rule, a.severity) for notice in notices for a in notice.alerts}
@@ -66,7 +66,7 @@ class Outbox:
         if self.box.outbox and time.time() < self.box.not_before:
             self._log(logging.WARNING, "alert_undelivered", f"{self.name} asked for a pause, so its alerts wait.")
             return
-        refused: list[Letter] = []
+        refused: list[QueuedMessage] = []
         for letter in list(self.box.outbox):
             if self._attempt(letter):
                 self.box.outbox.remove(letter)
@@ -80,7 +80,7 @@ class Outbox:
             else:
                 return
 
-    def _attempt(self, letter: Letter) -> bool:
+    def _attempt(self, letter: QueuedMessage) -> bool:
         from shiftwatch.alerts.sending import send
 
         try:
@@ -102,15 +102,15 @@ class Outbox:
     def _queue(self, status: Status, brief: Brief, alerts: list[Alert]) -> None:
         firing = worst_first(firing.alert for firing in self.state.firing.values())
         notice = Notice(uuid4().hex, timestamp(), self.job, status, brief, worst_first(alerts), firing)
-        self.box.outbox.append(Letter(notice))
+        self.box.outbox.append(QueuedMessage(notice))
         if len(self.box.outbox) > LETTERS_KEPT and (stale := self._oldest_overtaken()):
             self._abandon(stale, "the outbox is full and later messages overtake it")
 
-    def _oldest_overtaken(self) -> Letter | None:
+    def _oldest_overtaken(self) -> QueuedMessage | None:
         last_word = {alert.rule: letter.notice.id for letter in self.box.outbox for alert in letter.notice.alerts}
         return next((letter for letter in self.box.outbox if letter.notice.id not in last_word.values()), None)
 
-    def _abandon(self, letter: Letter, reason: str) -> None:
+    def _abandon(self, letter: QueuedMessage, reason: str) -> None:
         self.box.outbox.remove(letter)
         self.state.events = with_delivery(self.state.events, [letter])
         self._log(logging.ERROR, "alert_abandoned", f"gave up on {letter.notice.title!r} to {self.name}: {reason}.")

@@ -39,7 +39,7 @@ class Firing(Record, frozen=True):
     provisional: bool  # no observed value has shown it
 
 
-class Letter(Struct):
+class QueuedMessage(Struct):
     notice: Notice
     reminder: bool = False  # repeats what the channel was told
     refusals: int = 0
@@ -49,7 +49,7 @@ class Mailbox(Struct):
     """One channel's side of things."""
 
     told: dict[str, Firing] = {}  # by rule: what the channel believes, once its outbox is sent
-    outbox: list[Letter] = []
+    outbox: list[QueuedMessage] = []
     not_before: float = 0  # from Retry-After, in seconds since 1970
 
 

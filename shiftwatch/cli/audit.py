@@ -10,17 +10,17 @@ from msgspec.structs import replace
 from shiftwatch.cli.flags import command_line, read_rules, read_settings, setting_options
 from shiftwatch.cli.status import alert_status, fail_on_option, scheduler_option
 from shiftwatch.files import replacing
+from shiftwatch.nightly.evidently import Comparison, hold_place, write_comparison
 from shiftwatch.report.text import markdown_summary, terminal_summary
 from shiftwatch.results.audit import Audit
-from shiftwatch.service.cluster import cluster_mapper
-from shiftwatch.service.evidently import Comparison, hold_place, write_comparison
-from shiftwatch.service.logs import log_as_text
-from shiftwatch.service.progress import stage_bar
-from shiftwatch.service.startup import load_lightgbm_alone
+from shiftwatch.runtime.cluster import cluster_mapper
+from shiftwatch.runtime.logs import log_as_text
+from shiftwatch.runtime.progress import stage_bar
+from shiftwatch.runtime.startup import load_lightgbm_alone
 
 if TYPE_CHECKING:
-    from shiftwatch.analysis.pipeline import Outcome
-    from shiftwatch.data.table import Table
+    from shiftwatch.pipeline.measure import Outcome
+    from shiftwatch.sources.table import Table
 
 Export = Literal["weights", "unknown", "resampled"]
 EVIDENTLY = "evidently.html"
@@ -68,8 +68,8 @@ def audit(
     load_lightgbm_alone()
 
     with cluster_mapper(scheduler) as mapper, stage_bar() as progress:
-        from shiftwatch.analysis.pipeline import run_audit
-        from shiftwatch.data.warehouse import mask_secrets
+        from shiftwatch.pipeline.measure import run_audit
+        from shiftwatch.sources.warehouse import mask_secrets
 
         tables = _read(validation, production, db)
         outcome = run_audit(*tables, settings, rules=rules, mapper=mapper, progress=progress)
@@ -107,7 +107,7 @@ def _exports(flags: dict[str, Any]) -> dict[Export, Path]:
 
 
 def _read(validation: str, production: str, db: Path | None) -> tuple["Table", "Table"]:
-    from shiftwatch.data.sources import Warehouse, load
+    from shiftwatch.sources.loading import Warehouse, load
 
     if db is None:
         return load(validation, "validation"), load(production, "production")
@@ -119,7 +119,7 @@ def _write(found: Audit, outcome: "Outcome", out: Path | None, exports: dict[Exp
     """Nothing takes its name until everything is written."""
     with ExitStack() as stack:
         for kind, path in exports.items():
-            from shiftwatch.analysis.exports import export
+            from shiftwatch.pipeline.exports import export
 
             export(outcome, kind, stack.enter_context(replacing(path)))
         if out is not None:

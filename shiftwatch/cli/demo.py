@@ -7,9 +7,9 @@ import click
 from msgspec.structs import replace
 
 from shiftwatch.errors import ShiftwatchError
-from shiftwatch.service.history import store_of
-from shiftwatch.service.logs import log_as_text
-from shiftwatch.service.startup import load_lightgbm_alone
+from shiftwatch.nightly.store.history import store_of
+from shiftwatch.runtime.logs import log_as_text
+from shiftwatch.runtime.startup import load_lightgbm_alone
 
 
 @click.command(short_help="See it work, on an invented hospital's readmission model.")
@@ -24,8 +24,8 @@ from shiftwatch.service.startup import load_lightgbm_alone
 @click.option("--evidently", is_flag=True, help="Also write Evidently's drift reports, which takes longer.")
 def demo(out: Path, evidently: bool) -> None:
     """Generate a hospital's data in DuckDB, and run a nightly job on six nights of it."""
-    from shiftwatch.service.demo import JOB, nights, set_up
-    from shiftwatch.service.runner import Plan, run_job
+    from shiftwatch.nightly.runner import Plan, run_job
+    from shiftwatch.nightly.setup.demo import JOB, nights, set_up
 
     load_lightgbm_alone()
     job = replace(set_up(out), evidently=evidently)

@@ -7,12 +7,12 @@ import click
 import msgspec
 
 from shiftwatch.cli.status import job_argument
-from shiftwatch.report.numbers import show, width_of
+from shiftwatch.formatting import show, width_of
+from shiftwatch.nightly.job import Job, load_job
+from shiftwatch.nightly.store.history import job_history, store_of
 from shiftwatch.results.estimate import Estimate
-from shiftwatch.results.history import BatchSummary, Contest, JobHistory
-from shiftwatch.service.history import job_history, store_of
-from shiftwatch.service.job import Job, load_job
-from shiftwatch.service.logs import log_as_text
+from shiftwatch.results.history import BatchSummary, ChallengerRanking, JobHistory
+from shiftwatch.runtime.logs import log_as_text
 
 HEADINGS = ("batch", "rev", "verdict", "rows", "labelled", "shift AUC", "metric", "expected", "observed", "alerts")
 
@@ -75,7 +75,7 @@ def _value(estimate: Estimate | None, scale: str = "unit") -> str:
     return "-" if estimate is None or estimate.value is None else show(estimate.value, scale, width_of(estimate))
 
 
-def _contest(contest: Contest) -> Iterator[str]:
+def _contest(contest: ChallengerRanking) -> Iterator[str]:
     friedman = "" if contest.friedman_p_value is None else f" (Friedman p = {contest.friedman_p_value:.2g})"
     yield f"\nChallengers against the champion, by observed {contest.metric}{friedman}:"
     for rival in contest.standings:

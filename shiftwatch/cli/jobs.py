@@ -21,15 +21,15 @@ from shiftwatch.cli.status import (
     worst,
 )
 from shiftwatch.errors import SettingsError
+from shiftwatch.nightly.job import Job, job_files, load_job
+from shiftwatch.nightly.store.history import store_of
 from shiftwatch.report.text import terminal_summary
-from shiftwatch.service.history import store_of
-from shiftwatch.service.job import Job, job_files, load_job
-from shiftwatch.service.logs import explain, log_as_json, log_as_text
-from shiftwatch.service.startup import load_lightgbm_alone
+from shiftwatch.runtime.logs import explain, log_as_json, log_as_text
+from shiftwatch.runtime.startup import load_lightgbm_alone
 
 if TYPE_CHECKING:
-    from shiftwatch.service.keeper import Result
-    from shiftwatch.service.runner import Report
+    from shiftwatch.nightly.recorder import Result
+    from shiftwatch.nightly.runner import Report
 
 MOST_NAMED = 10
 TOKEN = "SHIFTWATCH_TOKEN"
@@ -64,8 +64,8 @@ def run(
     """Audit a batch of each job, store it and send its alerts. A rerun on the same data does nothing new."""
     from concurrent.futures import ThreadPoolExecutor, as_completed
 
-    from shiftwatch.service.runner import Plan
-    from shiftwatch.service.supervisor import supervise
+    from shiftwatch.nightly.runner import Plan
+    from shiftwatch.nightly.supervisor import supervise
 
     if date and catch_up:
         raise click.UsageError("--catch-up runs to the last full batch. For a span of dates, use `backfill`.")
@@ -144,7 +144,7 @@ def backfill(
     ctx: click.Context, path: Path, first: str, last: str, evidently: bool, fail_on: str, scheduler: str | None
 ) -> None:
     """Audit every batch of a span. It sends no alert, and picks up where it stopped if you run it again."""
-    from shiftwatch.service.backfill import backfill as fill
+    from shiftwatch.nightly.backfill import backfill as fill
 
     job = load_job(path)
     log_as_text(job.secrets)
@@ -173,9 +173,9 @@ def serve(paths: tuple[Path, ...], host: str, port: int, parallel: int, schedule
     """Run jobs on their schedules, catching up on missed nights. Serve the reports, /api, /metrics and /healthz."""
     import logging
 
-    from shiftwatch.service.daemon import Daemon
-    from shiftwatch.service.web import serve_http
-    from shiftwatch.service.web_access import check_exposure
+    from shiftwatch.server.access import check_exposure
+    from shiftwatch.server.app import serve_http
+    from shiftwatch.server.scheduler import Scheduler
 
     token = os.environ.get(TOKEN) or None
     check_exposure(host, token)
@@ -186,7 +186,7 @@ def serve(paths: tuple[Path, ...], host: str, port: int, parallel: int, schedule
     log_as_json(_secrets(jobs) | ({token: f"${{{TOKEN}}}"} if token else {}))
     for message in refused:
         logging.getLogger(__name__).error("%s", message, extra={"event": "job_refused"})
-    daemon = Daemon(jobs, parallel, scheduler)
+    daemon = Scheduler(jobs, parallel, scheduler)
     try:
         daemon.start()
         serve_http(jobs, host, port, token, daemon.healthy)

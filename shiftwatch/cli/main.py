@@ -14,7 +14,7 @@ from shiftwatch.cli.history import history
 from shiftwatch.cli.jobs import backfill, run, serve
 from shiftwatch.cli.setup import check, init
 from shiftwatch.cli.status import FAILED, fail
-from shiftwatch.service.logs import explain
+from shiftwatch.runtime.logs import explain
 from shiftwatch.version import __version__
 
 

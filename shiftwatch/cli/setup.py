@@ -11,9 +11,9 @@ from shiftwatch.cli.history import table
 from shiftwatch.cli.status import job_argument
 from shiftwatch.errors import SettingsError
 from shiftwatch.files import replace_file
-from shiftwatch.service.history import desk_of
-from shiftwatch.service.job import Period, check_timezone, load_job
-from shiftwatch.service.logs import explain, log_as_text
+from shiftwatch.nightly.job import Period, check_timezone, load_job
+from shiftwatch.nightly.store.history import alerts_of
+from shiftwatch.runtime.logs import explain, log_as_text
 
 
 @click.command(short_help="Write a job from a database's tables.")
@@ -32,7 +32,7 @@ from shiftwatch.service.logs import explain, log_as_text
 @click.option("--timezone", default="UTC", show_default=True, help="The zone of the schedule and the batches.")
 def init(path: Path, db: Path | None, period: str, timezone: str, **given: str | None) -> None:
     """Write a job from a DuckDB database. Tables and columns that you do not name are found by their names."""
-    from shiftwatch.service.scaffold import scaffold
+    from shiftwatch.nightly.setup.scaffold import scaffold
 
     if path.suffix != ".toml":
         raise click.UsageError(f"{path} is not a .toml file. Write: shiftwatch init JOB.toml --db FILE")
@@ -59,14 +59,14 @@ def _only_database(folder: Path) -> Path:
 @click.option("--send-test", is_flag=True, help="Also send a test alert to each channel.")
 def check(path: Path, date: str | None, send_test: bool) -> None:
     """Test a job's settings, queries and columns, and show its next run times. Nothing is stored."""
-    from shiftwatch.service.checkup import check_job
+    from shiftwatch.nightly.setup.check import check_job
 
     job = load_job(path)
     log_as_text(job.secrets)
     try:
         for topic, finding in check_job(job, date, datetime.now(UTC)):
             click.echo(f"{topic:<12}{finding}")
-        for line in desk_of(job).send_test() if send_test else ():
+        for line in alerts_of(job).send_test() if send_test else ():
             click.echo(f"{'test alert':<12}{job.hide(line)}")
     except Exception as error:  # noqa: BLE001 (its text may hold a secret)
         raise click.ClickException(explain(error, job.secrets)) from None

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from shiftwatch.report.numbers import show_round
+from shiftwatch.formatting import show_round
 from shiftwatch.report.tables import with_minus
 from shiftwatch.results.estimate import Estimate
 

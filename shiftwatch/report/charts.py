@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
+from shiftwatch.formatting import show
 from shiftwatch.report.axis import Axis, Tick, axis_over, extent
-from shiftwatch.report.numbers import show
 from shiftwatch.report.templating import Block
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.features import Histogram

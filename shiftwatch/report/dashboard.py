@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from shiftwatch.formatting import counted, show, show_p
 from shiftwatch.report.blocks import Flag, Section, list_alerts, severity_flag
-from shiftwatch.report.decision_sections import OUTCOMES
-from shiftwatch.report.numbers import show, show_p
+from shiftwatch.report.sections.decisions import OUTCOMES
 from shiftwatch.report.tables import Cell, Column, Row, estimate_cell, table
 from shiftwatch.report.templating import Block, render_page
 from shiftwatch.report.timeline import headline_for, relative, timeline
-from shiftwatch.report.wording import HEADLINES, Headline, counted, rule_title, show_time, worst_first
+from shiftwatch.report.wording import HEADLINES, Headline, rule_title, show_time, worst_first
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.history import AlertEvent, BatchSummary, JobHistory, JobStatus
 

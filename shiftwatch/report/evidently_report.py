@@ -11,12 +11,13 @@ from typing import Any
 
 import polars as pl
 
-from shiftwatch.data.limits import FEWEST_SHOWN
 from shiftwatch.errors import DataError
+from shiftwatch.formatting import counted
 from shiftwatch.report.templating import Block
-from shiftwatch.report.wording import counted, printable
+from shiftwatch.report.wording import printable
 from shiftwatch.results.audit import Audit
 from shiftwatch.results.features import FeatureDrift
+from shiftwatch.sources.limits import FEWEST_SHOWN
 
 SAMPLE_ROWS = 5_000
 MOST_FEATURES = 50

@@ -1,10 +1,13 @@
 """The report of one audit, as one HTML file."""
 
-from shiftwatch.report import data_sections, decision_sections, model_sections
+from shiftwatch.formatting import counted
 from shiftwatch.report.blocks import Flag, list_alerts
-from shiftwatch.report.overview import lead_chart, tiles
+from shiftwatch.report.sections import data as data_sections
+from shiftwatch.report.sections import decisions as decision_sections
+from shiftwatch.report.sections import model as model_sections
+from shiftwatch.report.sections.overview import lead_chart, tiles
 from shiftwatch.report.templating import render_page
-from shiftwatch.report.wording import counted, headline_of, show_time
+from shiftwatch.report.wording import headline_of, show_time
 from shiftwatch.results.audit import Audit
 
 _SECTIONS = (

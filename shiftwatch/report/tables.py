@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from shiftwatch.report.numbers import show_parts
+from shiftwatch.formatting import show_parts
 from shiftwatch.report.templating import Block
 from shiftwatch.results.estimate import Estimate
 

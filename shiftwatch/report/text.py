@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from shiftwatch.report.numbers import show, show_count, show_estimate, show_psi, width_of
+from shiftwatch.formatting import show, show_count, show_estimate, show_psi, width_of
 from shiftwatch.report.wording import headline_of, printable, worst_first
 from shiftwatch.results.audit import Audit
 from shiftwatch.results.estimate import Estimate

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from heapq import nlargest
 from itertools import groupby
 
+from shiftwatch.formatting import show_estimate
 from shiftwatch.report.axis import Axis, Tick, axis_over, extent
 from shiftwatch.report.blocks import Legend, Note, Panel
 from shiftwatch.report.charts import Plot, Point, Scale, Series, from_top, line, shorten
-from shiftwatch.report.numbers import show_estimate
 from shiftwatch.report.templating import Block
 from shiftwatch.report.wording import HEADLINES, Headline, headline
 from shiftwatch.results.estimate import Estimate

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
-from shiftwatch.report.numbers import show
+from shiftwatch.formatting import show
 from shiftwatch.results.audit import Alert, Audit, VerdictCode
 
 Tone = Literal["bad", "warn", "unsure", "good"]
@@ -63,14 +63,6 @@ def rule_title(rule: str) -> str:
     if rule.startswith("floor:"):
         return rule.replace("floor:", "Floor on ", 1)
     return _RULE_TITLES.get(rule, rule.replace("_", " ").capitalize())
-
-
-def counted(count: int, one: str, many: str = "") -> str:
-    """
-    >>> counted(1, "row"), counted(1200, "batch", "batches")
-    ('1 row', '1,200 batches')
-    """
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def show_time(moment: str, timezone: str | None = None) -> str:

@@ -6,7 +6,7 @@ import msgspec
 
 from shiftwatch.results.details import Calibration, Challenger, Classes, Segment, Threshold
 from shiftwatch.results.estimate import Estimate, Record
-from shiftwatch.results.features import Conversion, FeatureDrift, Finding, Histogram, LeftOut
+from shiftwatch.results.features import Conversion, FeatureDrift, Histogram, LeftOut, QualityIssue
 
 FORMAT_VERSION = 1
 VerdictCode = Literal[
@@ -175,7 +175,7 @@ class Audit(Record, frozen=True, kw_only=True):
     left_out: tuple[LeftOut, ...] = ()
     converted: tuple[Conversion, ...] = ()
     embeddings: tuple[Embedding, ...] = ()
-    quality: tuple[Finding, ...] = ()
+    quality: tuple[QualityIssue, ...] = ()
     segments: tuple[Segment, ...] = ()
     classes: Classes | None = None
     calibration: Calibration | None = None

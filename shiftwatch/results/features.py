@@ -39,7 +39,7 @@ class Conversion(Record, frozen=True):
     how: str
 
 
-class Finding(Record, frozen=True):
+class QualityIssue(Record, frozen=True):
     """A data quality finding. One that is `broken` makes the verdict bad_data."""
 
     check: str

@@ -52,7 +52,7 @@ class Standing(Record, frozen=True):
     outcome: Literal["better", "worse", "unclear"]
 
 
-class Contest(Record, frozen=True):
+class ChallengerRanking(Record, frozen=True):
     metric: str
     friedman_p_value: float | None  # needs three models or more
     standings: tuple[Standing, ...]
@@ -79,4 +79,4 @@ class JobHistory(Record, frozen=True):
     events: tuple[AlertEvent, ...]  # oldest first
     auc_warning: float | None
     auc_critical: float | None
-    contest: Contest | None
+    contest: ChallengerRanking | None

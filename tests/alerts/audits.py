@@ -2,7 +2,7 @@
 
 from datetime import date, timedelta
 
-from shiftwatch.alerts.desk import Desk
+from shiftwatch.alerts.job_alerts import JobAlerts
 from shiftwatch.results.audit import Alert, Audit, Metric, Overlap, Provenance, RowCounts, Run, Shift, Verdict, Weights
 from shiftwatch.results.estimate import Estimate, undefined
 from shiftwatch.results.features import FeatureDrift, Histogram
@@ -61,7 +61,7 @@ class Nights:
 
     @property
     def desk(self):
-        return Desk(self.folder, self.job, self.rules, self.channels)
+        return JobAlerts(self.folder, self.job, self.rules, self.channels)
 
     def observe(self, number, *alerts, quiet=False, link=LINK, **details):
         audit = audit_of(number, alerts, **details)

@@ -1,1 +1,1 @@
-from tests.service.fixtures import hook, logging_as_it_was, shop  # noqa: F401
+from tests.nightly.fixtures import hook, logging_as_it_was, shop  # noqa: F401

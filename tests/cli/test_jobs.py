@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from shiftwatch.cli.main import main
-from shiftwatch.service.history import job_history
-from shiftwatch.service.job import JobFile, Source, load_job
-from shiftwatch.service.runner import Plan, run_job
+from shiftwatch.nightly.job import JobFile, Source, load_job
+from shiftwatch.nightly.runner import Plan, run_job
+from shiftwatch.nightly.store.history import job_history
 from shiftwatch.settings import AuditSettings
-from tests.service.shop import cli, day
+from tests.nightly.shop import cli, day
 
 DOCS = Path(__file__).parents[2] / "docs"
 HEAVY = {"numpy", "scipy", "sklearn", "lightgbm", "polars", "pandas", "pyarrow", "duckdb", "evidently", "httpx"}

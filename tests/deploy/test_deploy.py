@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from shiftwatch.cli.main import main
-from shiftwatch.service.prometheus import GAUGES
+from shiftwatch.server.prometheus import GAUGES
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"

@@ -11,9 +11,9 @@ import msgspec
 from shiftwatch.alerts import payloads
 from shiftwatch.alerts.channels import Channel
 from shiftwatch.alerts.notice import Notice, brief_of
+from shiftwatch.nightly.job import JobFile
 from shiftwatch.results.audit import VerdictCode
-from shiftwatch.service.job import JobFile
-from shiftwatch.service.prometheus import GAUGES
+from shiftwatch.server.prometheus import GAUGES
 from shiftwatch.settings import AlertRules, Levels, parse
 from tests.alerts.audits import audit_of
 

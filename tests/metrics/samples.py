@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, softmax
 
-from shiftwatch.analysis.evidence import Evidence, Side
+from shiftwatch.estimation.estimators import Side, WeightedRows
 from shiftwatch.metrics.catalogue import choose
 from shiftwatch.metrics.mass import LabelMass, Outputs
 from shiftwatch.metrics.scorer import Scorer
@@ -85,7 +85,7 @@ def side(rows, soft=None, buckets=None):
 def evidence_of(validation, production, fade=1.0):
     """Production rows count equally. `fade` is the share of the residual correction that is kept."""
     first, second = side(validation), side(production._replace(weights=np.ones(len(production.labels))))
-    return Evidence(first, second, fade * first.weights, validation.classes, seed=0)
+    return WeightedRows(first, second, fade * first.weights, validation.classes, seed=0)
 
 
 def binary_outputs(scores):

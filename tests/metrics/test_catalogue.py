@@ -93,7 +93,7 @@ def test_every_metric_is_documented():
 
 def test_no_slow_library_is_imported():
     modules = ", ".join(
-        f"shiftwatch.analysis.{name}" for name in ("classes", "calibration", "threshold", "challengers")
+        f"shiftwatch.diagnostics.{name}" for name in ("classes", "calibration", "threshold", "challengers")
     )
     code = f"import sys, shiftwatch.metrics.catalogue, {modules}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

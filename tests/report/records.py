@@ -9,7 +9,7 @@ from shiftwatch.results import audit as a
 from shiftwatch.results import details as d
 from shiftwatch.results import history as h
 from shiftwatch.results.estimate import Estimate, undefined
-from shiftwatch.results.features import Conversion, FeatureDrift, Finding, Histogram, LeftOut
+from shiftwatch.results.features import Conversion, FeatureDrift, Histogram, LeftOut, QualityIssue
 from shiftwatch.settings import AuditSettings
 
 NOW = datetime(2026, 3, 10, 9, tzinfo=UTC)
@@ -90,7 +90,7 @@ def audit(code="model_degraded", name="age", **changes):
         left_out=(LeftOut(f"{name}_id", "It identifies a row."),),
         converted=(Conversion(name, "Text was read as numbers."),),
         embeddings=(a.Embedding("note", 768, 16, 0.62),),
-        quality=(Finding("nulls", name, "Nulls rose from 1% to 9%."),),
+        quality=(QualityIssue("nulls", name, "Nulls rose from 1% to 9%."),),
         segments=(d.Segment(f"{name} < 50", f'"{name}" < 50', True, 0.1, 0.2, 500, *slice_, True),),
         classes=classes(("no", name)),
         alerts=(AUC_ALERT, replace(GAP_ALERT, message=f"{GAP_ALERT.message} See {name}.")),
@@ -154,5 +154,7 @@ def history(nights=30, features=("age", "stay"), **changes):
         h.AlertEvent(each.audited_at, each.batch, "gap", state, "critical", GAP_ALERT.message, True)
         for each, state in zip(batches[::7], ("firing", "resolved") * nights, strict=False)
     )
-    contest = h.Contest("accuracy", 0.03, (h.Standing(features[0], nights, nights // 2, 0.012, 0.04, "better"),))
+    contest = h.ChallengerRanking(
+        "accuracy", 0.03, (h.Standing(features[0], nights, nights // 2, 0.012, 0.04, "better"),)
+    )
     return replace(h.JobHistory(status(), batches, events, 0.6, 0.85, contest), **changes)

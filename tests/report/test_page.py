@@ -9,8 +9,8 @@ from shiftwatch.metrics.catalogue import catalogue
 from shiftwatch.report.charts import overlay
 from shiftwatch.report.dashboard import render_index, render_job_page
 from shiftwatch.report.glossary import meaning
-from shiftwatch.report.overview import lead_chart
 from shiftwatch.report.page import render_report
+from shiftwatch.report.sections.overview import lead_chart
 from shiftwatch.results.audit import Alert, Audit, VerdictCode
 from shiftwatch.settings import AuditSettings
 from tests.report import records

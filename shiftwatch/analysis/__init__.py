@@ -1,1 +1,0 @@
-"""Composes data, statistics and metrics into one Audit."""

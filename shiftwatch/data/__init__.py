@@ -1,1 +1,0 @@
-"""Sources in, typed rows out: reading, column roles, profiles and sampling."""

@@ -1,0 +1,1 @@
+"""Tables as typed rows: one pass for counts, a sample and data quality."""

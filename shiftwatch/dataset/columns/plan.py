@@ -1,0 +1,251 @@
+"""Accounts for every column: gives it a role, a way to be read as a feature, or a reason to be left out."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from shiftwatch.dataset.columns import identifiers
+from shiftwatch.dataset.columns.dates import DateColumn, holds_dates, is_moment
+from shiftwatch.dataset.columns.embeddings import Projection, embedding_columns, fit_axes, vectors_of
+from shiftwatch.dataset.columns.levels import LevelColumn
+from shiftwatch.dataset.columns.numbers import NumberColumn, is_number
+from shiftwatch.dataset.columns.outcomes import Target
+from shiftwatch.dataset.columns.pairing import Column, Pair, Preview, Typed, why_unreadable
+from shiftwatch.dataset.columns.reader import Reader
+from shiftwatch.errors import DataError, SettingsError
+from shiftwatch.results.audit import Embedding
+from shiftwatch.results.features import QualityIssue
+from shiftwatch.settings import AuditSettings
+from shiftwatch.sources import limits
+from shiftwatch.sources.names import fold, in_order
+from shiftwatch.sources.table import CHUNK_CELLS, Table
+
+IGNORED = "It is listed in ignore, or names the batch."
+PREVIEW_ROWS = 20_000
+
+
+def preview(role: str, table: Table, settings: AuditSettings) -> Preview:
+    """Rows from all over validation, which decides the types, or the first rows of a batch."""
+    flat = [name for name, dtype in table.types.items() if not dtype.is_nested()]
+    most = max(1000, min(PREVIEW_ROWS, CHUNK_CELLS // max(1, len(flat))))
+    frame = table.read(flat, 1 + table.rows // (most + 1)) if role == "validation" else table.head(most, flat)
+    nested = [
+        pl.Series(name, dtype=dtype).extend_constant(None, frame.height)
+        for name, dtype in table.types.items()
+        if dtype.is_nested()
+    ]
+    return Preview.of(role, table, pl.DataFrame([*frame, *nested]), settings)
+
+
+class Plan:
+    def __init__(self, validation: Table, production: Table, settings: AuditSettings) -> None:
+        self.settings = settings
+        self.left_out: dict[str, str] = {}
+        self.converted: dict[str, str] = {}
+        self.findings: list[QualityIssue] = []
+        self.embeddings: list[Embedding] = []
+        self._vectors = {name: embedding_columns(name, validation.names("validation")) for name in settings.embeddings}
+        self._refuse_too_wide(validation)
+        self.sides = ours, theirs = (
+            preview("validation", validation, settings),
+            preview("production", production, settings),
+        )
+        self.target = Target(ours, theirs, settings)
+        self._categorical = {ours.names.require(name, "categorical") for name in settings.categorical}
+        self._partners = self._pair_up()
+        outcomes = [self.target.outcomes(side) for side in self.sides]
+        keys = {"id": settings.id, "group": settings.group}
+        features = self._features(self._candidates(outcomes[0].sources))
+        projections = [pair for name in self._vectors if (pair := self._projections(name))]
+        segments = {name: self._segment(name, features) for name in self._require(settings.segments, "segments")}
+        time = self._time(settings.time) if settings.time is not None else None
+        self.validation, self.production = (
+            Reader(
+                {name: _of(typed, index) for name, typed in features.items()},
+                tuple(pair[index] for pair in projections),
+                {name: _of(typed, index) for name, typed in segments.items()},
+                outcomes[index],
+                self._keys(side, keys),
+                None if time is None else _of(time, index),
+            )
+            for index, side in enumerate(self.sides)
+        )
+        self._account_for_new_columns()
+
+    def broke(self, name: str, check: str, message: str) -> None:
+        self.left_out[name] = f"It {message}"
+        self.findings.append(QualityIssue(check, name, f"{name!r} {message}", broken=True))
+
+    def reader_for(self, batch: Table, features: list[str]) -> Reader | None:
+        """How to read another batch as production is read. None where it lacks a column that is needed."""
+        side, model = preview("an earlier batch", batch, self.settings), self.production
+
+        def alike(column: Column) -> Column:
+            source = side.names.require(column.source, "features")
+            if isinstance(column, DateColumn):
+                return side.dates(source, self.settings)
+            if isinstance(column, NumberColumn):
+                return replace(column, source=source, decimal=side.numbers(source).decimal)
+            return replace(column, source=source)
+
+        def projected(projection: Projection) -> Projection:
+            columns = [side.names.require(name, "embeddings") for name in projection.vectors.sources]
+            return replace(projection, vectors=vectors_of(side, columns, projection.vectors.width))
+
+        try:
+            return Reader(
+                {name: alike(column) for name, column in model.features.items() if name in features},
+                tuple(projected(p) for p in model.projections if set(p.names) & set(features)),
+                {name: alike(column) for name, column in model.segments.items()},
+                self.target.outcomes(side),
+                {role: side.names.require(name, role) for role, name in model.keys.items()},
+                None if model.time is None else alike(model.time),
+            )
+        except SettingsError:
+            return None
+
+    def _require(self, names: tuple[str, ...], setting: str) -> list[str]:
+        return list(dict.fromkeys(self.sides[0].names.require(name, setting) for name in names))
+
+    def _refuse_too_wide(self, validation: Table) -> None:
+        chosen, settings = self.settings.features, self.settings
+        reduced = sum(map(len, self._vectors.values())) + len(settings.ignore)
+        named = (settings.label, settings.score, settings.prediction, settings.id, settings.group, settings.time)
+        count = len(chosen) if chosen is not None else len(validation.columns) - reduced - sum(map(bool, named))
+        mend = "List those that matter in features, or name a block of them in embeddings."
+        limits.refuse_above(limits.FEATURES, count, "The number of features", mend)
+        cells = validation.rows * max(count, 1)
+        limits.refuse_above(limits.VALIDATION_CELLS, cells, "Validation's size in cells", "Use a random sample of it.")
+
+    def _pair_up(self) -> dict[str, str]:
+        """Production's spelling of each validation column that it has."""
+        ours, theirs = (side.table.types for side in self.sides)
+        spare = {fold(name): name for name in in_order(theirs) if name not in ours}
+        found = {name: name if name in theirs else spare.pop(fold(name), None) for name in in_order(ours)}
+        return {name: partner for name, partner in found.items() if partner is not None}
+
+    def _keys(self, side: Preview, keys: dict[str, str | None]) -> dict[str, str]:
+        """Validation needs no id."""
+        optional = side is self.sides[0]
+        return {
+            role: side.names.require(name, role)
+            for role, name in keys.items()
+            if name is not None and not (optional and role == "id" and side.names.find(name) is None)
+        }
+
+    def _candidates(self, outcomes: list[str]) -> list[str]:
+        """The columns that may be features. The reasons of the others are noted."""
+        settings, (ours, theirs) = self.settings, self.sides
+        for name in settings.ignore:
+            if theirs.names.find(name) is None:
+                ours.names.require(name, "ignore")
+        reasons = {ours.names.find(name): IGNORED for name in settings.ignore}
+        taken = {*outcomes, *(column for columns in self._vectors.values() for column in columns)}
+        free = [name for name in in_order(ours.table.columns) if name not in taken]
+        roles = {"id": settings.id, "group": settings.group, "time": settings.time}
+        others = {
+            ours.names.find(name): f"It is the {role} column." for role, name in roles.items() if name is not None
+        }
+        if settings.features is None:
+            guessed = identifiers.model_columns(ours.frame[free], self.target.classes.names) if free else {}
+            reasons = {
+                **{name: f"{why} List it in features to use it." for name, why in guessed.items()},
+                **others,
+                **reasons,
+            }
+        else:
+            listed = self._require(tuple(name for name in settings.features if name not in self._vectors), "features")
+            if clash := [name for name in listed if name in outcomes]:
+                raise SettingsError(f"{clash[0]!r} is a label or a model's output. Take it out of features.")
+            reasons = {
+                name: others.get(name, "It is not in features.") for name in free if name not in listed
+            } | reasons
+        self.left_out |= {name: reasons[name] for name in free if name in reasons}
+        return [name for name in free if name not in reasons]
+
+    def _pair(self, name: str) -> Pair:
+        ours, theirs = self.sides
+        column = ours.frame.get_column(name)
+        if not column.count() and not column.dtype.is_nested() and ours.table.rows > ours.frame.height:
+            column = ours.table.read([name]).to_series().drop_nulls()
+        partner = self._partners.get(name)
+        return Pair(ours, theirs, column, column.clear() if partner is None else theirs.frame[partner], self.settings)
+
+    def _features(self, candidates: list[str]) -> dict[str, Typed]:
+        features = {}
+        for name in candidates:
+            pair = self._pair(name)
+            if name not in self._partners:
+                pair = replace(pair, production=pair.validation)
+            typed = pair.typed(categorical=name in self._categorical, listed=self.settings.features is not None)
+            if isinstance(typed, str):
+                self.left_out[name] = typed
+            elif name not in self._partners and not pair.ours.count():
+                self.left_out[name] = "It is null on every validation row, and production lacks it."
+            elif name not in self._partners:
+                self.broke(name, "missing_column", "is missing from production.")
+            elif self._changed_type(pair):
+                self.broke(name, "changed_type", f"changed type, to {pair.theirs.dtype.base_type()} in production.")
+            else:
+                features[name] = typed
+                if isinstance(typed.validation, LevelColumn):
+                    _refuse_too_many_levels(self.sides[0].table, name)
+                if typed.conversion:
+                    self.converted[name] = typed.conversion
+        return features
+
+    def _changed_type(self, pair: Pair) -> bool:
+        unreadable = why_unreadable(pair.production.table, pair.theirs.name) is not None
+        return unreadable or (is_moment(pair.theirs.dtype) and is_number(pair.ours.dtype))
+
+    def _projections(self, name: str) -> tuple[Projection, Projection] | None:
+        (ours, theirs), columns = self.sides, self._vectors[name]
+        if any(column not in self._partners for column in columns):
+            self.broke(name, "missing_column", "is missing from production, in whole or in part.")
+            return None
+        first = vectors_of(ours, columns)
+        second = vectors_of(theirs, [self._partners[column] for column in columns], first.width)
+        axes, summary = fit_axes(name, [(ours, first), (theirs, second)])
+        self.embeddings.append(summary)
+        self.converted[name] = (
+            f"Its {summary.width} dimensions were reduced to {summary.components} components, "
+            f"which hold {summary.explained_variance:.0%} of its variance."
+        )
+        return Projection(name, first, axes), Projection(name, second, axes)
+
+    def _segment(self, name: str, features: dict[str, Typed]) -> Typed:
+        if name in features:
+            return features[name]
+        self.sides[1].names.require(name, "segments")
+        pair = self._pair(name)
+        typed = pair.typed(categorical=name in self._categorical or holds_dates(pair.ours), listed=True)
+        if isinstance(typed, str):
+            raise DataError(f"{name!r} cannot be a segment. {typed}")
+        return typed
+
+    def _time(self, setting: str) -> Typed:
+        """Only the order within each side matters, so each is read in its own way."""
+        readers: list[Column] = []
+        for side in self.sides:
+            column = side.frame.get_column(side.names.require(setting, "time"))
+            numeric = not holds_dates(column) and side.numbers(column.name).read(column).words <= column.len() / 10
+            readers.append(side.numbers(column.name) if numeric else side.dates(column.name, self.settings))
+        return Typed(readers[0], readers[1])
+
+    def _account_for_new_columns(self) -> None:
+        settings, theirs = self.settings, self.sides[1]
+        known = {*self._partners.values(), *self.production.sources(())}
+        ignored = {theirs.names.find(name) for name in settings.ignore}
+        for name in in_order(set(theirs.table.columns) - known):
+            self.left_out[name] = IGNORED if name in ignored else "Only production has it."
+
+
+def _refuse_too_many_levels(validation: Table, name: str) -> None:
+    seen = pl.Series(dtype=pl.UInt64)
+    for piece in validation.pieces([name]) if validation.rows > limits.LEVELS else ():
+        seen = pl.concat([seen, piece.to_series().drop_nulls().hash()]).unique()
+        limits.refuse_above(limits.LEVELS, seen.len(), f"The count so far of levels of {name!r}", "Put it in ignore.")
+
+
+def _of(typed: Typed, side: int) -> Column:
+    return typed.production if side else typed.validation

@@ -1,0 +1,105 @@
+"""Turns a chunk of one side into typed rows."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from shiftwatch.dataset.columns.embeddings import Projection
+from shiftwatch.dataset.columns.levels import LevelColumn
+from shiftwatch.dataset.columns.outcomes import Outcomes, read_outcome
+from shiftwatch.dataset.columns.pairing import Column
+from shiftwatch.dataset.rows import Rows
+from shiftwatch.sources.cells import as_key
+from shiftwatch.sources.names import in_order
+
+
+@dataclass
+class Remarks:
+    """What reading met on its way. Those of several chunks add up."""
+
+    words: Counter[str] = field(default_factory=Counter)  # by column of numbers: cells that were none
+    respelt: set[str] = field(default_factory=set)
+    strange_labels: Counter[str] = field(default_factory=Counter)
+
+    def add(self, other: "Remarks") -> None:
+        self.words += other.words
+        self.respelt |= other.respelt
+        self.strange_labels = Counter(dict((self.strange_labels + other.strange_labels).most_common(1000)))
+
+
+@dataclass(frozen=True)
+class Reader:
+    features: dict[str, Column]
+    projections: tuple[Projection, ...]
+    segments: dict[str, Column]
+    outcomes: Outcomes
+    keys: dict[str, str]  # the id and group columns
+    time: Column | None
+
+    @property
+    def feature_names(self) -> list[str]:
+        return in_order([*self.features, *(name for projection in self.projections for name in projection.names)])
+
+    def sources(self, features: Collection[str]) -> list[str]:
+        """The columns to read for these features, and for everything that is not a feature."""
+        columns = [column for name, column in self.features.items() if name in features]
+        columns += [*self.segments.values(), *([self.time] if self.time else [])]
+        vectors = [name for projection in self._projections(features) for name in projection.vectors.sources]
+        return list(
+            dict.fromkeys([*(c.source for c in columns), *vectors, *self.outcomes.sources, *self.keys.values()])
+        )
+
+    def read(self, frame: pl.DataFrame, positions: range, features: Collection[str], remarks: Remarks) -> Rows:
+        typed = {
+            name: _typed(name, column, frame, remarks) for name, column in self.features.items() if name in features
+        }
+        typed |= {
+            column.name: column for projection in self._projections(features) for column in projection.read(frame)
+        }
+        segments = [
+            typed[name] if name in typed else _typed(name, column, frame, remarks)
+            for name, column in self.segments.items()
+        ]
+        outcomes, count = self.outcomes, len(positions)
+        outputs, usable = outcomes.champion.read(frame) if outcomes.champion else (None, np.ones(count, dtype=bool))
+        labels, strange = read_outcome(outcomes.label, frame) if outcomes.label else (np.full(count, np.nan), {})
+        remarks.strange_labels.update(strange)
+        keys = [_hashed(as_key(frame.get_column(source))).alias(role) for role, source in self.keys.items()]
+        if self.time is not None:
+            keys.append(_typed("time", self.time, frame, Remarks()))
+        return Rows(
+            pl.DataFrame([typed[name] for name in in_order(typed) if name in features]),
+            pl.DataFrame(segments),
+            outputs,
+            usable,
+            labels,
+            {name: model.read(frame) for name, model in outcomes.challengers.items()},
+            None,
+            np.arange(positions.start, positions.stop),
+            pl.DataFrame(keys),
+        )
+
+    def _projections(self, features: Collection[str]) -> list[Projection]:
+        return [projection for projection in self.projections if any(name in features for name in projection.names)]
+
+
+def _typed(name: str, column: Column, frame: pl.DataFrame, remarks: Remarks) -> pl.Series:
+    raw = frame.get_column(column.source)
+    if isinstance(column, LevelColumn):
+        values, respelt = column.read(raw)
+    else:
+        numbers = column.read(raw)
+        values, respelt = pl.Series(numbers.values, nan_to_null=True), numbers.respelt
+        if numbers.words:
+            remarks.words[name] += numbers.words
+    if respelt:
+        remarks.respelt.add(name)
+    return values.alias(name)
+
+
+def _hashed(text: pl.Series) -> pl.Series:
+    hashes = text.hash(seed=2)
+    return hashes.set(text.is_null(), None) if text.has_nulls() else hashes

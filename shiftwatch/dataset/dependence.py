@@ -1,0 +1,188 @@
+"""Finds the rows that depend on each other: those of a group, of a block of time, or copies of one row."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from shiftwatch.arrays import Floats, Ints
+from shiftwatch.dataset.rows import Hashes, Rows
+from shiftwatch.results.features import QualityIssue
+from shiftwatch.stats.units import scramble
+
+TIME_BLOCKS = 25  # as long as blocks can be while a side still has enough of them to resample
+BEYOND_CHANCE = 10
+FEWEST_COPIED = 0.01  # a smaller share of copies changes no interval
+FEWEST_UNITS = 20
+
+
+def with_content(rows: Rows) -> Rows:
+    """Add the key `content`: a hash of the features, at 32 bits so that the file format does not matter."""
+    content = np.zeros(len(rows), dtype=np.uint64)
+    for column in rows.features:
+        if column.dtype == pl.String:
+            content ^= column.hash(seed=3).to_numpy()
+        else:
+            content ^= single(column.to_numpy())
+        content *= np.uint64(0x9E3779B97F4A7C15)
+        content ^= content >> np.uint64(32)
+    return replace(rows, keys=pl.DataFrame([*rows.keys, pl.Series("content", content)]))
+
+
+def contents(rows: Rows, with_outputs: bool = False) -> Hashes:
+    content: Hashes = rows.keys["content"].to_numpy()
+    if not with_outputs or rows.outputs is None:
+        return content
+    return scramble(content ^ single(rows.outputs.strength).astype(np.uint64), 0)
+
+
+def single(values: Floats | Ints) -> NDArray[np.uint32]:
+    """The values' bits at single precision, so that the file format does not matter."""
+    with np.errstate(over="ignore"):
+        return (values.astype(np.float32) + np.float32(0)).view(np.uint32)  # adding 0 turns -0.0 into 0.0
+
+
+@dataclass(frozen=True)
+class Units:
+    """Gives the rows of one side their units."""
+
+    kind: Literal["group", "time", "copies", "rows"] | None
+    side: int
+    edges: Floats | None = None
+    blocks: Hashes | None = None  # contents too common to be copies
+    with_outputs: bool = False
+
+    def assign(self, rows: Rows) -> Rows:
+        if self.kind is None:
+            return rows
+        if self.kind == "group":
+            shared, alone = rows.keys["group"].fill_null(0).to_numpy(), rows.keys["group"].is_null().to_numpy()
+        elif self.edges is not None:
+            times = rows.keys["time"].to_numpy()
+            shared, alone = (
+                scramble(np.searchsorted(self.edges, times).astype(np.uint64), 2 + self.side),
+                np.isnan(times),
+            )
+        elif self.blocks is not None:
+            shared = contents(rows, self.with_outputs)
+            alone = np.isin(shared, self.blocks)
+        else:
+            shared, alone = np.zeros(len(rows), dtype=np.uint64), np.ones(len(rows), dtype=bool)
+        return replace(rows, units=np.where(alone, scramble(rows.positions.astype(np.uint64), self.side), shared))
+
+
+@dataclass(frozen=True)
+class Dependence:
+    validation: Units
+    production: Units
+    sentence: str | None
+    findings: list[QualityIssue]
+
+
+def find_dependence(validation: Rows, production: Rows, group: str | None, time: str | None) -> Dependence:
+    sides = (validation, production)
+    twins = _Twins(sides, with_outputs=False)
+    if twins.any_equal and not twins.rich and validation.outputs is not None:
+        twins = _Twins(sides, with_outputs=True)  # the score tells apart rows that the chosen features do not
+    findings = twins.findings()
+    if group is not None:
+        ours, theirs = (rows.keys["group"].drop_nulls().n_unique() for rows in sides)
+        sentence = f"Rows that share {group!r} count as one unit: {ours:,} in validation and {theirs:,} in production."
+        return Dependence(Units("group", 0), Units("group", 1), sentence, findings)
+    if time is not None:
+        first, second = (_time_units(rows, side) for side, rows in enumerate(sides))
+        cuts = ["none" if units.edges is None else len(units.edges) + 1 for units in (first, second)]
+        sentence = (
+            f"Rows were cut by {time!r} into blocks that each count as one unit: "
+            f"{cuts[0]} in validation and {cuts[1]} in production."
+        )
+        return Dependence(first, second, sentence, findings)
+    if max(*twins.copied, twins.shared) >= FEWEST_COPIED:
+        first, second = (Units("copies", side, None, twins.blocks, twins.with_outputs) for side in (0, 1))
+        return Dependence(first, second, "Copies of a row count as one unit.", findings)
+    return Dependence(Units(None, 0), Units(None, 1), None, findings)
+
+
+def _time_units(rows: Rows, side: int) -> Units:
+    times = np.sort(rows.keys["time"].drop_nulls().to_numpy())
+    edges = np.unique(times[np.arange(1, TIME_BLOCKS) * len(times) // TIME_BLOCKS]) if len(times) else times
+    # A batch stamped with a single date would be one unit, and its order says nothing about which rows are alike.
+    return Units("time", side, edges) if len(edges) >= 5 else Units("rows", side)
+
+
+def chance_of_equal_rows(features: pl.DataFrame) -> float:
+    """The chance that two rows agree on every feature, were the features independent."""
+    chance = 1.0
+    for column in features.head(20_000):
+        chance *= _tie_rate(column.alias("value").value_counts()["count"].to_numpy())
+        if chance < 1e-18:
+            break
+    return chance
+
+
+def _tie_rate(counts: Ints) -> float:
+    rows = float(counts.sum())
+    return float(np.dot(counts, counts - 1.0) / max(1.0, rows * (rows - 1)))
+
+
+class _Twins:
+    """Tells copies from rows that are equal by chance.
+
+    Chance makes rows equal about as often as independent features would, or else as often across the two sides as
+    within each. Copying does neither.
+    """
+
+    def __init__(self, sides: tuple[Rows, Rows], with_outputs: bool) -> None:
+        self.with_outputs = with_outputs
+        self._sides = sides
+        tallies = [np.unique(contents(rows, with_outputs), return_counts=True) for rows in sides]
+        large = [counts > max(10 * np.median(counts), counts.sum() / 100) for _, counts in tallies]
+        self.blocks = np.union1d(tallies[0][0][large[0]], tallies[1][0][large[1]])
+        self.block_shares = [counts[big].sum() / counts.sum() for (_, counts), big in zip(tallies, large, strict=True)]
+        (ours, first), (theirs, second) = (
+            (keys[k], counts[k]) for keys, counts in tallies for k in [~np.isin(keys, self.blocks)]
+        )
+        _, left, right = np.intersect1d(ours, theirs, assume_unique=True, return_indices=True)
+        across = float(np.dot(first[left], second[right].astype(float))) / max(1.0, float(first.sum()) * second.sum())
+        within = [_tie_rate(first), _tie_rate(second)]
+        self.any_equal = bool(across or any(within) or len(self.blocks))
+        self.copied, self.shared, self.rich = [0.0, 0.0], 0.0, False
+        if not self.any_equal or not sides[0].features.width:
+            return
+        chances = [self._chance(side) for side in (0, 1)]
+        self.rich = chances[0] * len(sides[0]) < 0.1
+        for side, counts in enumerate((first, second)):
+            if len(counts) >= FEWEST_UNITS and within[side] > BEYOND_CHANCE * chances[side]:
+                even = counts.mean() >= 2 and counts.var() < counts.mean() / BEYOND_CHANCE  # chance is never so tidy
+                if even or within[side] > BEYOND_CHANCE * across:
+                    self.copied[side] = float((counts - 1).sum() / len(sides[side]))
+        if len(left) >= 5 and across > BEYOND_CHANCE * max(within[0], chances[0]):
+            self.shared = float(second[right].sum() / len(sides[1]))
+
+    def _chance(self, side: int) -> float:
+        rows, other = self._sides[side], self._sides[1 - side]
+        if self.with_outputs or rows.features.width == 1:
+            # One column cannot show whether its own ties are copies, but the other side's can.
+            frames = [
+                pl.DataFrame([single(r.outputs.strength)]) if r.outputs and self.with_outputs else r.features
+                for r in (rows, other)
+            ]
+            return min(map(chance_of_equal_rows, frames))
+        return chance_of_equal_rows(rows.features)
+
+    def findings(self) -> list[QualityIssue]:
+        found = [
+            QualityIssue("duplicates", None, f"{share:.1%} of {role} rows are duplicates of other rows.")
+            for role, share in zip(("validation", "production"), self.copied, strict=True)
+            if share >= FEWEST_COPIED / 10
+        ]
+        ours, theirs = self.block_shares
+        if self.rich and theirs > max(0.01, 2 * ours):
+            message = f"{theirs:.1%} of production rows are in large blocks of duplicates, such as default values give."
+            found.append(QualityIssue("identical_rows", None, message))
+        if self.shared >= FEWEST_COPIED / 10:
+            message = f"{self.shared:.1%} of production rows are in validation too, so the two are not independent."
+            found.append(QualityIssue("shared_rows", None, message))
+        return found

@@ -1,0 +1,172 @@
+"""Counts of one column's values, on a scale that validation fixes. Those of several chunks add up."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from shiftwatch.arrays import Floats, Ints
+from shiftwatch.dataset.rows import Rows
+from shiftwatch.sources import limits
+
+DECILES = 10
+ROUNDING = 0.005  # of the central span: a value this near validation's range is inside it
+UNSEEN_KEPT = 2_000
+
+
+@dataclass(frozen=True)
+class Counts:
+    bins: Ints  # numbers: each interval, then -inf, +inf, null. Levels: each of validation's, then unseen, null.
+    below: int = 0
+    above: int = 0
+    least: float = np.inf
+    most: float = -np.inf
+    unseen: Counter[str] = field(default_factory=Counter)  # the commonest
+
+    @property
+    def rows(self) -> int:
+        return int(self.bins.sum())
+
+    @property
+    def nulls(self) -> int:
+        return int(self.bins[-1])
+
+    def __add__(self, other: "Counts") -> "Counts":
+        unseen = self.unseen + other.unseen
+        return Counts(
+            self.bins + other.bins,
+            self.below + other.below,
+            self.above + other.above,
+            min(self.least, other.least),
+            max(self.most, other.most),
+            Counter(commonest(unseen, UNSEEN_KEPT)) if len(unseen) > UNSEEN_KEPT else unseen,
+        )
+
+
+def commonest(counts: Counter[str], most: int) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:most])
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A boundary between two neighbouring validation values. It lies midway, so rounding moves no row across it."""
+
+    at: float
+    anchor: float  # the value that names it
+    inclusive: bool  # the anchor is on the lower side
+
+
+@dataclass(frozen=True)
+class NumberScale:
+    cuts: tuple[Cut, ...]
+    low: float
+    high: float
+    integral: bool
+
+    @staticmethod
+    def of(column: pl.Series) -> "NumberScale":
+        values = column.to_numpy()
+        ordered = np.sort(values[np.isfinite(values)])
+        if not len(ordered):
+            return NumberScale((), -np.inf, np.inf, False)
+        least, most, trim = float(ordered[0]), float(ordered[-1]), len(ordered) // 100
+        span = float(ordered[-1 - trim] - ordered[trim]) or most - least
+        slack = ROUNDING * span or max(1e-6 * abs(most), 1e-30)
+        cuts = _decile_cuts(ordered) if span else (Cut(least - slack, least, False), Cut(most + slack, most, True))
+        return NumberScale(cuts, least - slack, most + slack, bool((ordered == np.rint(ordered)).all()))
+
+    def count(self, column: pl.Series) -> Counts:
+        values = column.to_numpy()
+        least, most = (
+            (float(np.fmin.reduce(values)), float(np.fmax.reduce(values))) if column.count() else (np.inf, -np.inf)
+        )
+        under = np.count_nonzero(values == -np.inf) if least == -np.inf else 0
+        over = np.count_nonzero(values == np.inf) if most == np.inf else 0
+        running: list[Any] = [under, *(np.count_nonzero(values <= cut.at) for cut in self.cuts), column.count() - over]
+        below = np.count_nonzero(values < self.low) if least < self.low else 0
+        above = np.count_nonzero(values > self.high) if most > self.high else 0
+        return Counts(
+            np.array([*np.diff(np.array(running)), under, over, column.null_count()]),
+            int(below),
+            int(above),
+            least,
+            most,
+        )
+
+    def place(self, column: pl.Series) -> Ints:
+        """Each row's bin."""
+        values = column.to_numpy()
+        bins = np.zeros(len(values), dtype=np.int8)
+        for cut in self.cuts:
+            bins += values > cut.at
+        for offset, special in enumerate((values == -np.inf, values == np.inf, np.isnan(values)), start=1):
+            bins[special] = len(self.cuts) + offset
+        return bins
+
+
+def _decile_cuts(ordered: Floats) -> tuple[Cut, ...]:
+    count = len(ordered)
+    bins = int(np.clip(count // limits.FEWEST_SHOWN, 2, DECILES))
+    cuts: dict[int, Cut] = {}
+    for value in np.unique(ordered[np.arange(1, bins) * count // bins - (count >= bins)]).tolist():
+        first, end = int(np.searchsorted(ordered, value, "left")), int(np.searchsorted(ordered, value, "right"))
+        if first and end - first >= max(2, count / bins):  # a value this common is a bin of its own
+            cuts.setdefault(first, Cut((float(ordered[first - 1]) + value) / 2, value, False))
+        if end < count:
+            cuts[end] = Cut((value + float(ordered[end])) / 2, value, True)
+    return tuple(cuts[place] for place in sorted(cuts))
+
+
+@dataclass(frozen=True)
+class LevelScale:
+    levels: pl.Series  # validation's, sorted
+
+    @staticmethod
+    def of(column: pl.Series) -> "LevelScale":
+        return LevelScale(column.unique().drop_nulls().sort())
+
+    def count(self, column: pl.Series) -> Counts:
+        tally = column.alias("level").value_counts()
+        longest = max(tally["level"].str.len_bytes().drop_nulls().top_k(1), default=0)
+        limits.refuse_above(
+            limits.TEXT_LENGTH, longest, f"The length of a value of {column.name!r}", "Put it in ignore."
+        )
+        places = self.place(tally["level"])
+        bins = np.bincount(places, tally["count"].to_numpy(), self.levels.len() + 2).astype(int)
+        if not bins[-2]:
+            return Counts(bins)
+        unseen = tally.filter(places == self.levels.len()).top_k(
+            UNSEEN_KEPT, by=["count", "level"], reverse=[False, True]
+        )
+        return Counts(bins, unseen=Counter(dict(unseen.iter_rows())))
+
+    def place(self, column: pl.Series) -> Ints:
+        known = self.levels.len()
+        places = column.replace_strict(self.levels, pl.Series(np.arange(known)), default=known, return_dtype=pl.Int32)
+        return np.where(column.is_null().to_numpy(), known + 1, places.to_numpy())
+
+
+Scale = NumberScale | LevelScale
+
+
+def scale_of(column: pl.Series) -> Scale:
+    return LevelScale.of(column) if column.dtype == pl.String else NumberScale.of(column)
+
+
+@dataclass(frozen=True)
+class Profile:
+    scale: Scale
+    validation: Counts
+    production: Counts
+
+
+def signal(rows: Rows, classes: tuple[str, ...]) -> pl.Series | None:
+    """One column that stands for the outputs of the usable rows: the score, the top score, or the prediction."""
+    if rows.outputs is None:
+        return None
+    scores, predicted = rows.outputs.scores, rows.outputs.predicted[rows.usable]
+    if scores is not None:
+        return pl.Series("score", rows.outputs.strength[rows.usable])
+    return pl.Series("prediction", classes).gather(predicted) if classes else pl.Series("prediction", predicted)

@@ -1,0 +1,277 @@
+"""One streaming pass over production: exact counts, a sample, and what is wrong with the data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+
+import numpy as np
+import polars as pl
+
+from shiftwatch.arrays import Ints
+from shiftwatch.dataset import quality
+from shiftwatch.dataset.columns.dates import DateColumn
+from shiftwatch.dataset.columns.levels import LevelColumn
+from shiftwatch.dataset.columns.plan import Plan
+from shiftwatch.dataset.columns.reader import Remarks
+from shiftwatch.dataset.dependence import find_dependence
+from shiftwatch.dataset.parts import (
+    Mapper,
+    OutcomeCounts,
+    Part,
+    Summariser,
+    Summary,
+    count_outcomes,
+    map_locally,
+    parts_of,
+)
+from shiftwatch.dataset.profile import LevelScale, Profile, commonest, scale_of, signal
+from shiftwatch.dataset.rows import Rows
+from shiftwatch.dataset.sampling import Lottery, Rates, draw
+from shiftwatch.dataset.schema import Feature, Schema
+from shiftwatch.errors import DataError, EmptyBatchError
+from shiftwatch.results.features import Conversion, LeftOut, QualityIssue
+from shiftwatch.settings import AuditSettings
+from shiftwatch.sources.names import in_order
+from shiftwatch.sources.table import Table
+
+__all__ = ["Dataset", "Mapper", "Outside", "Part", "map_locally", "read_dataset", "type_like"]
+
+
+@dataclass(frozen=True)
+class Outside:
+    """Production rows beyond what validation holds, over all rows. Infinities count as beyond."""
+
+    below: int = 0
+    above: int = 0
+    low: float = -np.inf
+    high: float = np.inf
+    unseen: dict[str, int] = field(default_factory=dict)  # the commonest levels
+
+
+@dataclass(frozen=True)
+class Dataset:
+    schema: Schema
+    validation: Rows
+    parts: tuple[Part, ...]
+    rows: int
+    labelled: int
+    sample: Rows  # every row in input order, or a seeded uniform sample that is blind to labels
+    rare: Rows  # further rows of rarely predicted classes; empty unless sampled
+    predicted_counts: Ints
+    labelled_sample: Rows | None  # only where sampled and partly labelled
+    outside: dict[str, Outside]
+    dependence: str | None
+    production_probabilities: str | None
+    quality: tuple[QualityIssue, ...]
+    validation_fingerprint: str
+    production_fingerprint: str
+    profiles: dict[str, Profile]
+    output_profile: Profile | None
+    plan: Plan
+
+
+def read_dataset(
+    validation: Table,
+    production: Table,
+    settings: AuditSettings,
+    mapper: Mapper = map_locally,
+    progress: Callable[[int], None] = lambda rows: None,
+) -> Dataset:
+    """`progress` is told how many production rows have been read so far."""
+    _refuse_empty(validation, production)
+    plan = Plan(validation.in_memory(), production.in_memory(), settings)
+    reference, summariser, ours = _read_validation(plan, validation)
+    parts = parts_of(plan.sides[1].table, plan.production)
+    summariser = replace(summariser, columns=production.columns if production.digest is None else None)
+    if production.rows > settings.sample_rows:
+        outcome_counts = reduce(OutcomeCounts.__add__, mapper(partial(count_outcomes, len(summariser.classes)), parts))
+        rates = Rates.of(settings.sample_rows, production.rows, outcome_counts.labelled, outcome_counts.predicted)
+        summariser = replace(summariser, lottery=Lottery.like(reference, production.rows, settings.seed), rates=rates)
+    theirs = _merge(mapper, summariser, parts, progress)
+    if production.digest is None:
+        production.digest = theirs.digest
+    sample, rare, labelled = _samples(theirs, summariser, settings.sample_rows)
+    dependence = find_dependence(reference, sample, settings.group, settings.time)
+    reference, sample = dependence.validation.assign(reference), dependence.production.assign(sample)
+    profiles = {
+        name: Profile(scale, ours.counts[name], theirs.counts[name]) for name, scale in summariser.scales.items()
+    }
+    independent = (_independent(reference, validation.rows), _independent(sample, production.rows))
+    profiles = _inspect(plan, profiles, reference, (ours.remarks, theirs.remarks), independent)
+    names, outputs = list(profiles), summariser.signal
+    findings = [
+        *plan.findings,
+        *quality.inspect_outcomes(ours, theirs, (validation.rows, production.rows), settings.label),
+        *quality.inspect_ids(sample, settings.id),
+        *dependence.findings,
+    ]
+    return Dataset(
+        schema=_schema(plan, profiles, (reference, sample), ours, theirs),
+        validation=reference.only(names),
+        parts=tuple(replace(part, features=tuple(names), units=dependence.production) for part in parts),
+        rows=production.rows,
+        labelled=theirs.outcome_counts.labelled,
+        sample=sample.only(names),
+        rare=dependence.production.assign(rare).only(names),
+        predicted_counts=theirs.outcome_counts.predicted,
+        labelled_sample=None if labelled is None else dependence.production.assign(labelled).only(names),
+        outside={name: _outside(profile) for name, profile in profiles.items()},
+        dependence=dependence.sentence,
+        production_probabilities=theirs.not_probabilities,
+        quality=tuple(sorted(findings, key=lambda finding: not finding.broken)),
+        validation_fingerprint=validation.fingerprint(),
+        production_fingerprint=production.fingerprint(),
+        profiles=profiles,
+        output_profile=Profile(outputs, ours.signal, theirs.signal)
+        if outputs and ours.signal and theirs.signal
+        else None,
+        plan=plan,
+    )
+
+
+def type_like(dataset: Dataset, table: Table, most: int) -> Rows:
+    """A seeded sample of another batch's labelled rows, under the same schema."""
+    reader = (
+        dataset.plan.reader_for(table, [feature.name for feature in dataset.schema.features]) if table.rows else None
+    )
+    if reader is None:
+        return dataset.sample[:0]
+    parts = parts_of(table, reader)
+    labelled = sum(outcome_counts.labelled for outcome_counts in map_locally(partial(count_outcomes, 0), parts))
+    rates = Rates(0.0, Rates.of(most, table.rows + 1, labelled, np.zeros(0, dtype=int)).labelled)
+    lottery = Lottery.like(dataset.validation, table.rows, dataset.plan.settings.seed)
+    summariser = Summariser({}, None, dataset.schema.classes, None, lottery, rates)
+    sample = _samples(_merge(map_locally, summariser, parts, lambda rows: None), summariser, most)[2]
+    if sample is None or not len(sample):
+        return dataset.sample[:0]
+    settings = dataset.plan.settings
+    units = dataset.parts[0].units
+    if units.kind in ("time", "rows"):
+        units = find_dependence(dataset.validation, sample, settings.group, settings.time).production
+    return units.assign(sample).only(dataset.sample.features.columns)
+
+
+def _refuse_empty(validation: Table, production: Table) -> None:
+    if not validation.rows:
+        raise DataError(f"The validation set is empty: {validation.description} gave no rows. Check that source.")
+    if not production.rows:
+        raise EmptyBatchError(
+            f"The production batch is empty: {production.description} gave no rows. "
+            "Check that the batch has arrived, and the dates that select it."
+        )
+
+
+def _read_validation(plan: Plan, validation: Table) -> tuple[Rows, Summariser, Summary]:
+    columns = validation.columns if validation.digest is None else None
+    parts = parts_of(plan.sides[0].table, plan.validation)
+    scans = [scan for scans in map_locally(lambda part: list(part.scan(columns)), parts) for scan in scans]
+    rows, remarks = Rows.concat([scan[0] for scan in scans]), Remarks()
+    for scan in scans:
+        remarks.add(scan[1])
+    if columns:
+        validation.digest = sum(scan[2] for scan in scans)
+    if not rows.usable.any():
+        raise DataError(
+            "No validation row has a readable score or prediction. Check that those columns are the model's."
+        )
+    if plan.settings.label is not None and np.isnan(rows.labels[rows.usable]).all():
+        raise DataError(
+            f"No scored validation row has a label in {plan.settings.label!r}. Label it, or leave label out."
+        )
+    classes = plan.target.classes.names
+    outputs = signal(rows, classes)
+    scales = {column.name: scale_of(column) for column in rows.features}
+    summariser = Summariser(scales, None if outputs is None else scale_of(outputs), classes, None, None, Rates())
+    return rows, summariser, summariser.summarise(rows, remarks, 0)
+
+
+def _merge(mapper: Mapper, summariser: Summariser, parts: list[Part], progress: Callable[[int], None]) -> Summary:
+    total: Summary | None = None
+    for part, summary in zip(parts, mapper(summariser, parts), strict=True):
+        total = summary if total is None else total.add(summary)
+        progress(part.start + part.rows)
+    assert total is not None
+    return total
+
+
+def _samples(summary: Summary, summariser: Summariser, size: int) -> tuple[Rows, Rows, Rows | None]:
+    candidates = Rows.concat(summary.candidates)
+    summary.candidates.clear()
+    if summariser.lottery is None:
+        return candidates, candidates[:0], None
+    return draw(candidates, np.concatenate(summary.tickets), summariser.rates, size)
+
+
+def _independent(rows: Rows, total: int) -> int:
+    return total if rows.units is None else rows.unit_count
+
+
+def _inspect(
+    plan: Plan, profiles: dict[str, Profile], ours: Rows, remarks: tuple[Remarks, Remarks], independent: tuple[int, int]
+) -> dict[str, Profile]:
+    """The features that can be audited. The plan is told about the others, and of every finding."""
+    inspector = quality.Inspector(independent, max(1, len(profiles)))
+    wholes = {name: projection.name for projection in plan.production.projections for name in projection.names}
+    kept = {}
+    for name, profile in profiles.items():
+        words, whole = (remarks[0].words[name], remarks[1].words[name]), wholes.get(name, name)
+        if whole in plan.left_out:
+            continue
+        if reason := quality.why_uninformative(profile):
+            plan.left_out[name] = reason
+        elif broken := inspector.why_broken(profile, words[1], ours, name):
+            plan.broke(whole, *broken)
+        else:
+            kept[name] = profile
+            if name == whole or name.endswith("[0]"):
+                plan.findings += inspector.inspect(name, profile, words)
+    return kept
+
+
+def _outside(profile: Profile) -> Outside:
+    scale, counts = profile.scale, profile.production
+    if isinstance(scale, LevelScale):
+        return Outside(unseen=commonest(counts.unseen, 20))
+    return Outside(counts.below, counts.above, scale.low, scale.high)
+
+
+def _is_whole(column: pl.Series) -> bool:
+    return bool((column == column.floor()).all())
+
+
+def _schema(
+    plan: Plan, profiles: dict[str, Profile], sides: tuple[Rows, Rows], ours: Summary, theirs: Summary
+) -> Schema:
+    reader, table, target = plan.production, plan.sides[1].table, plan.target
+    components = {name: (p, index) for p in reader.projections for index, name in enumerate(p.names)}
+
+    def describe(name: str) -> Feature:
+        if name in components:
+            return Feature(name, "embedding", components[name][0].sql(components[name][1]), False)
+        column = reader.features.get(name) or reader.segments[name]
+        dtype, respelt = table.types[column.source], name in theirs.remarks.respelt
+        if isinstance(column, LevelColumn):
+            return Feature(name, "categorical", column.sql(dtype, table.untyped, respelt), False)
+        integral = all(_is_whole((rows.features if name in profiles else rows.segments)[name]) for rows in sides)
+        sql = (
+            column.sql(dtype) if isinstance(column, DateColumn) else column.sql(dtype, table.untyped, respelt, integral)
+        )
+        return Feature(name, "numeric", sql, integral)
+
+    champion = reader.outcomes.champion
+    converted = {name: how for name, how in plan.converted.items() if name not in plan.left_out}
+    converted |= {f"({side.role} file)": " ".join(side.table.notes) for side in plan.sides if side.table.notes}
+    return Schema(
+        features=tuple(map(describe, profiles)),
+        task=target.task if plan.settings.label is not None else None,
+        classes=target.classes.names,
+        has_outputs=champion is not None,
+        has_scores=champion is not None and bool(champion.scores),
+        probabilities=ours.not_probabilities,
+        threshold=target.threshold,
+        segments=tuple(map(describe, reader.segments)),
+        challengers=tuple(reader.outcomes.challengers),
+        left_out=tuple(LeftOut(name, plan.left_out[name]) for name in in_order(plan.left_out)),
+        converted=tuple(Conversion(name, converted[name]) for name in in_order(converted)),
+        embeddings=tuple(plan.embeddings),
+    )

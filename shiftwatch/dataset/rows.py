@@ -1,0 +1,104 @@
+"""Typed rows of either side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.metrics.mass import Outputs
+
+Hashes = NDArray[np.uint64]
+
+
+@dataclass(frozen=True)
+class Rows:
+    features: pl.DataFrame  # Float64 or String; null where missing, never NaN; infinities are kept
+    segments: pl.DataFrame
+    outputs: Outputs | None
+    usable: Bools  # False where the score or prediction is missing; `outputs` holds 0 there
+    labels: Floats  # a class index (one past the last for a label that validation never had) or a number; or NaN
+    challengers: dict[str, tuple[Outputs, Bools]]
+    units: Hashes | None  # equal for dependent rows; None where rows are independent
+    positions: Ints  # row numbers in the input
+    keys: pl.DataFrame  # what units and samples are made from: content, and id, group and time where given
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, rows: Bools | Ints | slice) -> "Rows":
+        at = np.arange(len(self))[rows]
+
+        def take(frame: pl.DataFrame) -> pl.DataFrame:
+            return _compact(frame[at]) if frame.width else frame
+
+        return Rows(
+            take(self.features),
+            take(self.segments),
+            None if self.outputs is None else self.outputs[at],
+            self.usable[at],
+            self.labels[at],
+            {name: (outputs[at], usable[at]) for name, (outputs, usable) in self.challengers.items()},
+            None if self.units is None else self.units[at],
+            self.positions[at],
+            take(self.keys),
+        )
+
+    @property
+    def unit_count(self) -> int:
+        return len(self) if self.units is None else len(np.unique(self.units))
+
+    def only(self, features: Sequence[str]) -> "Rows":
+        return replace(self, features=pl.DataFrame([self.features.get_column(name) for name in features]))
+
+    @staticmethod
+    def concat(pieces: Sequence["Rows"]) -> "Rows":
+        first = pieces[0]
+        if len(pieces) == 1:
+            return first
+        challengers = {
+            name: (
+                _join([piece.challengers[name][0] for piece in pieces]),
+                np.concatenate([piece.challengers[name][1] for piece in pieces]),
+            )
+            for name in first.challengers
+        }
+        return Rows(
+            pl.concat([piece.features for piece in pieces]),
+            pl.concat([piece.segments for piece in pieces]),
+            None if first.outputs is None else _join([piece.outputs for piece in pieces if piece.outputs is not None]),
+            np.concatenate([piece.usable for piece in pieces]),
+            np.concatenate([piece.labels for piece in pieces]),
+            challengers,
+            None if first.units is None else np.concatenate([p.units for p in pieces if p.units is not None]),
+            np.concatenate([piece.positions for piece in pieces]),
+            pl.concat([piece.keys for piece in pieces]),
+        )
+
+
+def _join(pieces: list[Outputs]) -> Outputs:
+    scores = [piece.scores for piece in pieces if piece.scores is not None]
+    predicted: NDArray[Any] = np.concatenate([piece.predicted for piece in pieces])
+    return Outputs(predicted, np.concatenate(scores) if scores else None)
+
+
+def _compact(frame: pl.DataFrame) -> pl.DataFrame:
+    """Copy text out, because a few gathered strings would keep their whole chunk's buffers alive."""
+    return pl.DataFrame([column + "" if column.dtype == pl.String else column for column in frame])
+
+
+def outputs_of(rows: Rows) -> Outputs:
+    assert rows.outputs is not None
+    return rows.outputs
+
+
+def judgeable(rows: Rows) -> Bools:
+    """Rows with both an output and a label."""
+    return np.asarray(rows.usable & ~np.isnan(rows.labels))
+
+
+def subset(rows: Rows, keep: Bools) -> Rows:
+    return rows if keep.all() else rows[keep]

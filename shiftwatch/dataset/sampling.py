@@ -1,0 +1,73 @@
+"""Seeded samples drawn in one pass: each row gets a random ticket, and those with the lowest are kept."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.dataset.dependence import chance_of_equal_rows, contents
+from shiftwatch.dataset.rows import Rows
+from shiftwatch.stats.units import scramble
+
+RARE_CLASS_ROWS = 2_000
+MOST_COPIES = 10
+
+
+@dataclass(frozen=True)
+class Lottery:
+    """Tickets come from a row's content, so its place does not matter, unless equal rows are common."""
+
+    seed: int
+    by_content: bool
+
+    @staticmethod
+    def like(validation: Rows, rows: int, seed: int) -> "Lottery":
+        distinct = len(np.unique(contents(validation))) == len(validation)
+        rich = chance_of_equal_rows(validation.features) * rows < 0.01
+        return Lottery(seed, distinct and rich and len(validation) ** 2 > rows)
+
+    def tickets(self, rows: Rows) -> Floats:
+        """Uniform on 0-1."""
+        keys = rows.positions.astype(np.uint64)
+        if self.by_content:
+            content = contents(rows)
+            distinct, counts = np.unique(content, return_counts=True)
+            keys = np.where(np.isin(content, distinct[counts > MOST_COPIES]), keys, content)
+        return scramble(keys, 10 + self.seed) / 2.0**64
+
+
+@dataclass(frozen=True)
+class Rates:
+    """The highest ticket that each sample may need."""
+
+    uniform: float = 1.0
+    labelled: float = 0.0
+    by_class: Floats | None = None
+
+    @staticmethod
+    def of(size: int, rows: int, labelled: int, predicted: Ints) -> "Rates":
+        ample = size + 10 * np.sqrt(MOST_COPIES * size)
+        quota = min(RARE_CLASS_ROWS, max(100, size // max(1, len(predicted))))
+        by_class = quota / np.maximum(predicted, 1) if len(predicted) else None
+        return Rates(ample / rows, ample / labelled if 0 < labelled < rows else 0.0, by_class)
+
+    def wanted(self, rows: Rows, tickets: Floats) -> Bools:
+        return (
+            (tickets <= self.uniform) | ((tickets <= self.labelled) & ~np.isnan(rows.labels)) | self.rare(rows, tickets)
+        )
+
+    def rare(self, rows: Rows, tickets: Floats) -> Bools:
+        if self.by_class is None or rows.outputs is None:
+            return np.zeros(len(rows), dtype=bool)
+        rates: Floats = self.by_class[rows.outputs.predicted.astype(int)]
+        return rows.usable & (tickets <= rates)
+
+
+def draw(candidates: Rows, tickets: Floats, rates: Rates, size: int) -> tuple[Rows, Rows, Rows | None]:
+    """The uniform sample, further rows of rare predicted classes, and a sample of the labelled rows."""
+    order = np.argsort(tickets, kind="stable")
+    uniform = order[tickets[order] <= rates.uniform][:size]
+    others = order[len(uniform) :]
+    rare = others[rates.rare(candidates, tickets)[others]]
+    labelled = order[(tickets[order] <= rates.labelled) & ~np.isnan(candidates.labels[order])][:size]
+    return candidates[uniform], candidates[rare], candidates[labelled] if rates.labelled else None

@@ -1,0 +1,1 @@
+"""Closer looks at the model: segments, classes, calibration, threshold and challengers."""

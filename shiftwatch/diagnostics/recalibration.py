@@ -1,0 +1,114 @@
+"""Whether Platt scaling, isotonic regression or the prior correction would lower the Brier score."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from shiftwatch.arrays import Floats
+from shiftwatch.diagnostics.row_choice import FOLDS, Ground, fold_of
+from shiftwatch.estimation.estimators import Side, WeightedRows
+from shiftwatch.metrics.curves import running
+from shiftwatch.metrics.mass import Outputs
+from shiftwatch.metrics.scorer import Scorer
+from shiftwatch.metrics.sums import DUST, ratio
+from shiftwatch.results.details import Recalibration
+from shiftwatch.stats.bootstrap import Draws
+from shiftwatch.stats.linear import fit_logistic
+
+WORTHWHILE = 0.01  # the least share of the Brier score that a recalibration must save
+Rescore = Callable[[Floats], Floats]
+Method = Literal["platt", "isotonic", "prior_correction"]
+
+
+def try_recalibrations(
+    ground: Ground, brier: Scorer, by_bucket: Floats, negative_share: float | None
+) -> Iterator[Recalibration]:
+    """Each fold of rows is rescored by a curve fitted on the other folds."""
+
+    def score(weighted: WeightedRows) -> Draws:
+        return weighted.draws(brier, ground.basis)["brier"]
+
+    def judged(method: Method, maps: list[Rescore], formula: str | None) -> Recalibration:
+        rescored = (_rescored(side, maps) for side in (ground.weighted.validation, ground.weighted.production))
+        change = (score(ground.weighted.with_outputs(*rescored)) - before).estimate()
+        helps = change.high is not None and change.high < 0 and -(change.value or 0) >= WORTHWHILE * before.value
+        return Recalibration(method, change, bool(helps), formula)
+
+    before = score(ground.weighted)
+    folds = fold_of(np.arange(len(by_bucket)))
+    training = [Points.of(by_bucket[folds != fold].sum(axis=0)) for fold in range(FOLDS)]
+    if all(len(points.score) for points in training):
+        slope, intercept = _fit_platt(Points.of(by_bucket.sum(axis=0)))
+        formula = f"p = sigmoid({slope:.4g} * logit(s) {'-' if intercept < 0 else '+'} {abs(intercept):.4g})"
+        yield judged("platt", [partial(_platt, *_fit_platt(points)) for points in training], formula)
+        yield judged("isotonic", [partial(_between, points.score, fit_isotonic(points)) for points in training], None)
+    if negative_share is not None:
+        formula = f"p = {negative_share:g} * s / ({negative_share:g} * s - s + 1)"
+        yield judged("prior_correction", [partial(prior_correction, negative_share)] * FOLDS, formula)
+
+
+def _rescored(side: Side, maps: list[Rescore]) -> Outputs:
+    assert side.outputs.scores is not None
+    folds, scores = fold_of(side.buckets), np.empty(len(side.buckets))
+    for fold, recalibrate in enumerate(maps):
+        rows = np.flatnonzero(folds == fold)
+        scores[rows] = recalibrate(side.outputs.scores[rows])
+    return Outputs(side.outputs.predicted, scores)
+
+
+class Points(NamedTuple):
+    """Score bins that have mass, lowest first. Mass sums to 1."""
+
+    score: Floats
+    events: Floats
+    mass: Floats
+
+    @staticmethod
+    def of(sums: Floats) -> "Points":
+        """A bin with signed events but no mass, where only validation has rows, joins the one below it."""
+        starts = np.flatnonzero(sums[1, ::-1] > 1e-9 * np.abs(sums[1]).sum() + DUST)
+        if not len(starts):
+            return Points(*np.zeros((3, 0)))
+        starts[0] = 0
+        events, mass, scores = np.add.reduceat(sums[:, ::-1], starts, axis=1)
+        return Points(np.maximum.accumulate(np.clip(scores / mass, 0, 1)), events / mass.sum(), mass / mass.sum())
+
+
+def fit_isotonic(points: Points) -> Floats:
+    """The rate at bin k is the max over i <= k of the min over j >= k of the rate of bins i to j."""
+    events, mass = running(points.events), running(points.mass)
+    rates = ratio(events[1:] - events[:-1, None], mass[1:] - mass[:-1, None], otherwise=-np.inf)
+    return np.asarray(np.clip(np.minimum.accumulate(rates[:, ::-1], axis=1).max(axis=0)[::-1], 0, 1))
+
+
+def _fit_platt(points: Points) -> tuple[float, float]:
+    rates: Floats = points.events / points.mass
+    if np.abs(rates - 0.5).max() > 0.5 + 1e-9:
+        rates = fit_isotonic(points)  # pooling brings signed rates into range, where clipping would bias them
+    log_odds = _log_odds(points.score)
+    slope, intercept = fit_logistic(log_odds[:, None], np.clip(rates, 0, 1), points.mass, offset=log_odds)
+    return float(1 + slope), float(intercept)
+
+
+def _log_odds(scores: Floats) -> Floats:
+    return np.asarray(logit(np.clip(scores.astype(float), 1e-9, 1 - 1e-9)))
+
+
+def _platt(slope: float, intercept: float, scores: Floats) -> Floats:
+    return np.asarray(expit(slope * _log_odds(scores) + intercept))
+
+
+def _between(knots: Floats, rates: Floats, scores: Floats) -> Floats:
+    return np.asarray(np.interp(scores, knots, rates))
+
+
+def prior_correction(negative_share: float, scores: Floats) -> Floats:
+    """Probabilities from the scores of a model that was trained on only a share of the negatives.
+
+    >>> prior_correction(0.25, np.array([0.0, 0.5, 1.0])).tolist()
+    [0.0, 0.2, 1.0]
+    """
+    return np.asarray(negative_share * scores / (negative_share * scores - scores + 1))

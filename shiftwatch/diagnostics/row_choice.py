@@ -1,0 +1,52 @@
+"""Which rows a decision about the batch rests on, and how they are split so that none judges its own choice."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from shiftwatch.arrays import Ints
+from shiftwatch.estimation.estimators import Basis, WeightedRows
+from shiftwatch.results import details
+
+FOLDS = 5
+ENOUGH_LABELS = 100
+ENOUGH_OF_EACH = 10  # positives and negatives, to place a threshold or fit a curve
+NO_LABELS = "The batch has too few labels."
+NO_OVERLAP = "Too much of the batch is unlike the validation set."
+
+
+class Ground(NamedTuple):
+    basis: details.Basis
+    weighted: WeightedRows
+
+
+def every_basis(
+    weighted: WeightedRows, labelled: WeightedRows | None, expected: bool
+) -> Iterator[tuple[Basis, WeightedRows]]:
+    """The bases that may be given, each with the rows that it is computed on."""
+    yield "validation", weighted
+    if expected:
+        yield "ipw", weighted
+        yield "expected", weighted
+    if labelled is not None:
+        yield "observed", labelled
+
+
+def binary_ground(weighted: WeightedRows, labelled: WeightedRows | None, expected: bool) -> Ground | None:
+    """Production labels where there are enough of both classes, else the label-free estimate if there is one."""
+    if labelled is not None and _has_both(labelled, "observed"):
+        return Ground("observed", labelled)
+    return Ground("expected", weighted) if expected and _has_both(weighted, "expected") else None
+
+
+def _has_both(weighted: WeightedRows, basis: details.Basis) -> bool:
+    side = weighted.production if basis == "observed" else weighted.validation
+    labels = side.labels[side.weights > 0]
+    counts = [int(np.count_nonzero(labels == label)) for label in (0, 1)]
+    return min(counts) >= ENOUGH_OF_EACH and sum(counts) >= ENOUGH_LABELS
+
+
+def fold_of(buckets: Ints) -> Ints:
+    """Whole buckets, so that dependent rows are on one side of every split."""
+    return buckets % FOLDS

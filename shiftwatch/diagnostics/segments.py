@@ -1,0 +1,160 @@
+"""The primary metric by slice: those that the user names, and those where the model falls furthest short."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from shiftwatch.arrays import Bools
+from shiftwatch.dataset.rows import Rows
+from shiftwatch.dataset.schema import Feature
+from shiftwatch.estimation.metric_draws import NO_LABELS, significant_drops, worsening
+from shiftwatch.estimation.views import View, Views
+from shiftwatch.metrics.mass import LabelMass
+from shiftwatch.metrics.scorer import Scorer
+from shiftwatch.results.details import Segment
+from shiftwatch.shift.conditions import Among, Between, Rule, between, round_between, rule_of
+from shiftwatch.shift.encoding import Encoder, level_counts, sorted_numbers
+from shiftwatch.stats import boxes
+from shiftwatch.stats.bootstrap import Draws
+from shiftwatch.stats.units import pick
+
+FEWEST_ROWS = 20
+MOST_LEVELS = 200
+MOST_VALUES_APART = 12  # a numeric column with more distinct values is cut at its quartiles
+MOST_FOUND = 3
+SEARCH_ROWS = 30_000
+WORTH_CONFIRMING = 4.0  # standard errors; a search through noise alone reaches about 3.5
+
+
+@dataclass(frozen=True)
+class _Slice:
+    rule: Rule
+    found: bool
+    shares: tuple[float, float]  # of production, of validation
+    labelled_rows: int
+    validation: Draws
+    expected: Draws
+    expected_on_labelled: Draws
+    observed: Draws
+
+    @property
+    def gap(self) -> Draws:
+        return self.observed - self.expected_on_labelled
+
+
+def find_segments(
+    views: Views, named: Sequence[Feature], encoder: Encoder | None, scorer: Scorer, smallest: float, seed: int
+) -> tuple[Segment, ...]:
+    """`scorer` holds the one metric."""
+    (definition,) = scorer.definitions
+    rules = [rule for feature in named for rule in _named_rules(feature, views.batch.production.segments[feature.name])]
+    slices = [_measure(rule, views, scorer) for rule in rules]
+    if encoder and views.labelled and views.labelled.estimable:
+        slices += _searched(views, views.labelled, encoder, scorer, seed)
+    degraded = significant_drops([(definition, s.gap, s.expected_on_labelled.value) for s in slices], smallest)
+    segments = [
+        Segment(
+            each.rule.description,
+            each.rule.sql,
+            each.found,
+            *each.shares,
+            each.labelled_rows,
+            each.validation.estimate(definition.bounds),
+            each.expected.estimate(definition.bounds),
+            each.observed.estimate(definition.bounds),
+            each.gap.estimate(),
+            is_degraded,
+        )
+        for each, is_degraded in zip(slices, degraded, strict=True)
+        if is_degraded or not each.found
+    ]
+    return tuple(sorted(segments, key=lambda segment: (not segment.degraded, not segment.found)))
+
+
+def _named_rules(feature: Feature, column: pl.Series) -> Iterator[Rule]:
+    conditions: list[Between | Among] = [Among(feature, (None,))]
+    if feature.kind == "categorical":
+        conditions += [Among(feature, (level,)) for level in level_counts(column.drop_nulls())["level"][:MOST_LEVELS]]
+    elif len(values := sorted_numbers(column)):
+        distinct = np.unique(values)
+        tops = (
+            distinct if len(distinct) <= MOST_VALUES_APART else np.quantile(values, [0.25, 0.5, 0.75], method="lower")
+        )
+        above = np.unique(np.searchsorted(distinct, tops, "right"))
+        cuts = [round_between(float(distinct[at - 1]), float(distinct[at])) for at in above if at < len(distinct)]
+        conditions += [
+            between(feature, *ends, column) if feature.integral else Between(feature, *ends)
+            for ends in pairwise([-np.inf, *cuts, np.inf])
+        ]
+    return (Rule((c,)) for c in conditions if c.mask(column).sum() >= FEWEST_ROWS)
+
+
+def _measure(rule: Rule, views: Views, scorer: Scorer, confirming: Bools | None = None) -> _Slice:
+    """`confirming` marks the labelled rows that a found slice is judged on."""
+    name, batch, labelled = scorer.definitions[0].name, views.batch, views.labelled
+
+    def inside(rows: Rows) -> Bools:
+        return rule.mask(rows.segments if confirming is None else rows.features)
+
+    own, other = inside(batch.validation), inside(batch.production)
+    weighted = batch.weighted.where(own, other)
+    unsure = Draws.missing("Too few validation rows are in this segment to set an expectation.")
+    estimable, expected = own.sum() >= FEWEST_ROWS, unsure
+    if not batch.estimable:
+        expected = Draws.missing("No estimate is possible for this batch.")
+    elif estimable:
+        expected = weighted.draws(scorer, "expected")[name]
+    on_labelled, observed, rows = expected, Draws.missing(NO_LABELS), 0
+    if labelled:
+        judged = inside(labelled.production) & (True if confirming is None else confirming)
+        rows, seen = int(judged.sum()), labelled.weighted.where(own, judged)
+        too_few = Draws.missing("Too few labelled rows are in this segment.")
+        observed = seen.draws(scorer, "observed")[name] if rows >= FEWEST_ROWS else too_few
+        if labelled is not batch or confirming is not None:
+            if confirming is not None:
+                seen = seen.rescaled(1 / confirming.mean())
+            on_labelled = expected if not expected.defined else Draws.missing(views.why_no_gap)
+            if estimable and labelled.estimable:
+                on_labelled = seen.draws(scorer, "expected")[name]
+    validation = weighted.draws(scorer, "validation")[name] if estimable else unsure
+    shares = float(weighted.production.weights.sum()), float(own.mean())
+    return _Slice(rule, confirming is not None, shares, rows, validation, expected, on_labelled, observed)
+
+
+def _searched(views: Views, labelled: View, encoder: Encoder, scorer: Scorer, seed: int) -> Iterator[_Slice]:
+    """Half of the labelled rows pick the slices; the other half must agree that each is worse than the rest."""
+    (definition,), side = scorer.definitions, labelled.weighted.production
+    confirming = side.buckets % 2 == 1
+    rows = np.flatnonzero(~confirming)
+    rows = rows[pick(len(rows), SEARCH_ROWS, seed)]
+    if len(rows) < 5 * FEWEST_ROWS or not confirming.any():
+        return
+    actual = LabelMass.of(side.labels[rows], labelled.weighted.classes)
+    losses = [scorer.row_losses(definition.name, side.outputs[rows], labels) for labels in (actual, side.soft[rows])]
+    excess = np.clip(losses[0] - losses[1], *np.quantile(losses[0] - losses[1], [0.002, 0.998]))
+    picking = labelled.production[rows]
+    codes, open_rows = encoder.encode(picking), np.ones(len(rows))
+    for _ in range(MOST_FOUND):
+        centred = (excess - np.average(excess, weights=open_rows)) * open_rows
+        total = open_rows.sum()
+
+        def merit(lost: np.ndarray, count: np.ndarray, total: float = total) -> np.ndarray:
+            return np.asarray(lost / np.sqrt((count + FEWEST_ROWS) * (1 - count / total) + FEWEST_ROWS))
+
+        box = boxes.search(codes, centred, open_rows, merit, range(len(codes.sizes)))
+        inside = boxes.contains(box, codes) & (open_rows > 0)
+        if not inside.any() or merit(centred[inside].sum(), inside.sum()) <= WORTH_CONFIRMING * centred.std():
+            return
+        rule = rule_of(box, encoder, picking.features)
+        found = _measure(rule, views, scorer, confirming)
+        everywhere = _measure(Rule(()), views, scorer, confirming)
+        beyond = found.gap - everywhere.gap
+        if beyond.p_value() > 0.01 or worsening(definition, beyond.value) <= 0:
+            return
+        yield found
+        open_rows[inside] = 0
+        if open_rows.sum() < 5 * FEWEST_ROWS:
+            return

@@ -1,0 +1,109 @@
+"""The threshold of least cost under the batch's mix, and what moving to it would save."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shiftwatch.arrays import Floats
+from shiftwatch.diagnostics.row_choice import FOLDS, Ground, binary_ground, fold_of
+from shiftwatch.estimation.estimators import Side, WeightedRows
+from shiftwatch.metrics.curves import running
+from shiftwatch.metrics.custom import cost_definition, cost_matrix
+from shiftwatch.metrics.mass import Outputs
+from shiftwatch.metrics.scorer import Scorer
+from shiftwatch.results.details import Threshold
+from shiftwatch.settings import AuditSettings
+
+CURVE_POINTS = 60
+LARGEST_SCORE = 1e300  # an infinite margin still needs a finite threshold beside it
+
+
+class _CostCurve(NamedTuple):
+    """Candidate k flags the scores from the k-th distinct one upwards; the last flags none."""
+
+    scores: Floats
+    costs: Floats  # (folds, candidates): each fold's part of the cost per row
+
+    @staticmethod
+    def of(ground: Ground, matrix: Floats) -> "_CostCurve":
+        terms = ground.weighted.terms(ground.basis)
+        mass = np.concatenate([term.labels.mass for term in terms])
+        counted = mass.any(axis=1)
+        if_passed, if_flagged = (mass[counted] @ np.vstack([matrix, matrix.max(axis=0)]) / mass.sum()).T
+        scores, ranks = np.unique(np.concatenate([_scores(t.outputs) for t in terms])[counted], return_inverse=True)
+        folds = fold_of(np.concatenate([term.buckets for term in terms])[counted].astype(np.intp))
+        steps = np.bincount(folds * len(scores) + ranks, if_passed - if_flagged, FOLDS * len(scores)).astype(float)
+        return _CostCurve(scores, np.bincount(folds, if_flagged, FOLDS)[:, None] + running(steps.reshape(FOLDS, -1)))
+
+    def cheapest(self, costs: Floats) -> float:
+        """The middle of the first run of equally cheap thresholds."""
+        cheap = costs <= costs.min() + 1e-12 * np.abs(costs).max()
+        first = int(cheap.argmax())
+        last = first + int(np.append(cheap[first:], False).argmin()) - 1
+        if first == 0:
+            return float(self.scores[0])
+        below = self.scores[first - 1]
+        above = self.scores[min(last, len(self.scores) - 1)]
+        return float(max((below + above) / 2, np.nextafter(below, np.inf)))
+
+    def points(self, marked: list[float]) -> tuple[tuple[float, float], ...]:
+        """Even steps through the rows and through the range of scores, so that neither hides the dip."""
+        by_rank = self.scores[np.linspace(0, len(self.scores) - 1, CURVE_POINTS // 2).astype(int)]
+        by_value = np.linspace(self.scores[0], self.scores[-1], CURVE_POINTS // 2)
+        thresholds = np.unique(np.concatenate([by_rank, by_value, marked]))
+        costs = self.costs[:, np.searchsorted(self.scores, thresholds)].sum(axis=0)
+        return tuple(zip(thresholds.tolist(), costs.tolist(), strict=True))
+
+
+def _scores(outputs: Outputs) -> Floats:
+    assert outputs.scores is not None
+    return np.asarray(np.clip(outputs.scores, -LARGEST_SCORE, LARGEST_SCORE, dtype=float))
+
+
+def calibrated_threshold(matrix: Floats) -> float | None:
+    """Where flagging and passing cost the same on calibrated scores. None if one is always the cheaper.
+
+    >>> round(calibrated_threshold(np.array([[0, 200], [0, -8000]])), 4)
+    0.0244
+    """
+    false_alarm, miss = matrix[0, 1] - matrix[0, 0], matrix[1, 0] - matrix[1, 1]
+    return float(false_alarm / (false_alarm + miss)) if min(false_alarm, miss) > 0 else None
+
+
+def choose_threshold(
+    weighted: WeightedRows,
+    labelled: WeightedRows | None,
+    names: tuple[str, ...],
+    settings: AuditSettings,
+    current: float | None,
+    probabilities: bool,
+    expected: bool = True,
+) -> Threshold | None:
+    """`best` is chosen on all rows. Its cost is that of each fold under the threshold that the other folds chose."""
+    if settings.costs is None or weighted.classes != 2 or weighted.production.outputs.scores is None:
+        return None
+    ground = binary_ground(weighted, labelled, expected)
+    if ground is None:
+        return None
+    matrix = cost_matrix(settings.costs, names)
+    curve = _CostCurve.of(ground, matrix)
+    whole = curve.costs.sum(axis=0)
+    best, by_fold = curve.cheapest(whole), np.array([curve.cheapest(whole - fold) for fold in curve.costs])
+
+    def decided(side: Side) -> Outputs:
+        return Outputs((_scores(side.outputs) >= by_fold[fold_of(side.buckets)]).astype(np.intp))
+
+    rows, cost = ground.weighted, cost_definition(matrix)
+    scorer = Scorer([cost], 2, [])
+    before = rows.draws(scorer, ground.basis)[cost.name]
+    after = rows.with_outputs(decided(rows.validation), decided(rows.production)).draws(scorer, ground.basis)[cost.name]
+    return Threshold(
+        basis=ground.basis,
+        current=current,
+        best=best,
+        if_calibrated=calibrated_threshold(matrix) if probabilities else None,
+        current_cost=before.estimate(cost.bounds),
+        best_cost=after.estimate(cost.bounds),
+        saving=(before - after).estimate(),
+        curve=curve.points([best] if current is None else [best, current]),
+    )

@@ -1,0 +1,1 @@
+"""Each metric as validated, expected, observed and forecast."""

@@ -1,0 +1,42 @@
+"""Which features' shift moved the metric, as against merely drifting."""
+
+import numpy as np
+
+from shiftwatch.arrays import Floats
+from shiftwatch.dataset.rows import judgeable, outputs_of
+from shiftwatch.metrics.mass import LabelMass
+from shiftwatch.metrics.scorer import Scorer
+from shiftwatch.shift.comparison import Comparison
+from shiftwatch.stats.additive import backfit
+from shiftwatch.stats.units import pick
+
+MOST_FEATURES = 8
+ROWS = 30_000
+
+
+def metric_effects(
+    comparison: Comparison, importance: Floats, scorer: Scorer, classes: int, seed: int
+) -> dict[str, float]:
+    """Split the log weight into a part for each feature; average what that part does alone and what it does last.
+
+    `scorer` holds the one metric.
+    """
+    found, own = comparison.shift_model, comparison.validation
+    leading = [at for at in np.argsort(-importance, kind="stable")[:MOST_FEATURES].tolist() if importance[at] > 0.002]
+    rows = np.flatnonzero(judgeable(own.rows) & (comparison.weights > 0))
+    if not found or not leading or not len(rows):
+        return {}
+    rows = rows[pick(len(rows), ROWS, seed)]
+    log_weights = np.maximum(np.log(comparison.weights[rows]), -7)
+    outputs, labels = outputs_of(own.rows)[rows], LabelMass.of(own.rows.labels[rows], classes)
+
+    def metric(log_weight: Floats) -> float:
+        tally = scorer.tally(outputs, labels.scaled(np.exp(log_weight)), np.zeros(len(rows), dtype=int), 1)
+        return next(iter(scorer.values(tally.exact).values()))
+
+    plain, shifted = metric(np.zeros(len(rows))), metric(log_weights)
+    codes = found.codes[rows]
+    tables = backfit(codes, log_weights, leading, passes=6)
+    parts = [table[codes.values[at]] for at, table in zip(leading, tables, strict=True)]
+    effects = [(metric(part) - plain + shifted - metric(log_weights - part)) / 2 for part in parts]
+    return {found.encoder.features[at].name: e for at, e in zip(leading, effects, strict=True) if np.isfinite(e)}

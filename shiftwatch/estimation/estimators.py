@@ -1,0 +1,161 @@
+"""The four ways to a metric: each is label mass on some rows, summed by the same scorer."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.metrics.mass import LabelMass, Outputs
+from shiftwatch.metrics.scorer import Scorer, Tally
+from shiftwatch.stats.bootstrap import BUCKETS, PRIOR_ROWS, UNDEFINED, Draws, multipliers, prior_multipliers
+from shiftwatch.stats.units import effective_size
+
+Basis = Literal["validation", "ipw", "expected", "observed"]
+
+
+@dataclass(frozen=True)
+class Side:
+    """Rows with usable outputs, from the validation set or from the batch's sample."""
+
+    outputs: Outputs
+    labels: Floats  # class indices or numbers; NaN where there is none
+    soft: LabelMass  # the outcome model's label distribution
+    weights: Floats  # shares of the batch outside unknown territory; they sum to 1, and are 0 inside it
+    buckets: Ints  # dependent rows share one
+
+    def __getitem__(self, rows: Bools) -> "Side":
+        return Side(self.outputs[rows], self.labels[rows], self.soft[rows], self.weights[rows], self.buckets[rows])
+
+
+class Term(NamedTuple):
+    outputs: Outputs
+    labels: LabelMass
+    buckets: Ints
+    side: Literal["validation", "production"]
+
+
+class Spread(NamedTuple):
+    """What resampling the buckets leaves out."""
+
+    unseen: Floats | float = 0.0
+    doubt: float = 1.0
+    freedom: float = np.inf  # Satterthwaite's: a few heavy weights make the variance itself uncertain
+
+
+AS_RESAMPLED = Spread()
+
+
+@dataclass(frozen=True)
+class WeightedRows:
+    validation: Side
+    production: Side
+    correction: Floats  # the weight of each validation row's residual in `expected`
+    classes: int  # 0 for regression
+    seed: int
+    ipw_doubt: float = 1.0  # how far the bootstrap, which holds the models fixed, understates the error
+    expected_doubt: float = 1.0
+    trust_outputs: bool = True  # False where the outputs moved more than the inputs: `expected` is then `ipw`
+
+    def where(self, validation: Bools, production: Bools) -> "WeightedRows":
+        """The same evidence on a slice. Weights keep their scale, so mass sums to the slice's share."""
+        return replace(
+            self,
+            validation=self.validation[validation],
+            production=self.production[production],
+            correction=self.correction[validation],
+        )
+
+    def rescaled(self, factor: float) -> "WeightedRows":
+        """For a random part of the production rows, which must weigh as much as the whole."""
+        return replace(self, production=replace(self.production, weights=self.production.weights * factor))
+
+    def with_outputs(self, validation: Outputs, production: Outputs) -> "WeightedRows":
+        """The same rows and replicates under another model or threshold, so that differences are paired."""
+        return replace(
+            self,
+            validation=replace(self.validation, outputs=validation),
+            production=replace(self.production, outputs=production),
+        )
+
+    def terms(self, basis: Basis) -> list[Term]:
+        validation, production = self.validation, self.production
+
+        def term(side: Side, labels: LabelMass, weights: Floats) -> Term:
+            name: Literal["validation", "production"] = "validation" if side is validation else "production"
+            return Term(side.outputs, labels.scaled(weights), side.buckets, name)
+
+        if basis == "observed":
+            return [term(production, LabelMass.of(production.labels, self.classes), production.weights)]
+        actual = LabelMass.of(validation.labels, self.classes)
+        if basis == "validation":
+            return [term(validation, actual, np.ones(len(validation.labels)))]
+        if basis == "ipw" or not self.trust_outputs:
+            return [term(validation, actual, validation.weights)]
+        return [
+            term(production, production.soft, production.weights),
+            term(validation, actual, self.correction),
+            term(validation, validation.soft, -self.correction),
+        ]
+
+    def tallies(self, scorer: Scorer, basis: Basis) -> dict[str, Tally]:
+        totals: dict[str, Tally] = {}
+        for outputs, labels, buckets, side in self.terms(basis):
+            tally = scorer.tally(outputs, labels, buckets, BUCKETS)
+            totals[side] = totals[side] + tally if side in totals else tally
+        return totals
+
+    def draws(self, scorer: Scorer, basis: Basis) -> dict[str, Draws]:
+        corrected = basis == "expected" and self.trust_outputs
+        side = self.production if basis == "observed" else self.validation
+        weights = self.correction if corrected else np.ones(len(side.labels)) if basis == "validation" else side.weights
+        doubt = self.expected_doubt if corrected else self.ipw_doubt if basis in ("ipw", "expected") else 1.0
+        spread = Spread(
+            unseen_rows(scorer, side, weights, self.classes, self.seed, basis == "observed"),
+            doubt,
+            effective_size(np.bincount(side.buckets, weights**2)),
+        )
+        return resample(scorer, self.tallies(scorer, basis), self.seed, spread)
+
+
+def unseen_rows(scorer: Scorer, side: Side, weights: Floats, classes: int, seed: int, stream: int) -> Floats | float:
+    """For each replicate, the sums of a few rows that could have been drawn and were not.
+
+    A bootstrap cannot show an event that the sample lacks: 3 right out of 3 would have no interval at all. So a
+    classifier gets a right and a wrong row (for each prediction, if binary), and a regressor its worst row again.
+    """
+    weights, outputs = np.where(np.isnan(side.labels), 0, weights), side.outputs
+    if not weights.any():
+        return 0.0
+    if classes:
+        kinds = outputs.predicted if classes == 2 else np.zeros(len(weights))
+        groups = [np.flatnonzero((kinds == kind) & (weights > 0)) for kind in np.unique(kinds[weights > 0])]
+        scores = outputs.scores if outputs.scores is not None and classes == 2 else kinds
+        rows = np.repeat([group[np.argsort(scores[group])[len(group) // 2]] for group in groups], 2)
+        labels = (outputs.predicted[rows] + np.arange(len(rows)) % 2) % classes
+        mass = np.repeat([weights[group] @ weights[group] / weights[group].sum() for group in groups], 2)
+    else:
+        rows = np.argmax(weights * np.nan_to_num(side.labels - outputs.predicted) ** 2, keepdims=True)
+        labels, mass = side.labels[rows], weights[rows]
+    unseen = LabelMass.of(labels.astype(float), classes).scaled(mass)
+    tally = scorer.tally(outputs[rows], unseen, np.arange(len(rows)), PRIOR_ROWS)
+    return prior_multipliers(seed, stream) @ tally.bucketed
+
+
+def resample(scorer: Scorer, tallies: dict[str, Tally], seed: int, spread: Spread = AS_RESAMPLED) -> dict[str, Draws]:
+    """Exact values, with replicates from resampling each side's buckets."""
+    exact = np.sum([tally.exact for tally in tallies.values()], axis=0)
+    whole = np.sum([tally.bucketed.sum(axis=0) for tally in tallies.values()], axis=0)
+    sums = spread.unseen + sum(multipliers(seed, side == "production") @ t.bucketed for side, t in tallies.items())
+    filled = [int(tally.bucketed.any(axis=1).sum()) for tally in tallies.values()]
+    if max(filled) == 1:
+        reason = "One row, or one group of dependent rows, is too little to estimate from."
+        return dict.fromkeys(scorer.values(exact), Draws.missing(reason))
+    freedom = max(1.0, min(min(filter(None, filled), default=0) - 1, spread.freedom or np.inf))
+    replicates = scorer.replicates(np.vstack([whole, sums]))
+    return {
+        name: Draws(value, value + spread.doubt * (replicates[name][1:] - replicates[name][0]), freedom)
+        if np.isfinite(value)
+        else Draws.missing(scorer.reason(name, exact) or UNDEFINED)
+        for name, value in scorer.values(exact).items()
+    }

@@ -1,0 +1,162 @@
+"""Every metric on every basis, which differences are findings, and how a change splits into its causes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from shiftwatch.decision.rules import reaches
+from shiftwatch.estimation.estimators import Spread, resample, unseen_rows
+from shiftwatch.estimation.totals import BatchTotals, add
+from shiftwatch.estimation.views import Views
+from shiftwatch.metrics.catalogue import Definition
+from shiftwatch.metrics.scorer import Scorer, Tally
+from shiftwatch.results.audit import Decomposition, Metric, Power
+from shiftwatch.results.estimate import Estimate
+from shiftwatch.settings import AlertRules, Levels
+from shiftwatch.stats.bootstrap import Draws, holm
+
+# One-sided, over the primary metric and its guards. A nightly job runs 365 times a year.
+FALSE_FINDING_RATE = 0.005
+POWER = 0.8
+NO_LABELS = "The batch has no labels yet."
+Family = Mapping[str, Draws]
+
+
+@dataclass(frozen=True)
+class Measures:
+    definitions: Mapping[str, Definition]
+    validation: Family
+    ipw: Family
+    expected: Family
+    expected_on_labelled: Family
+    observed: Family
+    observed_with_unknown: Family
+    labelled_rows: int
+
+    def gap(self, name: str) -> Draws:
+        return self.observed[name] - self.expected_on_labelled[name]
+
+    def change(self, name: str) -> Draws:
+        return self.expected[name] - self.validation[name]
+
+
+def measure(views: Views, scorer: Scorer, totals: BatchTotals, why_no_estimate: str, seed: int) -> Measures:
+    definitions = {definition.name: definition for definition in scorer.definitions}
+
+    def missing(reason: str) -> Family:
+        return dict.fromkeys(definitions, Draws.missing(reason))
+
+    def observe(tally: Tally | None, reason: str) -> Family:
+        return resample(scorer, {"production": tally}, seed, Spread(unseen)) if tally else missing(reason)
+
+    batch, labelled = views.batch, views.labelled
+    seen = labelled.weighted.production if labelled else batch.weighted.validation
+    unseen = unseen_rows(scorer, seen, np.ones(len(seen.labels)), batch.weighted.classes, seed, True)
+    expected = batch.weighted.draws(scorer, "expected") if batch.estimable else missing(why_no_estimate)
+    if labelled is batch or not batch.estimable:
+        on_labelled = expected
+    elif labelled and labelled.estimable:
+        on_labelled = labelled.weighted.draws(scorer, "expected")
+    else:
+        on_labelled = missing(views.why_no_gap)
+    observed = observe(totals.known, "Every labelled row is in unknown territory." if totals.unknown else NO_LABELS)
+    return Measures(
+        definitions,
+        batch.weighted.draws(scorer, "validation"),
+        batch.weighted.draws(scorer, "ipw") if batch.estimable else expected,
+        expected,
+        on_labelled,
+        observed,
+        observe(add(totals.known, totals.unknown), NO_LABELS) if totals.unknown else observed,
+        totals.labelled_known,
+    )
+
+
+def smallest_effect(levels: Levels, default: Levels) -> float:
+    """A finding matters from its rule's lowest threshold on. With the rule off, the verdict keeps the default."""
+    return min(levels.thresholds or default.thresholds)
+
+
+def worsening(definition: Definition, difference: float) -> float:
+    return -difference if definition.higher_is_better else difference
+
+
+def significant_drops(tests: Sequence[tuple[Definition, Draws, float]], smallest: float) -> list[bool]:
+    """Which differences from their bases are for the worse, significant after Holm's correction, and large."""
+    drops = [worsening(definition, difference.value) for definition, difference, _ in tests]
+    raw = [difference.p_value() / 2 if drop > 0 else 1.0 for drop, (_, difference, _) in zip(drops, tests, strict=True)]
+    return [
+        bool(p_value < FALSE_FINDING_RATE and reaches(drop, definition.is_loss, base, smallest))
+        for p_value, drop, (definition, _, base) in zip(holm(raw), drops, tests, strict=True)
+    ]
+
+
+def describe_metrics(
+    measures: Measures, judged: Sequence[str], shifted: bool, forecasts: Mapping[str, Estimate], rules: AlertRules
+) -> dict[str, Metric]:
+    definitions, defaults = measures.definitions, AlertRules()
+    gaps = [(definitions[n], measures.gap(n), measures.expected_on_labelled[n].value) for n in judged]
+    degraded = dict(zip(judged, significant_drops(gaps, smallest_effect(rules.gap, defaults.gap)), strict=True))
+    # F1 and ROC AUC can fall with the class mix where every row is served better, so a surely better primary
+    # metric outranks them.
+    lead = measures.change(judged[0])
+    better = lead.p_value() < 0.05 and worsening(definitions[judged[0]], lead.value) < 0
+    costly = [n for n in judged if shifted and (not better or definitions[n].is_loss)]
+    changes = [(definitions[n], measures.change(n), measures.validation[n].value) for n in costly]
+    least = smallest_effect(rules.expected_drop, defaults.expected_drop)
+    harmed = dict(zip(costly, significant_drops(changes, least), strict=True))
+    overall = measures.observed_with_unknown
+    return {
+        name: Metric(
+            definition.title,
+            definition.higher_is_better,
+            definition.scale,
+            measures.validation[name].estimate(definition.bounds),
+            measures.ipw[name].estimate(definition.bounds),
+            measures.expected[name].estimate(definition.bounds),
+            measures.observed[name].estimate(definition.bounds),
+            measures.gap(name).estimate(),
+            measures.change(name).estimate(),
+            None if overall is measures.observed else overall[name].estimate(definition.bounds),
+            forecasts.get(name),
+            judged=name in judged,
+            degraded=degraded.get(name, False),
+            harmed=harmed.get(name, False),
+            is_loss=definition.is_loss,
+        )
+        for name, definition in definitions.items()
+    }
+
+
+def decompose(measures: Measures, name: str) -> Decomposition:
+    bounds, validation, gap = measures.definitions[name].bounds, measures.validation[name], measures.gap(name)
+    expected = measures.expected_on_labelled[name] if gap.defined else measures.expected[name]
+    observed = measures.observed_with_unknown[name]
+    return Decomposition(
+        name,
+        validation.estimate(bounds),
+        (expected - validation).estimate(),
+        gap.estimate(),
+        (observed - measures.observed[name]).estimate(),
+        observed.estimate(bounds),
+    )
+
+
+def power(measures: Measures, name: str, tests: int, validation_rows: int, target: float) -> Power | None:
+    """The gap's variance is a part from the validation set, which more labels cannot shrink, and one from labels."""
+    expected, gap = measures.expected[name], measures.gap(name)
+    if not expected.defined or not measures.validation[name].defined:
+        return None
+    errors = float(ndtri(1 - FALSE_FINDING_RATE / tests) + ndtri(POWER))
+    drop = target * (abs(expected.value) if measures.definitions[name].is_loss else 1)
+    if gap.defined:
+        per_label = measures.observed[name].error ** 2 * measures.labelled_rows
+        fixed = max(0.0, gap.error**2 - per_label / measures.labelled_rows)
+    else:
+        per_label, fixed = measures.validation[name].error ** 2 * validation_rows, expected.error**2
+    room = (drop / errors) ** 2 - fixed
+    needed = max(1, math.ceil(per_label / room)) if room > 0 and np.isfinite(per_label / room) else None
+    return Power(name, errors * gap.error if gap.defined else None, drop, needed)

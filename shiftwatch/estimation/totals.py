@@ -1,0 +1,92 @@
+"""Exact counts and observed metrics over every production row, one part at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from shiftwatch.arrays import Bools, Ints
+from shiftwatch.dataset.reading import Mapper, Part
+from shiftwatch.dataset.rows import Rows, judgeable, outputs_of
+from shiftwatch.metrics.mass import LabelMass
+from shiftwatch.metrics.scorer import Scorer, Tally
+from shiftwatch.shift.encoding import unit_keys
+from shiftwatch.shift.overlap import Territory
+from shiftwatch.stats.bootstrap import BUCKETS
+from shiftwatch.stats.units import buckets_of
+
+
+@dataclass(frozen=True)
+class BatchTotals:
+    unknown_bits: tuple[np.ndarray, ...]  # for each part, its unknown rows as packed bits
+    by_rule: Ints
+    diffuse: int  # unknown, and in no rule
+    labelled_known: int
+    known: Tally | None  # the labelled rows outside unknown territory
+    unknown: Tally | None
+
+    def __add__(self, other: "BatchTotals") -> "BatchTotals":
+        return BatchTotals(
+            self.unknown_bits + other.unknown_bits,
+            self.by_rule + other.by_rule,
+            self.diffuse + other.diffuse,
+            self.labelled_known + other.labelled_known,
+            add(self.known, other.known),
+            add(self.unknown, other.unknown),
+        )
+
+
+def add(first: Tally | None, second: Tally | None) -> Tally | None:
+    return first + second if first and second else first or second
+
+
+@dataclass(frozen=True)
+class Counter:
+    territory: Territory
+    scorer: Scorer | None
+    classes: int
+    seed: int
+
+    def count(self, rows: Rows, by_rule: Sequence[Bools], unknown: Bools, start: int = 0) -> BatchTotals:
+        labelled = judgeable(rows) if self.scorer else np.zeros(len(rows), dtype=bool)
+
+        def tally(members: Bools) -> Tally | None:
+            if not self.scorer or not members.any():
+                return None
+            chosen = slice(None) if members.all() else members
+            labels = LabelMass.of(rows.labels[chosen], self.classes)
+            return self.scorer.tally(
+                outputs_of(rows)[chosen], labels, buckets_of(unit_keys(rows, 1, self.seed, start)[chosen]), BUCKETS
+            )
+
+        return BatchTotals(
+            (np.packbits(unknown),),
+            np.array([mask.sum() for mask in by_rule], dtype=int),
+            int((unknown & ~np.any([np.zeros(len(rows), dtype=bool), *by_rule], axis=0)).sum()),
+            int((labelled & ~unknown).sum()),
+            tally(labelled & ~unknown),
+            tally(labelled & unknown),
+        )
+
+
+def _count_part(counter: Counter, part: Part) -> BatchTotals:
+    rows = part.read(counter.territory.features)
+    return counter.count(rows, *counter.territory.masks(rows), part.start)
+
+
+def count_parts(
+    counter: Counter, parts: Sequence[Part], mapper: Mapper, progress: Callable[[float], None]
+) -> tuple[BatchTotals, Bools]:
+    """The census, and each row's place in unknown territory."""
+
+    def merge(total: BatchTotals, next_part: BatchTotals) -> BatchTotals:
+        progress(len(total.unknown_bits) / len(parts))
+        return total + next_part
+
+    totals: BatchTotals = reduce(merge, mapper(partial(_count_part, counter), parts))
+    unknown = np.zeros(sum(part.rows for part in parts), dtype=bool)
+    for part, bits in zip(parts, totals.unknown_bits, strict=True):
+        if bits.any():
+            unknown[part.start : part.start + part.rows] = np.unpackbits(bits, count=part.rows)
+    return totals, unknown

@@ -1,0 +1,91 @@
+"""The two views of a batch that metrics are estimated on: all its known rows, and the labelled ones among them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shiftwatch.arrays import Bools, Floats
+from shiftwatch.dataset.parts import OutcomeCounts
+from shiftwatch.dataset.reading import Dataset
+from shiftwatch.dataset.rows import Rows, judgeable, outputs_of, subset
+from shiftwatch.estimation.estimators import WeightedRows
+from shiftwatch.estimation.reference import Reference
+from shiftwatch.settings import AuditSettings
+from shiftwatch.shift.comparison import Comparison, enough, in_order
+from shiftwatch.shift.model import fit_shift_model
+from shiftwatch.shift.propensity.weights import Weighting
+from shiftwatch.stats.separation import placements
+
+NEARLY_ALL = 0.99  # rows missing beyond this share may differ from the rest, so the weights are fitted again
+ONE_CLASS_BY_CHANCE = 1e-3
+ONE_CLASS = "The labels that have arrived are all of one class, so they are no sample of the batch. Label the rest."
+
+
+@dataclass(frozen=True)
+class View:
+    weighted: WeightedRows
+    validation: Rows
+    production: Rows
+    estimable: bool  # whether the label-free bases may be used
+
+
+@dataclass(frozen=True)
+class Views:
+    batch: View
+    labelled: View | None
+    why_no_gap: str = "Too few rows of the batch have labels to compare them with validation."
+
+
+def make_views(
+    dataset: Dataset, comparison: Comparison, reference: Reference, settings: AuditSettings, trust_outputs: bool
+) -> Views:
+    own, other = comparison.validation, comparison.production
+    kept = judgeable(own.rows)
+    known = own.known[kept]
+
+    def view(rows: Rows, counts: Floats, like_the_batch: bool, trust_outputs: bool) -> View:
+        weighting: Weighting | None = None
+        if comparison.weighting and comparison.estimable:
+            if like_the_batch and kept.mean() >= NEARLY_ALL:
+                weighting = comparison.weighting.on(kept[own.known])
+            elif enough(rows) and enough(matched := subset(reference.rows, known)):
+                again = fit_shift_model(dataset.schema, matched, rows, settings)
+                weighting = again.weighting(np.ones(len(again.side), dtype=bool), settings.seed)
+        weighted = reference.weighted(reference.side(rows, counts), weighting, known, trust_outputs)
+        return View(weighted, reference.rows, rows, weighting is not None)
+
+    def is_known(rows: Rows) -> Bools:
+        return rows.usable & ~comparison.territory.masks(rows)[1]
+
+    sample = subset(other.rows, other.known & other.rows.usable)
+    rows, counts = sample, np.ones(len(sample))
+    if len(dataset.sample) < dataset.rows and len(dataset.rare):
+        rows = Rows.concat([sample, in_order(dataset.rare[is_known(dataset.rare)])])
+        drawn = sum(OutcomeCounts.of(part, reference.classes).predicted for part in (dataset.sample, dataset.rare))
+        counts = (dataset.predicted_counts / np.maximum(1, drawn))[outputs_of(rows).predicted.astype(int)]
+    batch = view(rows, counts, len(sample) >= NEARLY_ALL * other.known.sum(), trust_outputs)
+    if dataset.labelled_sample is not None:
+        labelled = dataset.labelled_sample
+        rows = in_order(labelled[is_known(labelled) & judgeable(labelled)])
+    elif (has_label := judgeable(rows)).all():
+        return Views(batch, batch if len(rows) else None)
+    else:
+        rows = rows[has_label]
+    like_the_batch = dataset.labelled >= NEARLY_ALL * dataset.rows and len(sample) >= NEARLY_ALL * other.known.sum()
+    if not len(rows):
+        return Views(batch, None)
+    # Weights on features cannot match rows that were picked for labelling by their score; the outcome model can.
+    labelled_view = view(rows, np.ones(len(rows)), like_the_batch, trust_outputs or _picked_by_output(rows, sample))
+    if reference.classes and not like_the_batch and np.ptp(rows.labels) == 0 and enough(rows):
+        chance = np.mean(labelled_view.weighted.production.soft.mass[:, int(rows.labels[0])]) ** len(rows)
+        if chance < ONE_CLASS_BY_CHANCE:
+            return Views(batch, replace(labelled_view, estimable=False), ONE_CLASS)
+    return Views(batch, labelled_view)
+
+
+def _picked_by_output(labelled: Rows, batch: Rows) -> bool:
+    if not len(batch):
+        return False
+    ranks = np.sort(placements(*(outputs_of(rows).strength.astype(float) for rows in (labelled, batch))))
+    distance = np.abs(placements(ranks, ranks) - ranks).max()
+    return bool(distance > 0.05 + 2 / np.sqrt(len(ranks)))

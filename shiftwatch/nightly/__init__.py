@@ -1,0 +1,1 @@
+"""Jobs: their files, batches, late labels and runs."""

@@ -1,0 +1,145 @@
+"""Auditing one batch of a job, without touching its store: the part of a run that any machine can do."""
+
+import hashlib
+import logging
+import shlex
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from shiftwatch.errors import EmptyBatchError, ShiftwatchError
+from shiftwatch.nightly.batches import Batch
+from shiftwatch.nightly.evidently import Comparison
+from shiftwatch.nightly.job import Job
+from shiftwatch.nightly.store.entry import Entry
+from shiftwatch.nightly.store.history import store_of
+from shiftwatch.results.audit import Audit
+from shiftwatch.runtime.cluster import Map
+from shiftwatch.runtime.logs import explain
+from shiftwatch.runtime.progress import Progress
+from shiftwatch.settings import Settings
+
+if TYPE_CHECKING:
+    from shiftwatch.sources.table import Table
+
+log = logging.getLogger(__name__)
+
+
+class Request(NamedTuple):
+    batch: Batch
+    stored: Entry | None
+    evidently: bool = False
+    revisit: bool = False  # only to see whether labels have arrived
+
+
+class Audited(NamedTuple):
+    batch: Batch
+    inputs: str
+    audit: Audit
+    comparison: Comparison | None
+
+
+class Unchanged(NamedTuple):
+    batch: Batch
+
+
+class Failure(NamedTuple):
+    batch: Batch
+    message: str
+    missing: bool = False  # the batch has no rows
+
+
+Attempt = Audited | Unchanged | Failure
+
+
+def failure(job: Job, batch: Batch, error: BaseException) -> Failure:
+    return Failure(batch, explain(error, job.secrets), isinstance(error, EmptyBatchError))
+
+
+class BatchAuditor:
+    def __init__(self, job: Job, mapper: Map | None = None, progress: Progress | None = None) -> None:
+        from shiftwatch.nightly.reader import Reader
+
+        self.job, self.reader, self.mapper, self.progress = job, Reader(job), mapper, progress
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker reads the rows for itself, and has no need of the channels' secrets.
+        source = repr(self.job.source)
+        secrets = {value: name for value, name in self.job.secrets.items() if repr(value)[1:-1] in source}
+        return BatchAuditor, (replace(self.job, notify=(), heartbeat_url=None, secrets=secrets),)
+
+    def __call__(self, request: Request) -> Attempt:
+        try:
+            return self._draft(request)
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # noqa: BLE001 (every failure becomes an alert; a polars panic is no Exception)
+            return failure(self.job, request.batch, error)
+
+    def _draft(self, request: Request) -> Audited | Unchanged:
+        job, (batch, stored, evidently, revisit) = self.job, request
+        awaiting = stored.summary if stored and revisit else None
+        if awaiting and not (self.reader.keeps_the_past and self.reader.labelled(batch) > awaiting.labelled):
+            return Unchanged(batch)
+        validation, production = self.reader.sides(batch)
+        if awaiting and production.rows < awaiting.rows:  # the warehouse has purged some since
+            return Unchanged(batch)
+        if stored and self._is_stored(stored, validation, production, revisit):
+            return Unchanged(batch)
+
+        from shiftwatch.pipeline.measure import run_audit
+
+        outcome = run_audit(
+            validation,
+            production,
+            job.batch_settings(),
+            rules=job.alerts,
+            recent=self._recent(batch),
+            cache=store_of(job).cache,
+            mapper=self.mapper,
+            progress=self.progress,
+        )
+        audit = self._sign(outcome.audit, batch)
+        inputs = self._inputs(audit.provenance.validation_fingerprint, audit.provenance.production_fingerprint)
+        return Audited(batch, inputs, audit, Comparison.of(outcome) if evidently else None)
+
+    def _is_stored(self, stored: Entry, validation: "Table", production: "Table", revisit: bool) -> bool:
+        if self.mapper:
+            from shiftwatch.sources.table import digest_rows, pieces_of
+
+            columns = production.columns
+            digests = self.mapper(lambda chunk: sum(map(digest_rows, pieces_of(chunk, columns))), production.chunks)
+            production.digest = sum(digests)
+        if revisit:  # new settings are no reason to rewrite the past
+            return production.fingerprint() == stored.production_fingerprint
+        return self._inputs(validation.fingerprint(), production.fingerprint()) == stored.inputs
+
+    def _inputs(self, *fingerprints: str) -> str:
+        parts = (fingerprints, _chosen(self.job.audit), _chosen(self.job.alerts))
+        return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()
+
+    def _recent(self, batch: Batch) -> list["Table"]:
+        try:
+            return self.reader.recent(batch)
+        except ShiftwatchError as error:  # a fault in last week's rows must not cost tonight's audit
+            log.warning("Batch %s has no forecast. %s", batch.name, explain(error, self.job.secrets))
+            return []
+
+    def _sign(self, audit: Audit, batch: Batch) -> Audit:
+        from shiftwatch.sources.warehouse import mask_secrets
+
+        job = self.job
+        provenance = replace(
+            audit.provenance,
+            validation_source=mask_secrets(job.hide(job.source.validation)),
+            production_source=mask_secrets(job.hide(job.source.production)),
+            command=shlex.join(["shiftwatch", "run", str(job.path), "--date", batch.name]),
+        )
+        return replace(audit, provenance=provenance)
+
+
+def _chosen(settings: Settings) -> dict[str, Any]:
+    """Only what differs from the defaults, so that a release that adds a setting revises nothing."""
+    defaults = asdict(type(settings)())
+    return {name: value for name, value in asdict(settings).items() if value != defaults[name]}

@@ -1,0 +1,33 @@
+"""Auditing a span of past batches. It pages no one, and picks up where it stopped."""
+
+from shiftwatch.errors import SettingsError
+from shiftwatch.nightly.attempts import Audited, BatchAuditor, Request
+from shiftwatch.nightly.job import Job
+from shiftwatch.nightly.recorder import Recorder, Result
+from shiftwatch.nightly.runner import attempts, write_evidently
+from shiftwatch.nightly.store.history import store_of
+from shiftwatch.nightly.store.pages import refresh_pages, refresh_ranking
+from shiftwatch.runtime.cluster import Map, cluster_mapper
+from shiftwatch.runtime.progress import batch_bar
+
+
+def backfill(job: Job, first: str, last: str, *, evidently: bool = False, scheduler: str | None = None) -> list[Result]:
+    auditor, store, wait = BatchAuditor(job), store_of(job), 60 * job.time_limit_minutes
+    batches = auditor.reader.calendar.between(first, last)
+    if not auditor.reader.keeps_the_past:
+        mend = "Filter it on $start and $end, or set source.batch_column."
+        raise SettingsError(f"source.production gives the same rows for every batch. {mend}")
+    recorder, results = Recorder(job, quiet=True), []
+    requests = [Request(batch, recorder.entries.get(batch.name), evidently) for batch in batches]
+    with cluster_mapper(scheduler) as cluster, batch_bar(job.name, len(batches)) as advance:
+        each: Map = cluster or map
+        for attempt in attempts(job, each, auditor, requests):
+            with store.lock(wait):  # batch by batch, so that the nightly run need not wait for a year
+                results.append(recorder.record(attempt))
+            if isinstance(attempt, Audited):
+                write_evidently(job, attempt, results[-1])
+            advance()
+    with store.lock(wait):
+        refresh_ranking(job)
+        refresh_pages(job)
+    return results

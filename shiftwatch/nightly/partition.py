@@ -1,0 +1,42 @@
+"""Splitting data files by a batch column, without copying them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from shiftwatch.sources.cells import as_text
+from shiftwatch.sources.table import Chunk, LongChunk, Table, pieces_of
+
+
+@dataclass(frozen=True)
+class _Matching(LongChunk):
+    """The rows of a chunk that have one value in a column."""
+
+    chunk: Chunk
+    column: str
+    value: str | None
+    rows: int
+
+    def pieces(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        extra = [] if self.column in columns else [self.column]
+        for piece in pieces_of(self.chunk, [*columns, *extra]):
+            wanted = as_text(piece.get_column(self.column)).eq_missing(self.value)
+            if wanted.any():
+                yield piece.filter(wanted).drop(extra)
+
+
+class Partition:
+    def __init__(self, table: Table, column: str, most: int) -> None:
+        """Stops once it has seen more than `most` values."""
+        self._table, column = table, table.names("production").require(column, "batch_column")
+        self.chunks: dict[str | None, list[Chunk]] = defaultdict(list)
+        for chunk in table.chunks:
+            for value, rows in as_text(chunk.read([column]).to_series()).alias("value").value_counts().rows():
+                self.chunks[value].append(chunk if rows == chunk.rows else _Matching(chunk, column, value, rows))
+            if len(self.chunks) > most:
+                break
+
+    def batch(self, value: str) -> Table:
+        return replace(self._table, chunks=tuple(self.chunks.get(value, ())), digest=None)

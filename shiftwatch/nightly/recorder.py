@@ -1,0 +1,128 @@
+"""Putting an attempt on record: the audit into the store, then its alerts into the outbox."""
+
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from shiftwatch.alerts.notice import timestamp
+from shiftwatch.files import writing
+from shiftwatch.nightly.attempts import Attempt, Audited, Failure
+from shiftwatch.nightly.batches import AFTER, Clock
+from shiftwatch.nightly.evidently import hold_place
+from shiftwatch.nightly.job import Job
+from shiftwatch.nightly.store.entry import Entry, advantages, summarise
+from shiftwatch.nightly.store.folders import Versioned
+from shiftwatch.nightly.store.history import alerts_of, store_of
+from shiftwatch.results.audit import Alert, Audit, Run
+
+USUAL_BATCHES = 28
+
+
+class Result(NamedTuple):
+    batch: str
+    state: Literal["audited", "unchanged", "missing", "failed"]
+    message: str  # the verdict's summary, or why there is none
+    alerts: tuple[Alert, ...] = ()
+    entry: Entry | None = None
+
+
+class Unannounced(Versioned, frozen=True, kw_only=True):
+    """Written before an audit is stored, and removed once its alerts are queued: a crash between loses none."""
+
+    batch: str
+    quiet: bool
+
+
+class Recorder:
+    """The caller holds the job's lock around `record` and `recover`."""
+
+    def __init__(self, job: Job, *, quiet: bool) -> None:
+        self.job, self.store, self.quiet = job, store_of(job), quiet
+        self.entries = {entry.batch: entry for entry in self.store.entries()}
+
+    def recover(self) -> None:
+        if pending := self.store.recall("unannounced", Unannounced):
+            if entry := self.store.latest(pending.batch):
+                self._announce(entry, self.store.audit(entry), pending.quiet)
+            self.store.forget("unannounced")
+
+    def record(self, attempt: Attempt) -> Result:
+        if isinstance(attempt, Failure):
+            return self._fail(attempt)
+        self.recover()
+        entry = self.store.latest(attempt.batch.name)  # another process may have stored it meanwhile
+        if isinstance(attempt, Audited) and (entry is None or entry.inputs != attempt.inputs):
+            self.store.remember("unannounced", Unannounced(batch=attempt.batch.name, quiet=self.quiet))
+            entry, audit = self._store(attempt, entry)
+            alerts = self._announce(entry, audit, self.quiet)
+            self.store.forget("unannounced")
+            return Result(entry.batch, "audited", entry.summary.summary, alerts, entry)
+        if entry is None:
+            return self._fail(Failure(attempt.batch, "Its stored audit was deleted during the run. Run again."))
+        alerts = self._announce(entry, self.store.audit(entry), self.quiet)
+        return Result(entry.batch, "unchanged", entry.summary.summary, alerts, entry)
+
+    def _store(self, draft: Audited, previous: Entry | None) -> tuple[Entry, Audit]:
+        from shiftwatch.report.page import render_report
+
+        batch, revision = draft.batch, self.store.next_revision(draft.batch.name)
+        start, end = (at.astimezone(self.job.zone).isoformat() if at else None for at in (batch.start, batch.end))
+        run = Run(self.job.name, batch.name, revision, timestamp(), start, end)
+        audit = replace(draft.audit, run=run)
+        evidently = f"evidently-{revision}.html" if draft.comparison else None
+        if not evidently and previous and (previous.summary.rows, previous.summary.psi) == _drift(audit):
+            evidently = previous.evidently  # only labels arrived, and Evidently's report shows none
+        entry = Entry(
+            summary=summarise(audit, run),
+            order=batch.order,
+            inputs=draft.inputs,
+            production_fingerprint=audit.provenance.production_fingerprint,
+            advantages=advantages(audit),
+            higher_is_better=all(audit.metrics[rival.metric].higher_is_better for rival in audit.challengers),
+            evidently=evidently,
+        )
+        page = render_report(audit, job_page="../../../index.html", evidently=evidently and f"../{evidently}")
+        self.store.add(entry, {"audit.json": audit.to_json(), "report.html": page.encode()})
+        self.entries[batch.name] = entry
+        if evidently and draft.comparison:
+            hold_place(self.store.batch_folder(batch.name) / evidently)
+        return entry, audit
+
+    def _announce(self, entry: Entry, audit: Audit, quiet: bool) -> tuple[Alert, ...]:
+        earlier = sorted((e.order, e.summary.rows) for e in self.entries.values() if e.order < entry.order)
+        usual = [rows for _, rows in earlier[-USUAL_BATCHES:]]
+        with writing(self.store.folder):
+            link = self._link(entry.summary.report)
+            return alerts_of(self.job).observe(audit, order=entry.order, link=link, usual_rows=usual, quiet=quiet)
+
+    def _fail(self, attempt: Failure) -> Result:
+        batch, message, missing = attempt
+        rule: Literal["missing_batch", "failed_audit"] = "missing_batch" if missing else "failed_audit"
+        with writing(self.store.folder):
+            alerts = alerts_of(self.job).observe_failure(
+                batch.name,
+                order=self._place(attempt),
+                rule=rule,
+                message=message,
+                quiet=self.quiet,
+                link=self._link("index.html"),
+            )
+        return Result(batch.name, "missing" if missing else "failed", message, alerts)
+
+    def _place(self, attempt: Failure) -> str:
+        """No later than the present. No older batch can end an alert, so one for a mistyped 2062 would never end."""
+        job, order = self.job, attempt.batch.order
+        if job.source.batch_column is None:
+            return min(order, Clock(job.period, job.zone).last_full(datetime.now(UTC)).order)
+        newest = max((entry.order for entry in self.entries.values()), default="")
+        return newest if attempt.missing and order.partition(AFTER)[0] > newest else order
+
+    def _link(self, page: str) -> str:
+        if self.job.public_url:
+            return f"{self.job.public_url.rstrip('/')}/{self.store.folder.name}/{page}"
+        return (self.store.folder / page).resolve().as_uri()
+
+
+def _drift(audit: Audit) -> tuple[int, dict[str, float]]:
+    return audit.rows.production, {feature.name: feature.psi for feature in audit.features}

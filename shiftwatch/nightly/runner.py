@@ -1,0 +1,203 @@
+"""One run of a job: look again at batches that await labels, audit what is due, then tell people."""
+
+import logging
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from itertools import islice, takewhile
+from typing import IO, NamedTuple
+
+from shiftwatch.alerts.heartbeat import beat
+from shiftwatch.alerts.notice import timestamp
+from shiftwatch.errors import SettingsError
+from shiftwatch.files import writing
+from shiftwatch.nightly.arrivals import overdue
+from shiftwatch.nightly.attempts import Attempt, Audited, BatchAuditor, Failure, Request, failure
+from shiftwatch.nightly.batches import Batch, Clock, named_batch
+from shiftwatch.nightly.evidently import write_comparison
+from shiftwatch.nightly.job import Job
+from shiftwatch.nightly.recorder import Recorder, Result
+from shiftwatch.nightly.store.history import LastRun, alerts_of, store_of
+from shiftwatch.nightly.store.pages import refresh_pages, refresh_ranking
+from shiftwatch.results.audit import Alert
+from shiftwatch.runtime.cluster import Map, cluster_mapper
+from shiftwatch.runtime.logs import explain
+from shiftwatch.runtime.progress import stage_bar
+
+log = logging.getLogger(__name__)
+SAME_FAILURES = 3  # so many in a row are a fault of the job, not of a batch
+
+
+class Plan(NamedTuple):
+    date: str | None = None  # names the batch; otherwise it is the last full one
+    now: datetime | None = None
+    catch_up: bool = False
+    scheduler: str | None = None
+    by_parts: bool = True  # on a cluster: spread each batch's parts, rather than send each batch whole
+    progress: bool = False
+
+    def moment(self) -> datetime:
+        return self.now or datetime.now(UTC)
+
+
+class Report(NamedTuple):
+    results: Sequence[Result]  # of the batches that were due, oldest first
+    revisited: Sequence[Result] = ()  # earlier batches, audited again with their late labels
+    firing: Sequence[Alert] = ()
+    undelivered: int = 0
+
+    @property
+    def failures(self) -> list[Result]:
+        return [result for result in (*self.results, *self.revisited) if result.entry is None]
+
+
+def run_job(job: Job, plan: Plan, done: Callable[[Report], None] = lambda report: None) -> Report:
+    """`done` hears the report as soon as the audits are stored and the alerts sent, before Evidently starts."""
+    with ExitStack() as stack:
+        with store_of(job).lock(60 * job.time_limit_minutes):
+            later = stack.enter_context(tempfile.TemporaryFile())
+            report = _Run(job, plan, later).audit()
+            report = _finish(job, report, whole=plan.date is None)
+        done(report)
+        later.seek(0)
+        while later.peek():
+            write_evidently(job, *pickle.load(later))
+    return report
+
+
+def record_failure(job: Job, plan: Plan, message: str) -> Report:
+    """Raise the alert for a run that could not raise its own."""
+    with store_of(job).lock(60):
+        result = Recorder(job, quiet=False).record(Failure(_best_guess(job, plan), message))
+        return _finish(job, Report([result]), whole=False)
+
+
+class _Run:
+    def __init__(self, job: Job, plan: Plan, later: IO[bytes]) -> None:
+        self.job, self.plan, self.later = job, plan, later
+        self.recorder = Recorder(job, quiet=False)
+
+    def audit(self) -> Report:
+        job, plan = self.job, self.plan
+        self.recorder.recover()
+        with ExitStack() as stack:
+            auditor = BatchAuditor(job, progress=stack.enter_context(stage_bar(shown=plan.progress)))
+            if plan.date and not job.source.batch_column:
+                _check_date(auditor, plan.date, plan.moment())  # a mistyped date is no reason to page anyone
+            try:
+                cluster = stack.enter_context(cluster_mapper(plan.scheduler))
+                due = self._due(auditor)
+            except Exception as error:  # noqa: BLE001 (every failure becomes an alert)
+                return Report([self.recorder.record(failure(job, _best_guess(job, plan), error))])
+            auditor.mapper = cluster if plan.by_parts else None
+            each: Map = cluster if cluster and not plan.by_parts else map
+            requests = [Request(batch, self.recorder.entries.get(batch.name), job.evidently) for batch in due]
+            revisited = self._revisit(auditor, each, due[0])  # first, since alerts start and end in batch order
+            results = [self._keep(attempt) for attempt in attempts(job, each, auditor, requests)]
+        if plan.date is None and results[-1].entry and (late := overdue(job, due[-1], plan.moment())):
+            results.append(self.recorder.record(late))
+        return Report(results, revisited)
+
+    def _due(self, auditor: BatchAuditor) -> list[Batch]:
+        calendar, entries = auditor.reader.calendar, self.recorder.entries
+        if self.plan.date:
+            return calendar.named(self.plan.date)
+        last = calendar.last_full(self.plan.moment())
+        # An audit of a later batch, such as today's, made by hand, must not hide the nights missed before it.
+        reached = max((entry.order for entry in entries.values() if entry.order <= last.order), default=None)
+        if not (self.plan.catch_up and reached and auditor.reader.keeps_the_past):
+            return [last]
+        missed = takewhile(lambda batch: batch.order > reached, calendar.before(last))
+        return [*reversed(list(islice(missed, self.job.catch_up_batches))), last]
+
+    def _keep(self, attempt: Attempt) -> Result:
+        result = self.recorder.record(attempt)
+        if isinstance(attempt, Audited) and attempt.comparison and result.state == "audited":
+            try:
+                self.later.write(pickle.dumps((attempt, result)))  # on disk, so that catching up takes flat memory
+            except OSError as error:
+                log.warning("The audit is complete, but Evidently's report is not: %s.", error.strerror)
+        return result
+
+    def _revisit(self, auditor: BatchAuditor, each: Map, first: Batch) -> list[Result]:
+        window = reversed(list(islice(auditor.reader.calendar.before(first), self.job.late_label_batches)))
+        requests = [
+            Request(batch, entry, revisit=True)
+            for batch in window
+            if (entry := self.recorder.entries.get(batch.name)) and entry.summary.labelled < entry.summary.rows
+        ]
+        if not (requests and self.job.audit.label):
+            return []
+        results = []
+        for attempt in attempts(self.job, each, auditor, requests):
+            if isinstance(attempt, Audited):
+                results.append(self.recorder.record(attempt))
+            elif isinstance(attempt, Failure) and not attempt.missing:  # its audit stands, so no one is paged
+                results.append(Result(attempt.batch.name, "failed", attempt.message))
+        return results
+
+
+def _check_date(auditor: BatchAuditor, date: str, now: datetime) -> None:
+    start = auditor.reader.calendar.named(date)[0].start
+    # Today's rows, stored under that name, would be the newest batch for years, and no batch could end its alerts.
+    if start and start > now and not auditor.reader.keeps_the_past:
+        raise SettingsError(f"{date} is in the future. Correct --date, or leave it out.")
+
+
+def attempts(job: Job, each: Map, auditor: BatchAuditor, requests: Sequence[Request]) -> Iterator[Attempt]:
+    """An attempt for each request. Once the same fault keeps coming back, the rest fail without being tried."""
+    answers: Iterable[Attempt] = each(auditor, requests)
+    fault, repeats, count = "", 0, 0
+    try:
+        for attempt in answers:
+            count += 1
+            yield attempt
+            message = attempt.message if isinstance(attempt, Failure) and not attempt.missing else ""
+            fault, repeats = message, repeats + 1 if message == fault else 1
+            if fault and repeats == SAME_FAILURES:
+                break
+    except Exception as error:  # noqa: BLE001 (the cluster failed)
+        fault = explain(error, job.secrets)
+    yield from (Failure(request.batch, fault) for request in requests[count:])
+
+
+def deliver(job: Job) -> int:
+    """The number of alerts still undelivered. The caller holds the job's lock."""
+    with writing(store_of(job).folder):
+        return alerts_of(job).deliver()
+
+
+def write_evidently(job: Job, draft: Audited, result: Result) -> None:
+    if draft.comparison and result.state == "audited" and result.entry and result.entry.evidently:
+        store = store_of(job)
+        path = store.batch_folder(result.batch) / result.entry.evidently
+        write_comparison(draft.comparison, store.audit(result.entry), path, job.locate(job.evidently_workspace))
+
+
+def _finish(job: Job, report: Report, *, whole: bool) -> Report:
+    """`whole` makes the report speak for the job as it stands, rather than for the batches named."""
+    results, store = (*report.results, *report.revisited), store_of(job)
+    undelivered, newest = deliver(job), report.results[-1]
+    store.remember("last-run", LastRun(at=timestamp(), failure=newest.message if newest.entry is None else None))
+    if newest.entry and job.keep_batches:
+        store.prune(job.keep_batches, spare={result.batch for result in report.results})
+    if any(result.state == "audited" for result in results):
+        refresh_ranking(job)
+    refresh_pages(job)
+    if job.heartbeat_url and newest.entry and not undelivered:
+        beat(job.heartbeat_url)
+    firing = [alert for result in results for alert in result.alerts]
+    return report._replace(firing=[*firing, *(alerts_of(job).firing() if whole else ())], undelivered=undelivered)
+
+
+def _best_guess(job: Job, plan: Plan) -> Batch:
+    """The batch to file a failure under, where the warehouse cannot be asked."""
+    if job.source.batch_column is None:
+        clock = Clock(job.period, job.zone)
+        return clock.named(plan.date)[-1] if plan.date else clock.last_full(plan.moment())
+    entries = store_of(job).entries()
+    newest = named_batch(entries[-1].batch) if entries else Batch("first", "")
+    # The value may be mistyped, and no batch would ever end an alert filed after them all.
+    return Batch(plan.date, min(named_batch(plan.date).order, newest.order)) if plan.date else newest

@@ -1,0 +1,1 @@
+"""Getting a job started: `init`, `check` and `demo`."""

@@ -1,0 +1,73 @@
+"""`check`: everything that a run needs, tried without auditing or storing anything."""
+
+import os
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import islice
+
+from shiftwatch.dataset.reading import read_dataset
+from shiftwatch.errors import EmptyBatchError, StoreError
+from shiftwatch.metrics.catalogue import choose
+from shiftwatch.nightly.batches import Batch
+from shiftwatch.nightly.cron import times_after
+from shiftwatch.nightly.job import Job
+from shiftwatch.nightly.reader import Reader
+from shiftwatch.nightly.store.history import store_of
+from shiftwatch.sources.table import Table
+
+Line = tuple[str, str]  # the topic, and what was found
+ALL_TIME = (datetime(1900, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC))
+STAND_IN_ROWS = 10_000
+
+
+def check_job(job: Job, date: str | None, now: datetime) -> Iterator[Line]:
+    """Raises at the first thing that would stop a run."""
+    yield from _schedule(job, now)
+    yield _output(job)
+    reader = Reader(job)
+    batch = reader.calendar.named(date)[-1] if date else reader.calendar.last_full(now)
+    try:
+        validation, production = reader.sides(batch)
+        yield "batch", f"{batch.name}: {production.rows:,} rows"
+    except EmptyBatchError:
+        if date or batch.start is None:
+            raise
+        validation, production = reader.sides(Batch(batch.name, "", *ALL_TIME), most=STAND_IN_ROWS)
+        yield "warning", f"Batch {batch.name} has no rows, so a run now would alert. Other rows were checked instead."
+    if not reader.keeps_the_past:
+        yield "warning", "source.production has no $start and $end, so each run audits all of it."
+    yield "validation", f"{validation.rows:,} rows"
+    yield from _columns(job, validation, production)
+    yield "channels", f"{len(job.notify)} set" if job.notify else "none: alerts show in the exit status and the pages"
+
+
+def _schedule(job: Job, now: datetime) -> Iterator[Line]:
+    if job.schedule is None:
+        yield "next runs", "none: the job has no schedule"
+    else:
+        times = (time.astimezone(job.zone) for time in islice(times_after(job.schedule, job.zone, now), 3))
+        yield "next runs", "; ".join(f"{time:%a %Y-%m-%d %H:%M %Z}" for time in times)
+
+
+def _output(job: Job) -> Line:
+    folder = store_of(job).folder
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise StoreError(f"Cannot write to {nearest}. Check `output`, and the folder's permissions.")
+    return "output", str(folder)
+
+
+def _columns(job: Job, validation: Table, production: Table) -> Iterator[Line]:
+    found = read_dataset(validation, production, job.batch_settings())
+    schema = found.schema
+    if schema.task and schema.has_outputs:
+        metrics = choose(
+            schema.task, schema.classes, job.audit, has_scores=schema.has_scores, not_probabilities=schema.probabilities
+        )
+        yield "task", f"{schema.task}; {found.labelled:,} of {found.rows:,} production rows have labels"
+        yield "metrics", ", ".join(metric.name for metric in metrics)
+    else:
+        yield "task", "shift alone: with no label and model output, no metric is judged"
+    yield "features", ", ".join(feature.name for feature in schema.features) or "none"
+    yield from (("left out", f"{column.name}: {column.reason}") for column in schema.left_out)
+    yield from (("warning", finding.message) for finding in found.quality if finding.broken)

@@ -1,0 +1,1 @@
+"""A job's audits and pages on disk."""

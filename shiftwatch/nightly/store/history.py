@@ -1,0 +1,77 @@
+"""Reading a job's past. Takes no lock and imports no modelling library."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from shiftwatch.alerts.job_alerts import JobAlerts
+from shiftwatch.nightly.cron import times_after
+from shiftwatch.nightly.job import Job
+from shiftwatch.nightly.store.entry import Entry
+from shiftwatch.nightly.store.folders import Store, Versioned
+from shiftwatch.results.audit import Audit
+from shiftwatch.results.history import ChallengerRanking, JobHistory, JobStatus
+
+
+class LastRun(Versioned, frozen=True, kw_only=True):
+    at: str
+    failure: str | None = None
+
+
+class StoredRanking(Versioned, frozen=True, kw_only=True):
+    contest: ChallengerRanking | None
+
+
+def store_of(job: Job) -> Store:
+    return Store(job.output, job.name)
+
+
+def alerts_of(job: Job) -> JobAlerts:
+    return JobAlerts(store_of(job).state / "alerts", job.name, job.alerts, job.notify)
+
+
+def latest_audit(job: Job, batch: str) -> Audit | None:
+    store = store_of(job)
+    entry = store.latest(batch)
+    return store.audit(entry) if entry else None
+
+
+def job_status(job: Job) -> JobStatus:
+    return _status(job, store_of(job).entries(), alerts_of(job))
+
+
+def job_history(job: Job) -> JobHistory:
+    store, desk = store_of(job), alerts_of(job)
+    entries, stored = store.entries(), store.recall("contest", StoredRanking)
+    return JobHistory(
+        status=_status(job, entries, desk),
+        batches=tuple(entry.summary for entry in entries),
+        events=desk.events(),
+        auc_warning=job.alerts.shift_auc.warning,
+        auc_critical=job.alerts.shift_auc.critical,
+        contest=stored.contest if stored else None,
+    )
+
+
+def _status(job: Job, entries: Sequence[Entry], desk: JobAlerts) -> JobStatus:
+    store = store_of(job)
+    latest = entries[-1].summary if entries else None
+    run = store.recall("last-run", LastRun) or (LastRun(at=latest.audited_at) if latest else None)
+    return JobStatus(
+        name=job.name,
+        folder=store.folder.name,
+        schedule=job.schedule,
+        timezone=job.timezone,
+        latest=latest,
+        last_run=run.at if run else None,
+        overdue_after=_overdue_after(job, run.at) if run else None,
+        failure=run.failure if run else None,
+        firing=desk.firing(),
+        undelivered=desk.undelivered(),
+    )
+
+
+def _overdue_after(job: Job, last_run: str) -> str | None:
+    if job.schedule is None:
+        return None
+    due = next(times_after(job.schedule, job.zone, datetime.fromisoformat(last_run)))
+    return (due + timedelta(minutes=job.time_limit_minutes)).isoformat(timespec="seconds")

@@ -1,0 +1,1 @@
+"""Composes the measuring layers into the measurements of one batch."""

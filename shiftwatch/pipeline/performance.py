@@ -1,0 +1,106 @@
+"""The half of an audit that needs validation labels: metrics, and the closer looks at them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from shiftwatch.dataset.reading import Dataset
+from shiftwatch.dataset.rows import outputs_of
+from shiftwatch.diagnostics.calibration import check_calibration
+from shiftwatch.diagnostics.challengers import Rival, compare_challengers
+from shiftwatch.diagnostics.classes import describe_classes
+from shiftwatch.diagnostics.segments import find_segments
+from shiftwatch.diagnostics.threshold import choose_threshold
+from shiftwatch.estimation.metric_draws import Measures, describe_metrics, measure, power, smallest_effect
+from shiftwatch.estimation.totals import BatchTotals
+from shiftwatch.estimation.views import View, Views
+from shiftwatch.metrics.catalogue import choose, guards
+from shiftwatch.metrics.scorer import Scorer
+from shiftwatch.results.audit import Metric, Power
+from shiftwatch.results.details import Calibration, Challenger, Classes, Segment, Threshold
+from shiftwatch.results.estimate import Estimate
+from shiftwatch.settings import AlertRules, AuditSettings
+from shiftwatch.shift.comparison import Comparison
+from shiftwatch.stats.units import effective_size
+
+DROP_TO_DETECT = 0.05
+
+
+@dataclass(frozen=True)
+class Performance:
+    measures: Measures | None = None
+    metrics: dict[str, Metric] | None = None
+    power: Power | None = None
+    segments: tuple[Segment, ...] = ()
+    classes: Classes | None = None
+    calibration: Calibration | None = None
+    threshold: Threshold | None = None
+    challengers: tuple[Challenger, ...] = ()
+    ess: float | None = None  # of the validation rows that have labels
+
+
+def not_probabilities(dataset: Dataset) -> str | None:
+    return dataset.schema.probabilities or dataset.production_probabilities
+
+
+def make_scorer(dataset: Dataset, settings: AuditSettings) -> Scorer | None:
+    schema = dataset.schema
+    if not schema.task or not schema.has_outputs or not settings.label:
+        return None
+    reason = not_probabilities(dataset)
+    definitions = choose(schema.task, schema.classes, settings, has_scores=schema.has_scores, not_probabilities=reason)
+    return Scorer(definitions, len(schema.classes), [outputs_of(dataset.validation), outputs_of(dataset.sample)])
+
+
+def assess(
+    dataset: Dataset,
+    comparison: Comparison,
+    views: Views,
+    scorer: Scorer,
+    totals: BatchTotals,
+    *,
+    shifted: bool,
+    forecasts: Mapping[str, Estimate],
+    settings: AuditSettings,
+    rules: AlertRules,
+) -> Performance:
+    schema, primary, batch, labelled = dataset.schema, scorer.definitions[0], views.batch, views.labelled
+    assert schema.task
+    measures = measure(views, scorer, totals, _why_no_estimate(comparison), settings.seed)
+    judged = _judged(measures, [primary.name, *guards(schema.task)])
+    smallest = smallest_effect(rules.gap, AlertRules().gap)
+    encoder = comparison.shift_model.encoder if comparison.shift_model else None
+    both = batch.weighted, labelled.weighted if labelled and (labelled.estimable or not batch.estimable) else None
+    probabilities = schema.has_scores and not not_probabilities(dataset)
+    decides = schema.task == "binary" and schema.has_scores and settings.costs is not None
+    return Performance(
+        measures,
+        describe_metrics(measures, judged, shifted, forecasts, rules),
+        power(measures, primary.name, len(judged), len(batch.validation), settings.drop_to_detect or DROP_TO_DETECT),
+        find_segments(views, schema.segments, encoder, scorer.only([primary.name]), smallest, settings.seed),
+        describe_classes(*both, schema.classes, settings, batch.estimable) if schema.classes else None,
+        check_calibration(*both, settings, batch.estimable) if schema.classes and probabilities else None,
+        choose_threshold(*both, schema.classes, settings, schema.threshold, probabilities, batch.estimable)
+        if decides
+        else None,
+        compare_challengers(*both, _rivals(batch), _rivals(labelled), primary, batch.estimable)
+        if schema.challengers
+        else (),
+        effective_size(batch.weighted.validation.weights) if batch.estimable else None,
+    )
+
+
+def _judged(measures: Measures, names: Sequence[str]) -> list[str]:
+    usable = [name for name in names[1:] if name in measures.definitions and measures.validation[name].defined]
+    return list(dict.fromkeys([names[0], *usable]))
+
+
+def _why_no_estimate(comparison: Comparison) -> str:
+    if comparison.shift_model and not comparison.estimable:
+        return "Most of the batch is unlike anything validated, so no estimate is possible."
+    return "There are too few rows, or no features, to weight the validation set by."
+
+
+def _rivals(view: View | None) -> dict[str, Rival]:
+    if not view:
+        return {}
+    return {name: Rival(*own, *view.production.challengers[name]) for name, own in view.validation.challengers.items()}

@@ -1,0 +1,196 @@
+"""The sections about how the model did: metrics, segments, and classes."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from shiftwatch.formatting import counted, show, width_of
+from shiftwatch.report.axis import Axis, axis_over, extent
+from shiftwatch.report.blocks import Code, Flag, Legend, Note, Panel, Panels, Section
+from shiftwatch.report.charts import Grid, interval_plot, shorten, whole_percent
+from shiftwatch.report.glossary import direction, meaning
+from shiftwatch.report.tables import ROWS_AT_FIRST, Cell, Column, Row, estimate_cell, table, undefined_cell
+from shiftwatch.results.audit import Audit, Metric
+from shiftwatch.results.details import Classes, ClassMetric, ClassRow, Matrix, Segment
+from shiftwatch.results.estimate import Estimate
+
+_MOST_IN_MATRIX = 10
+_SERIES = (("validation", "Validation"), ("expected", "Expected"), ("observed", "Observed"))
+_PLOT = Column("Intervals", kind="chart")
+_VALIDATION = Column("Validation", "Measured on the validation set as it is.")
+_EXPECTED = Column("Expected", "The best estimate for this batch's mix of rows, made without its labels.")
+_OBSERVED = Column("Observed", "Measured on the batch's own labels.")
+_GAP = Column("Gap", "Observed minus expected, on the labelled rows: what the data mix does not explain.")
+
+
+def metrics(audit: Audit) -> Section | None:
+    if not audit.metrics:
+        return None
+    judged = ", ".join(metric.title for metric in audit.metrics.values() if metric.judged)
+    lead = f"The verdict judges {judged}. " if judged else ""
+    lead += "Small figures are 95% intervals, and each row's plot has its own scale."
+    if audit.overlap.unknown_share:
+        lead += " All but validation leave out unknown territory, so observed can differ from the whole batch's."
+    columns = [
+        Column("Metric", kind="text"),
+        _PLOT,
+        _VALIDATION,
+        Column("IPW", "Inverse propensity weighting: validation, reweighted. A simpler cross-check on expected."),
+        _EXPECTED,
+        Column("Forecast", "The likely value, given the labels of recent batches."),
+        _OBSERVED,
+        _GAP,
+    ]
+    rows = [_metric_row(name, metric) for name, metric in audit.metrics.items()]
+    return Section("metrics", "Metrics", lead, [_legend(audit.metrics.values()), table("metrics", columns, rows)])
+
+
+def _legend(rows: Iterable[Metric | Segment]) -> Legend:
+    drawn = {style for row in rows for style, estimate in _by_style(row).items() if estimate.value is not None}
+    return Legend([series for series in _SERIES if series[0] in drawn])
+
+
+def _metric_row(name: str, metric: Metric) -> Row:
+    flag = Flag("Costly shift", "warn") if metric.harmed else None
+    width = width_of(metric.validation, metric.expected, metric.observed)
+    levels = (metric.validation, metric.ipw, metric.expected, metric.forecast, metric.observed)
+    return Row(
+        [
+            Cell(
+                metric.title,
+                f"{meaning(name)} {direction(name, metric)}",
+                block=Flag("Degraded", "bad") if metric.degraded else flag,
+            ),
+            Cell(block=interval_plot(_by_style(metric))),
+            *(estimate_cell(level, metric.scale, width) if level else Cell() for level in levels),
+            estimate_cell(metric.gap, metric.scale, width, signed=True),
+        ]
+    )
+
+
+def _by_style(row: Metric | Segment) -> dict[str, Estimate]:
+    return {"validation": row.validation, "expected": row.expected, "observed": row.observed}
+
+
+def segments(audit: Audit) -> Section | None:
+    metric = audit.metrics.get(audit.primary_metric or "")
+    if not audit.segments or metric is None:
+        return None
+    lead = f"{metric.title} on slices of the batch, with 95% intervals. Select a slice for its SQL."
+    if any(segment.gap.value is not None for segment in audit.segments):
+        degraded = sum(segment.degraded for segment in audit.segments)
+        lead = (
+            f"{degraded or 'None'} of {counted(len(audit.segments), 'slice')} did clearly worse than expected. {lead}"
+        )
+    axis = axis_over(end for segment in audit.segments for end in extent(*_by_style(segment).values()))
+    share = Column("Share", "Its share of the batch, and what that was in validation.")
+    columns = [Column("Slice", kind="text"), _PLOT, share, _VALIDATION, _EXPECTED, _OBSERVED, _GAP]
+    worst_first = sorted(audit.segments, key=lambda segment: not segment.degraded)
+    rows = [_segment_row(segment, metric.scale, axis) for segment in worst_first]
+    return Section(
+        "segments", "Segments", lead, [_legend(worst_first), table("segments", columns, rows, sortable=True)]
+    )
+
+
+def _segment_row(segment: Segment, scale: str, axis: Axis) -> Row:
+    origin = "Found by search, confirmed on other rows. " if segment.found else ""
+    size = f"{counted(segment.labelled_rows, 'labelled row')}." if segment.labelled_rows else ""
+    share = segment.production_share
+    cells = [
+        Cell(segment.description, origin + size, block=Flag("Degraded", "bad") if segment.degraded else None),
+        Cell(block=interval_plot(_by_style(segment), axis)),
+        Cell(show(share, "share"), f"was {show(segment.validation_share, 'share')}", share),
+        *(estimate_cell(level, scale) for level in _by_style(segment).values()),
+        estimate_cell(segment.gap, scale, signed=True),
+    ]
+    return Row(cells, Code(segment.sql, "SQL"))
+
+
+def classes(audit: Audit) -> Section | None:
+    found = audit.classes
+    if found is None:
+        return None
+    basis = "observed" if found.observed else "expected" if found.expected else "validation"
+    columns = [
+        Column("Class", kind="text"),
+        Column("Share", "Of all rows, those truly in the class."),
+        Column("Precision", "Of rows predicted to be in the class, those that are."),
+        Column("Recall", "Of rows in the class, those predicted to be."),
+        Column("F1", "The harmonic mean of precision and recall."),
+        Column("F1 expected", "What this batch's mix of rows should give."),
+        Column("F1 in validation"),
+    ]
+    listed = list(found.table)
+    lead = f"Figures are {basis if basis != 'validation' else 'from validation'}, with 95% intervals."
+    if len(listed) > ROWS_AT_FIRST and basis != "validation":
+        listed.sort(key=lambda row: _change(row.f1.validation, getattr(row.f1, basis)))
+        lead += " Those whose F1 fell most come first."
+    blocks = [
+        table("classes", columns, [_class_row(row, basis) for row in listed], sortable=True),
+        Note(found.undefined_rule) if len(found.names) > 2 else None,
+        _matrices(found),
+        Panels([_confusions(found)]) if len(found.names) > 2 and found.commonest else None,
+    ]
+    return Section("classes", "Classes", f"{lead} Select a class to compare it with validation.", blocks)
+
+
+def _change(before: Estimate, after: Estimate) -> float:
+    return math.inf if before.value is None or after.value is None else after.value - before.value
+
+
+def _class_row(row: ClassRow, basis: str) -> Row:
+    measures = {"Share": row.share, "Precision": row.precision, "Recall": row.recall, "F1": row.f1}
+    scales = dict.fromkeys(measures, "share") | {"F1": "unit"}
+    columns = [Column("Measure", kind="text"), *(Column(title) for _, title in _SERIES)]
+    compared = [Row([Cell(name), *_class_cells(measure, scales[name])]) for name, measure in measures.items()]
+    cells = [estimate_cell(getattr(measure, basis), scales[name]) for name, measure in measures.items()]
+    cells.append(estimate_cell(row.f1.expected, "unit") if basis == "observed" else Cell())
+    cells.append(estimate_cell(row.f1.validation, "unit") if basis != "validation" else Cell())
+    return Row([Cell(row.name), *cells], table(f"class {row.name}", columns, compared))
+
+
+def _class_cells(measure: ClassMetric, scale: str) -> list[Cell]:
+    return [estimate_cell(level, scale) for level in (measure.validation, measure.expected, measure.observed)]
+
+
+def _matrices(found: Classes) -> Panels:
+    """The last two of validation, expected and observed, on the classes most often confused."""
+    known = {"validation": found.validation, "expected": found.expected, "observed": found.observed}
+    shown = [(basis, matrix) for basis, matrix in known.items() if matrix][-2:]
+    latest, count = shown[-1][1], len(found.names)
+    errors = [sum(latest[i]) + sum(row[i] for row in latest) - 2 * latest[i][i] for i in range(count)]
+    chosen = sorted(sorted(range(count), key=lambda i: -errors[i])[:_MOST_IN_MATRIX])
+    caption = "Where each true class (a row) was predicted (a column), in percent of that class."
+    if count > len(chosen):
+        caption += f" These are the {len(chosen)} most confused of {count} classes."
+    return Panels([Panel(f"Confusion, {basis}", caption, [_grid(found.names, m, chosen)]) for basis, m in shown])
+
+
+def _grid(names: Sequence[str], matrix: Matrix, chosen: Sequence[int]) -> Grid:
+    heads = labels = [shorten(names[i], 24) for i in chosen]
+    if max(map(len, heads)) * len(heads) > 24:  # too wide for a phone, so columns go by letter
+        heads = [chr(ord("a") + position) for position in range(len(chosen))]
+        labels = [f"{head}. {label}" for head, label in zip(heads, labels, strict=True)]
+    rows = []
+    for label, i in zip(labels, chosen, strict=True):
+        total = sum(matrix[i])
+        shares = [matrix[i][j] / total for j in chosen] if total > 0 else []
+        rows.append((label, [(whole_percent(share)[:-1], round(100 * max(share, 0) ** 0.5)) for share in shares]))
+    return Grid(heads, rows)
+
+
+def _confusions(found: Classes) -> Panel:
+    def cell(share: float | None, reason: str) -> Cell:
+        return undefined_cell(reason) if share is None else Cell(show(share, "share"), order=share)
+
+    rows = [
+        Row(
+            [
+                Cell(f"{each.true}, taken for {each.predicted}"),
+                cell(each.expected, "No estimate can be made for this batch."),
+                cell(each.observed, "The batch has too few labels."),
+            ]
+        )
+        for each in found.commonest
+    ]
+    columns = [Column("Mistake", kind="text"), Column("Expected"), Column("Observed")]
+    return Panel("Commonest mistakes", "As a share of all rows.", [table("mistakes", columns, rows)])

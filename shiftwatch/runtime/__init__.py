@@ -1,0 +1,1 @@
+"""What every process needs: logs, secrets, progress, a quick start and Dask."""

@@ -1,0 +1,1 @@
+"""`serve`: the scheduler, web routes and Prometheus gauges."""

@@ -1,0 +1,92 @@
+"""The web server: reports, a JSON API, /metrics and /healthz. It only reads."""
+
+import logging
+import signal
+import socket
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from urllib.parse import urlsplit
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.routing import Mount, Route
+
+from shiftwatch.errors import SettingsError, StoreError
+from shiftwatch.nightly.job import Job
+from shiftwatch.nightly.store.history import store_of
+from shiftwatch.report.dashboard import render_index
+from shiftwatch.server import prometheus
+from shiftwatch.server.access import HEALTH_PATH, Gate, check_exposure
+from shiftwatch.server.api import Api, current_status, store_failure
+from shiftwatch.server.files import JobFiles
+
+log = logging.getLogger(__name__)
+GRACE_SECONDS = 5
+
+
+def serve_http(sites: Sequence[Job], host: str, port: int, token: str | None, healthy: Callable[[], bool]) -> None:
+    """Blocks until SIGTERM or SIGINT, then returns."""
+    check_exposure(host, token)
+    app = build_app(sites, token, healthy)
+    server = uvicorn.Server(
+        uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=GRACE_SECONDS)
+    )
+    # Once stopped, uvicorn raises the signal again for the handler it found, which by default would kill us.
+    before = {number: signal.signal(number, server.handle_exit) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        with _listen(host, port) as listener:
+            place = f"[{host}]" if ":" in host else host
+            log.info("Serving on http://%s:%d/", place, listener.getsockname()[1], extra={"event": "listening"})
+            server.run([listener])
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def build_app(sites: Sequence[Job], token: str | None, healthy: Callable[[], bool]) -> Starlette:
+    jobs = _by_folder(sites)
+
+    def index(request: Request) -> Response:
+        # Drawn now, since the jobs may have different output folders, and one may have become overdue.
+        return HTMLResponse(render_index([current_status(job) for job in sites], datetime.now(UTC)))
+
+    def metrics(request: Request) -> Response:
+        text = prometheus.render([current_status(job) for job in sites], datetime.now(UTC))
+        return Response(text, media_type=prometheus.CONTENT_TYPE)
+
+    async def health(request: Request) -> Response:  # async, so that it never queues behind slow pages
+        return PlainTextResponse("ok\n") if healthy() else PlainTextResponse("The scheduler has stopped.\n", 503)
+
+    hosts = {urlsplit(job.public_url).hostname or "" for job in sites if job.public_url}
+    return Starlette(
+        routes=[
+            Route("/", index),
+            Route("/index.html", index),
+            Route("/metrics", metrics),
+            Route(HEALTH_PATH, health),
+            *Api(jobs).routes(),
+            *(Mount(f"/{folder}", JobFiles(job.output, folder)) for folder, job in jobs.items()),
+        ],
+        middleware=[Middleware(Gate, token=token, hosts=hosts), Middleware(GZipMiddleware, compresslevel=1)],
+        exception_handlers={StoreError: store_failure},
+    )
+
+
+def _by_folder(sites: Sequence[Job]) -> dict[str, Job]:
+    jobs: dict[str, Job] = {}
+    for job in sites:
+        if (other := jobs.setdefault(store_of(job).folder.name, job)) is not job:
+            raise SettingsError(f"{other.path} and {job.path} are both named {job.name!r}. Rename one of them.")
+    return jobs
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0].rstrip(".")
+        raise SettingsError(f"Cannot listen on {host} port {port}: {cause}. Choose another --host or --port.") from None

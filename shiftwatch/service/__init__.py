@@ -1,1 +1,0 @@
-"""Jobs, the store, the scheduler and the web server."""

@@ -1,0 +1,92 @@
+"""The label-free half of an audit: shift, unknown territory and weights."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.dataset.reading import Dataset
+from shiftwatch.dataset.rows import Rows
+from shiftwatch.settings import AuditSettings
+from shiftwatch.shift.encoding import canonical_order
+from shiftwatch.shift.model import ShiftModel, fit_shift_model, spread_out
+from shiftwatch.shift.overlap import Territory, find_territory
+from shiftwatch.shift.propensity.weights import Weighting
+
+FEWEST_ROWS = 50  # a side
+FEWEST_UNITS = 8
+MOST_UNKNOWN = 0.5  # beyond this share of the batch, no expected metric is given
+
+
+@dataclass(frozen=True)
+class Ordered:
+    """One side's rows in canonical order, and where each stands."""
+
+    rows: Rows
+    order: Ints
+    by_rule: list[Bools]
+    known: Bools
+
+    def as_given(self, values: np.ndarray) -> np.ndarray:
+        restored = np.empty_like(values)
+        restored[self.order] = values
+        return restored
+
+
+@dataclass(frozen=True)
+class Comparison:
+    validation: Ordered
+    production: Ordered  # the sample, where the batch is large
+    shift_model: ShiftModel | None  # None where there are too few rows, or no feature
+    territory: Territory
+    weighting: Weighting | None  # None where, besides, too few rows of either side are in known territory
+
+    @cached_property
+    def weights(self) -> Floats:
+        """One for each validation row, with mean 1; 0 in unknown territory."""
+        if not self.weighting:
+            return np.ones(len(self.validation.rows))
+        known = self.validation.known
+        return np.asarray(spread_out(self.weighting.weights, known) / known.mean())
+
+    @property
+    def estimable(self) -> bool:
+        return self.weighting is not None and bool(self.production.known.mean() >= 1 - MOST_UNKNOWN)
+
+
+def rows_needed(rows: Rows) -> int:
+    """How many rows of this kind are the fewest worth comparing."""
+    return max(FEWEST_ROWS, -(-FEWEST_UNITS * len(rows) // max(1, rows.unit_count)))
+
+
+def enough(rows: Rows) -> bool:
+    return len(rows) >= rows_needed(rows)
+
+
+def in_order(rows: Rows) -> Rows:
+    return arrange(rows)[0]
+
+
+def arrange(rows: Rows) -> tuple[Rows, Ints]:
+    order = canonical_order(rows)
+    return rows[order], order
+
+
+def compare(dataset: Dataset, validation: tuple[Rows, Ints], settings: AuditSettings) -> Comparison:
+    """`validation` is `arrange(survey.validation)`, which the outcome model needs too."""
+    sample, order = arrange(dataset.sample)
+    sides, orders = (validation[0], sample), (validation[1], order)
+    found, territory = None, Territory()
+    logits: tuple[Floats | None, ...] = (None, None)
+    if dataset.schema.features and all(map(enough, sides)):
+        found = fit_shift_model(dataset.schema, *sides, settings)
+        territory, logits = find_territory(found, dataset, settings.seed), found.split(found.propensity.logit)
+    placed = []
+    for rows, order, logit in zip(sides, orders, logits, strict=True):
+        by_rule, unknown = territory.masks(rows, logit)
+        placed.append(Ordered(rows, order, by_rule, ~unknown))
+    weighting = None
+    if found and min(side.known.sum() for side in placed) >= FEWEST_ROWS // 2:
+        weighting = found.weighting(np.concatenate([side.known for side in placed]), settings.seed)
+    return Comparison(placed[0], placed[1], found, territory, weighting)

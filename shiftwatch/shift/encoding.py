@@ -1,0 +1,161 @@
+"""Typed rows as the arrays that the models take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from shiftwatch.arrays import Floats, Ints
+from shiftwatch.dataset.dependence import contents, single
+from shiftwatch.dataset.rows import Rows
+from shiftwatch.dataset.schema import Feature
+from shiftwatch.stats.bins import MISSING, Codes, bin_numbers, cut_points
+from shiftwatch.stats.parallel import side_by_side
+from shiftwatch.stats.support import Span, empty_spans
+from shiftwatch.stats.units import Keys, scramble
+
+MOST_LEVELS = 120
+FEWEST_LEVEL_ROWS = 20
+HUGE = 1e300  # stands in for infinity, which has no midpoint
+
+
+@dataclass(frozen=True)
+class Numbers:
+    cuts: Floats
+    unknown: Sequence[Span] = ()  # where production has rows and validation next to none
+
+    @property
+    def size(self) -> int:
+        return len(self.cuts) + 2
+
+    def encode(self, column: pl.Series) -> NDArray[np.uint8]:
+        return bin_numbers(numbers(column), self.cuts)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Codes 1, 2, ... are the levels; the last code pools the rest."""
+
+    levels: Sequence[str]
+
+    @property
+    def size(self) -> int:
+        return len(self.levels) + 2
+
+    def encode(self, column: pl.Series) -> NDArray[np.uint8]:
+        known = column.cast(pl.Enum(self.levels), strict=False).to_physical().cast(pl.UInt8) + 1
+        codes = known.fill_null(self.size - 1).to_numpy()
+        return np.where(column.is_null().to_numpy(), np.uint8(MISSING), codes) if column.has_nulls() else codes
+
+    @staticmethod
+    def commonest(column: pl.Series) -> "Levels":
+        counts = level_counts(column.drop_nulls()).filter(pl.col("rows") >= FEWEST_LEVEL_ROWS)
+        return Levels(counts["level"].head(MOST_LEVELS).to_list())
+
+
+@dataclass(frozen=True)
+class Encoder:
+    features: Sequence[Feature]
+    columns: Sequence[Numbers | Levels]
+
+    def encode(self, rows: Rows) -> Codes:
+        values = np.empty((len(self.features), len(rows)), dtype=np.uint8)
+
+        def fill(at: int) -> None:
+            values[at] = self.columns[at].encode(rows.features[self.features[at].name])
+
+        side_by_side(fill, range(len(self.features)))
+        return Codes(values, [c.size for c in self.columns], [isinstance(c, Numbers) for c in self.columns])
+
+
+def fit_encoder(features: Sequence[Feature], validation: Rows, production: Rows) -> Encoder:
+    """Cuts and levels come from both sides at once. From one side alone, they would fit it better by luck."""
+
+    def fit(feature: Feature) -> Numbers | Levels:
+        sides = validation.features[feature.name], production.features[feature.name]
+        if feature.kind == "categorical":
+            return Levels.commonest(pl.concat(sides))
+        own, other = map(sorted_numbers, sides)
+        unknown = empty_spans(own, other, len(validation), len(production), len(features))
+        vacated = empty_spans(other, own, len(production), len(validation), len(features))
+        return Numbers(cut_points(own, other, [*unknown, *vacated]), unknown)
+
+    return Encoder(features, side_by_side(fit, features))
+
+
+def numbers(column: pl.Series) -> Floats:
+    return column.cast(pl.Float64).to_numpy()
+
+
+def sorted_numbers(column: pl.Series) -> Floats:
+    return np.sort(np.clip(numbers(column.drop_nulls()), -HUGE, HUGE))
+
+
+def level_counts(column: pl.Series) -> pl.DataFrame:
+    """Columns `level` and `rows`, commonest first."""
+    return column.rename("level").value_counts(name="rows").sort("rows", "level", descending=[True, False])
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Features as plain floats, by levels from labelled rows alone, so that a model on them serves any batch."""
+
+    features: Sequence[Feature]
+    levels: dict[int, Levels]
+
+    @staticmethod
+    def fit(features: Sequence[Feature], rows: Rows) -> "Matrix":
+        categorical = [(at, feature) for at, feature in enumerate(features) if feature.kind == "categorical"]
+        return Matrix(features, {at: Levels.commonest(rows.features[feature.name]) for at, feature in categorical})
+
+    def of(self, rows: Rows) -> Floats:
+        x = np.empty((len(self.features), len(rows)), dtype=np.float32)
+        for at, feature in enumerate(self.features):
+            column = rows.features[feature.name]
+            x[at] = self.levels[at].encode(column) if at in self.levels else column.cast(pl.Float32).to_numpy()
+        return x.T
+
+
+def canonical_order(rows: Rows) -> Ints:
+    """An order that depends on the rows' values alone, since a query may return them in any order.
+
+    Labels come last, where they only swap rows that are otherwise alike.
+    """
+    leading: list[np.ndarray] = []
+    if rows.outputs is not None:
+        leading = [rows.outputs.strength, rows.outputs.predicted, rows.usable]
+        order = np.argsort(leading[0])
+        if np.diff(leading[0][order]).all():
+            return order
+    trailing = [outputs.strength for outputs, _ in rows.challengers.values()]
+    trailing += [*([] if rows.units is None else [rows.units]), rows.labels]
+    columns = [*map(pl.Series, leading), *rows.features, *rows.segments, *map(pl.Series, trailing)]
+    table = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
+    return table.select(pl.arg_sort_by(table.columns)).to_series().to_numpy().astype(np.intp)
+
+
+def unit_keys(rows: Rows, side: int, seed: int, part: int = 0) -> Keys:
+    """Random keys, equal for dependent rows.
+
+    An independent row's key comes from its own values, so that one more row leaves the others in their folds.
+    """
+    if rows.units is not None:
+        return scramble(rows.units, seed)
+    values = contents(rows, with_outputs=False) if rows.outputs is None else single(rows.outputs.strength)
+    return scramble(scramble(values, 2 * part + side) + _earlier_equals(values), seed)
+
+
+def _earlier_equals(values: Ints) -> Keys:
+    """For each value, how many before it have the same low 32 bits.
+
+    >>> _earlier_equals(np.array([7, 3, 7, 7])).tolist()
+    [0, 0, 1, 2]
+    """
+    places, half = np.arange(len(values), dtype=np.uint64), np.uint64(32)
+    ordered = np.sort(values.astype(np.uint64) << half | places)  # several times faster than a stable argsort
+    is_first = np.append(True, np.diff(ordered >> half) != 0)[: len(values)]
+    counts = np.empty_like(places)
+    counts[ordered << half >> half] = places - np.maximum.accumulate(places * is_first)
+    return counts

@@ -1,0 +1,96 @@
+"""Validation against a batch: how far apart they are, and the weights that bring them together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from shiftwatch.arrays import Bools, Floats
+from shiftwatch.dataset.rows import Rows
+from shiftwatch.dataset.schema import Schema
+from shiftwatch.settings import AuditSettings
+from shiftwatch.shift.encoding import Encoder, fit_encoder, unit_keys
+from shiftwatch.shift.propensity.classifier import Propensity, fit_propensity, log_odds, shuffled_losses
+from shiftwatch.shift.propensity.long_tail import LongTail, fit_long_tail
+from shiftwatch.shift.propensity.weights import Weighting, weigh
+from shiftwatch.stats.bins import Codes
+from shiftwatch.stats.linear import log_loss
+from shiftwatch.stats.separation import Separation, separation
+from shiftwatch.stats.units import Keys
+
+AMPLE_ROWS = 50_000
+LEAST_TAIL_SHARE = 0.02  # of the rows, in the levels that a feature's codes pool
+
+
+@dataclass(frozen=True)
+class ShiftModel:
+    """The arrays hold validation's rows, then production's."""
+
+    validation: Rows
+    production: Rows
+    encoder: Encoder
+    codes: Codes
+    side: Bools  # True for production
+    keys: Keys
+    propensity: Propensity
+    tails: dict[int, LongTail]  # by feature
+
+    @property
+    def dependent(self) -> bool:
+        return self.validation.units is not None or self.production.units is not None
+
+    @property
+    def logit(self) -> Floats:
+        """The classifier's held-out logit, with what rare levels add."""
+        return np.asarray(sum((tail.held_out for tail in self.tails.values()), self.propensity.logit))
+
+    def split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return values[: len(self.validation)], values[len(self.validation) :]
+
+    def separation(self) -> Separation:
+        units = [np.unique(keys, return_inverse=True)[1] for keys in self.split(self.keys)]
+        return separation(*self.split(self.logit), *units)
+
+    def weighting(self, known: Bools, seed: int) -> Weighting:
+        """Weights for the known validation rows, to match the known production rows."""
+        own, other = known & ~self.side, known & self.side
+        logit, tails = self.logit, [(t.levels[own], t.levels[other], t.variance) for t in self.tails.values()]
+        return weigh(self.codes[own], self.codes[other], logit[own], logit[other], self.propensity.basis, tails, seed)
+
+    def importance(self, seed: int) -> Floats:
+        """Each feature's share of the held-out loss that the classifier saves."""
+        saved = shuffled_losses(self.propensity, self.codes, self.side, seed)
+        balanced, y = 1 / (2 * np.bincount(self.side)[self.side * 1]), self.side.astype(float)
+        for at, tail in self.tails.items():
+            gain = balanced @ (log_loss(self.logit - tail.held_out, y) - log_loss(self.logit, y))
+            saved[at] += max(0.0, gain)
+        return saved / saved.sum() if saved.any() else saved
+
+
+def training_rows(settings: AuditSettings) -> int:
+    """Trees learn from half of a large sample. Weights and residuals, which gain more from rows, use it all."""
+    return max(min(settings.sample_rows, AMPLE_ROWS), settings.sample_rows // 2)
+
+
+def fit_shift_model(schema: Schema, validation: Rows, production: Rows, settings: AuditSettings) -> ShiftModel:
+    encoder = fit_encoder(schema.features, validation, production)
+    own, other = encoder.encode(validation), encoder.encode(production)
+    codes = Codes(np.hstack([own.values, other.values]), own.sizes, own.ordered)
+    side = np.arange(len(codes)) >= len(validation)
+    keys = np.concatenate([unit_keys(validation, 0, settings.seed), unit_keys(production, 1, settings.seed)])
+    propensity = fit_propensity(codes, side, keys, settings.learner, training_rows(settings), settings.seed)
+    logit, tails = propensity.logit + log_odds(side), {}
+    for at in codes.categorical:
+        if np.mean(codes.values[at] == codes.sizes[at] - 1) >= LEAST_TAIL_SHARE:
+            column = pl.concat([rows.features[schema.features[at].name] for rows in (validation, production)])
+            levels = np.unique(column.hash().to_numpy(), return_inverse=True)[1]
+            if tail := fit_long_tail(levels, side, logit, propensity.folds):
+                logit, tails[at] = logit + tail.held_out, tail
+    return ShiftModel(validation, production, encoder, codes, side, keys, propensity, tails)
+
+
+def spread_out(values: Floats, where: Bools) -> Floats:
+    """The values at the True places, and 0 elsewhere."""
+    full = np.zeros(len(where))
+    full[where] = values
+    return full

@@ -1,0 +1,53 @@
+"""scikit-learn classifiers as propensity learners, for a cross-check on LightGBM."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+
+from shiftwatch.arrays import Bools, Floats
+from shiftwatch.errors import SettingsError
+from shiftwatch.shift.propensity.terms import Basis
+from shiftwatch.stats.bins import Codes
+
+MOST_LEVELS = 30  # a categorical feature's commonest levels, each as a column
+
+
+def fit_learner(
+    learner: Any, codes: Codes, side: Bools, train: Bools, basis: Basis, seed: int
+) -> Callable[[Codes], Floats]:
+    tables = [table[:, :MOST_LEVELS].astype(np.float32) for table in basis.tables]
+
+    def design(rows: Codes) -> Floats:
+        return np.hstack([table[column] for table, column in zip(tables, rows.values, strict=True)])
+
+    share = side[train].mean() if train.any() else 0.0
+    if share in (0, 1) or not any(table.size for table in tables):
+        return lambda rows: np.zeros(len(rows))
+    classifier = _classifier(learner, int(train.sum()), seed)
+    try:
+        classifier.fit(design(codes[train]), side[train].astype(int))
+    except (TypeError, ValueError) as error:
+        cause = " ".join(str(error).split())
+        raise SettingsError(
+            f"The learner could not be fitted ({cause}). Pass one that takes a numeric array."
+        ) from error
+    return lambda rows: (
+        logit(classifier.predict_proba(design(rows))[:, 1].astype(float).clip(1e-4, 1 - 1e-4)) - logit(share)
+    )
+
+
+def _classifier(learner: Any, rows: int, seed: int) -> Any:
+    if not isinstance(learner, str):
+        copy = clone(learner)
+        unseeded = [
+            name for name, value in copy.get_params().items() if name.endswith("random_state") and value is None
+        ]
+        return copy.set_params(**dict.fromkeys(unseeded, seed))
+    if learner == "logistic":
+        return LogisticRegression(solver="newton-cholesky")
+    return RandomForestClassifier(60, min_samples_leaf=10, max_samples=min(rows, 20_000), random_state=seed)

@@ -1,0 +1,104 @@
+"""Importance weights: calibrated odds, tilted until the shifted features balance, then clipped."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.shift.propensity.long_tail import rake
+from shiftwatch.shift.propensity.terms import Basis, shifted_terms
+from shiftwatch.stats.bins import Codes
+from shiftwatch.stats.linear import fit_logistic, fit_tilt
+from shiftwatch.stats.units import effective_size, pick
+
+BALANCE_ROWS = 50_000
+MOST_FLATTENING = 0.25
+FLATTENING_ROWS = 3000
+FADE_RATIO = 40
+FADE_ROWS = 20
+# These are set by simulation, so that intervals hold their rate; benchmarks/coverage.py checks them on other draws.
+FITTING_NOISE = 1.05
+UNBRIDGED = 0.15
+UNBRIDGED_BY_REGRESSION = 0.35  # a model of the errors' centre and spread carries less far than one of classes
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """Log of production's density over validation's, at the rows of each. The ratio has mean 1 over validation."""
+
+    validation: Floats
+    production: Floats
+
+    @property
+    def limit(self) -> float:
+        """Ionides's truncation: sqrt(n) times the mean weight keeps the variance finite at a vanishing bias."""
+        return float(np.sqrt(len(self.validation)))
+
+    @property
+    def weights(self) -> Floats:
+        """Clipped, with mean 1."""
+        weights = np.minimum(np.exp(self.validation), self.limit)
+        return np.asarray(weights / weights.mean())
+
+    @property
+    def divergence(self) -> float:
+        """The whole shift on PSI's scale."""
+        return max(0.0, float(self.production.mean() - self.validation.mean()))
+
+    def on(self, rows: Bools) -> "Weighting":
+        return Weighting(self.validation[rows], self.production)
+
+    def correction(self) -> Floats:
+        """The weight of each residual in the doubly robust estimate.
+
+        The outcome model has done most of the work, so the ratio is flattened, the more so the smaller the
+        effective sample, and fades where it is extreme.
+        """
+        size = effective_size(np.exp(self.validation))
+        ratio = np.exp(self.validation * (1 - MOST_FLATTENING * FLATTENING_ROWS / (size + FLATTENING_ROWS)))
+        ratio /= ratio.mean()
+        return np.asarray(ratio / (1 + (ratio / FADE_RATIO) ** 2) * size / (size + FADE_ROWS))
+
+    def doubt(self, weights: Floats, unbridged: float = UNBRIDGED) -> float:
+        """How far a bootstrap with these fixed weights understates the standard error.
+
+        Unfaded, unclipped weights would have the mean square E[ratio] over production, which also sees the rows
+        that validation happened to miss. The models bridge most of the way from that to the weights in use.
+        """
+        full = np.minimum(np.exp(self.production), len(self.validation)).mean()
+        return FITTING_NOISE * float(max(1.0, full / np.mean(weights**2)) ** unbridged)
+
+
+def weigh(
+    validation: Codes,
+    production: Codes,
+    validation_logit: Floats,
+    production_logit: Floats,
+    basis: Basis,
+    tails: Sequence[tuple[Ints, Ints, float]],
+    seed: int,
+) -> Weighting:
+    """`tails` holds, for each feature with a long tail that shifted, each side's levels and their variance."""
+    slope = _calibration_slope(validation_logit, production_logit, seed)
+    logits = [slope * validation_logit, slope * production_logit]
+    for own, other, variance in tails:
+        factors = rake(own, other, logits[0], variance)
+        logits = [logits[0] + factors[own], logits[1] + factors[other]]
+    counts = production.counts()
+    terms = shifted_terms(basis, validation.counts(), counts, steps=True)
+    if terms.features:
+        rows = pick(len(validation), BALANCE_ROWS, seed)
+        noise = 1 / len(rows) + 1 / len(production)
+        tilt = fit_tilt(terms.design(validation[rows]), logits[0][rows], terms.means(counts), noise / terms.priors)
+        logits = [logit + terms.apply(side, tilt) for logit, side in zip(logits, (validation, production), strict=True)]
+    scale = logsumexp(logits[0]) - np.log(len(validation))
+    return Weighting(np.maximum(logits[0] - scale, -50), np.clip(logits[1] - scale, -50, 50))
+
+
+def _calibration_slope(validation: Floats, production: Floats, seed: int) -> float:
+    """Platt's slope for held-out logits; 0 where they carry nothing."""
+    sides = [logits[pick(len(logits), BALANCE_ROWS, seed)] for logits in (validation, production)]
+    logit, y = np.concatenate(sides), np.repeat([0.0, 1.0], list(map(len, sides)))
+    return max(0.0, float(fit_logistic(logit[:, None], y, ridge=1.0)[0]))

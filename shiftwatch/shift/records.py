@@ -1,0 +1,60 @@
+"""The comparison's figures, as the audit stores them."""
+
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import expit
+
+from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.results.audit import Overlap, Region, Shift, Weights
+from shiftwatch.results.features import Histogram
+from shiftwatch.settings import AuditSettings, Levels
+from shiftwatch.shift.comparison import Comparison
+from shiftwatch.stats.separation import placements
+from shiftwatch.stats.units import effective_size
+
+WEIGHT_EDGES = (0, 0.1, 0.25, 0.5, 0.8, 1.25, 2, 4, 10, 20, np.inf)
+PROPENSITY_EDGES = np.linspace(0, 1, 11)
+
+
+def describe_shift(comparison: Comparison, settings: AuditSettings, levels: Levels) -> Shift:
+    learner = settings.learner if isinstance(settings.learner, str) else type(settings.learner).__name__
+    if not (found := comparison.shift_model):
+        return Shift(None, None, None, None, learner, warning=levels.warning, critical=levels.critical)
+    own, other = found.split(found.logit)
+    weights = comparison.weights if comparison.weighting else None
+    left = None if weights is None else float(placements(other[comparison.production.known], own, weights).mean())
+    histogram = Histogram(
+        tuple(f"{low:.1f} to {high:.1f}" for low, high in pairwise(PROPENSITY_EDGES)),
+        _shares(expit(own), PROPENSITY_EDGES),
+        _shares(expit(other), PROPENSITY_EDGES),
+        None if weights is None else _shares(expit(own), PROPENSITY_EDGES, weights),
+    )
+    return Shift(*found.separation(), learner, left, levels.warning, levels.critical, histogram)
+
+
+def describe_weights(comparison: Comparison, labelled_ess: float | None) -> Weights:
+    """Where only some validation rows have labels, the estimates rest on those, and so does the ESS."""
+    if not (weighting := comparison.weighting):
+        return Weights(None, None, None)
+    weights = comparison.weights
+    ess, clipped = labelled_ess or effective_size(weights), np.mean(np.exp(weighting.validation) > weighting.limit)
+    bins = tuple(f"{low:g} to {high:g}" if high < np.inf else f"over {low:g}" for low, high in pairwise(WEIGHT_EDGES))
+    shares = _shares(weights, np.array(WEIGHT_EDGES))
+    return Weights(ess, ess / len(weights), float(weights.max()), weighting.limit, float(clipped), bins, shares)
+
+
+def describe_overlap(comparison: Comparison, by_rule: Ints, diffuse: int, unknown: Bools) -> Overlap:
+    """The counts are over the whole batch: the rows in each rule, and the unknown rows in none."""
+    counted = zip(comparison.territory.rules, by_rule.tolist(), comparison.validation.by_rule, strict=True)
+    regions = [
+        Region(rule.description, rule.sql, count, int(validated.sum()), count / len(unknown), rule.features)
+        for rule, count, validated in counted
+    ]
+    regions.sort(key=lambda region: -region.production_rows)
+    return Overlap(float(unknown.mean()), tuple(regions), diffuse / len(unknown))
+
+
+def _shares(values: Floats, edges: Floats, weights: Floats | None = None) -> tuple[float, ...]:
+    counts = np.bincount(np.searchsorted(edges[1:-1], values, "right"), weights, len(edges) - 1)
+    return tuple((counts / counts.sum()).round(5).tolist())

@@ -1,0 +1,1 @@
+"""Files, DuckDB and frames, read as tables."""

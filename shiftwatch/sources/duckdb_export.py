@@ -1,0 +1,113 @@
+"""Copies the result of a DuckDB query into Parquet that polars reads exactly."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from shiftwatch.errors import SourceError
+from shiftwatch.sources.parquet import from_spool
+from shiftwatch.sources.quoting import quote_name, quote_text
+from shiftwatch.sources.table import LIST_CELLS, Spool, Table, rows_at_once
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_SECRET = re.compile(
+    r"(?i)(://)[^/\s']*@|((?:password|pwd|secret|token|key|sig|signature)=)[^\s&';]+|(://[^\s'?]*\?)[^\s']*"
+)
+_AS_TEXT = ("UUID", "BIT", "BIGNUM")
+_UNREADABLE = re.compile(r"(MAP|UNION|STRUCT|TUPLE|VARIANT|GEOMETRY)\b|.*(INTERVAL|\])\[\d*\]$")
+
+
+def connect(spill: Path) -> "DuckDBPyConnection":
+    """A database in memory that downloads nothing, and spills only into the given folder."""
+    import duckdb
+
+    config: dict[str, Any] = {"autoinstall_known_extensions": False, "enable_external_file_cache": False}
+    return duckdb.connect(config=config | {"temp_directory": str(spill)}).execute("SET enable_progress_bar = false")
+
+
+def copy_out(connection: "DuckDBPyConnection", select: str, params: Mapping[str, object], path: Path) -> dict[str, str]:
+    """Returns the type of each column."""
+    types = {row[0]: row[1] for row in connection.execute(f"DESCRIBE {select}", params).fetchall()}
+    options = f"FORMAT parquet, COMPRESSION lz4, ROW_GROUP_SIZE {_group_rows(types)}, DICTIONARY_SIZE_LIMIT 2000"
+    connection.execute(
+        f"COPY (SELECT {_portable(types)} FROM ({select})) TO {quote_text(str(path))} ({options})", params
+    )
+    return types
+
+
+def extracted(spool: Spool, path: Path, description: str, types: dict[str, str]) -> Table:
+    table = from_spool(spool, [path], description)
+    table.unreadable = {name: kind.partition("(")[0] for name, kind in types.items() if _UNREADABLE.match(kind)}
+    return table
+
+
+def extract_relation(relation: Any, role: str) -> Table:
+    import duckdb
+
+    spool = Spool()
+    path = spool.folder / "rows.parquet"
+    try:
+        relation = relation.project("*")
+        types = dict(zip(relation.columns, map(str, relation.types), strict=True))
+        relation.project(_portable(types)).write_parquet(
+            str(path), compression="lz4", row_group_size=_group_rows(types)
+        )
+    except duckdb.Error as error:
+        raise SourceError(f"The {role} relation failed: {cause_of(error)} Check its query and connection.") from None
+    return extracted(spool, path, "a DuckDB relation", types)
+
+
+def copy_json(source: Path, target: Path, shown: Path) -> None:
+    """JSON Lines, or an array of objects. Numbers stay numbers; a key of mixed types becomes text."""
+    import duckdb
+
+    scan = f"read_json({quote_text(str(source))}, records = true, hive_partitioning = false, "
+    guess = "sample_size = -1, map_inference_threshold = -1, field_appearance_threshold = 0"
+    try:
+        with connect(target.parent) as connection:
+            found = connection.execute(f"DESCRIBE FROM {scan}{guess})").fetchall()
+            kinds = {
+                row[0]: row[1] if re.match(r"U?BIGINT|DOUBLE|BOOLEAN|STRUCT|MAP", row[1]) else "VARCHAR"
+                for row in found
+            }
+            columns = ", ".join(f"{quote_text(name)}: {quote_text(kind)}" for name, kind in kinds.items())
+            copy_out(connection, f"FROM {scan}columns = {{{columns}}})", {}, target)
+    except duckdb.Error as error:
+        cause = cause_of(error).replace(str(source), str(shown)).partition(" Try ")[0]
+        raise SourceError(f"Cannot read {shown}: {cause} Each line must be one whole JSON object.") from None
+
+
+def cause_of(error: Exception) -> str:
+    cause = one_line(re.split(r"\n\s*LINE \d", str(error))[0]).rstrip(".!")
+    return cause if cause.endswith("?") else cause + "."
+
+
+def one_line(text: str) -> str:
+    line = mask_secrets(" ".join(text.split()))
+    return line if len(line) <= 300 else line[:297] + "..."
+
+
+def mask_secrets(source: str) -> str:
+    """
+    >>> mask_secrets("FROM scan('postgres://ann:hunter2@db/x', 'password=hunter2')")
+    "FROM scan('postgres://...db/x', 'password=...')"
+    """
+    return _SECRET.sub(lambda found: (found[1] or found[2] or found[3]) + "...", source)
+
+
+def _portable(types: dict[str, str]) -> str:
+    def portable(name: str, kind: str) -> str:
+        if _UNREADABLE.match(kind):
+            return "NULL::BOOLEAN"
+        if kind in ("HUGEINT", "UHUGEINT"):  # as sums and hashed ids are; Parquet would round them
+            return f"TRY_CAST({name} AS DECIMAL(38, 0))"
+        return f"epoch({name})" if kind == "INTERVAL" else f"{name}::VARCHAR" if kind in _AS_TEXT else name
+
+    return ", ".join(f"{portable(quote_name(name), kind)} AS {quote_name(name)}" for name, kind in types.items())
+
+
+def _group_rows(types: dict[str, str]) -> int:
+    return rows_at_once(sum(LIST_CELLS if kind.endswith("]") else 1 for kind in types.values()))

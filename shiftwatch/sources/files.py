@@ -1,0 +1,111 @@
+"""Finds the files that a path, a glob or a folder stands for, and reads them as one table."""
+
+import glob
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+from pathlib import Path
+
+from shiftwatch.errors import SourceError
+from shiftwatch.sources.decoding import copy_as_utf8
+from shiftwatch.sources.delimited import read_delimited
+from shiftwatch.sources.duckdb_export import copy_json
+from shiftwatch.sources.parquet import parquet_table, partition_of
+from shiftwatch.sources.table import Spool, Table, reading
+from shiftwatch.sources.workbooks import read_workbook
+
+# Of a folder that holds several formats, the first of these is read.
+FORMATS = {
+    "parquet": (".parquet", ".pq", ".parq"),
+    "csv": (".csv", ".tsv", ".tab", ".psv"),
+    "json": (".jsonl", ".ndjson", ".json"),
+    "excel": (".xlsx", ".xlsm", ".xls"),
+    "text": (".txt",),
+}
+_SHEET = re.compile(r"(?i)(.*\.xls[xm]?)#(.+)")
+
+
+def format_of(source: str | Path) -> str | None:
+    name = Path(_SHEET.sub(r"\1", str(source))).name.lower().removesuffix(".gz")
+    return next((kind for kind, suffixes in FORMATS.items() if name.endswith(suffixes)), None)
+
+
+def read_files(source: str, role: str, base: Path = Path()) -> Table:
+    location, sheet = match.groups() if (match := _SHEET.fullmatch(source)) else (source, None)
+    root, found = find_files(location, role, base)
+    kind = next((kind for kind in FORMATS if kind in map(format_of, found)), None) or _guess_format(found[0])
+    paths = [path for path in found if format_of(path) in (kind, None)]
+    notes = [f"Only its {kind} files were read, not {len(found) - len(paths)} others."] * (len(paths) < len(found))
+    if kind == "parquet":
+        table = parquet_table(paths, source, [partition_of(path, root) for path in paths])
+    else:
+        spool = Spool()
+        pieces = [
+            (piece, path)
+            for index, path in enumerate(paths)
+            for piece in _convert(path, kind, sheet, role, spool.folder / str(index), notes)
+        ]
+        table = parquet_table([piece for piece, _ in pieces], source, [partition_of(path, root) for _, path in pieces])
+        table.spools, table.untyped = (spool,), kind != "json"
+        table = table.in_memory()
+    table.notes = tuple(dict.fromkeys(notes))
+    return table
+
+
+def find_files(source: str, role: str, base: Path) -> tuple[Path, list[Path]]:
+    """The files, and the folder below which their folders name partitions."""
+    if "://" in source:
+        raise SourceError(f"The {role} source is a URL. Download it, or read it in a job's query.")
+    with reading(f"the {role} source {source[:200]!r}", "Check the path."):
+        pattern = Path(source).expanduser() if source.startswith("~/") else Path(source)
+        path = base / pattern
+        if path.exists() and not path.is_dir():
+            return path.parent, [path]
+        root, matches = path, [path] if source else []
+        if not path.is_dir():
+            root = base.joinpath(*takewhile(lambda part: not glob.has_magic(part), pattern.parts))
+            matches = list(root.glob(str(path.relative_to(root)))) if root != path else []
+        found = {file for match in matches for file in (match.rglob("*") if match.is_dir() else [match])}
+        paths = sorted(file for file in found if _is_data(file, root))
+    if not paths:
+        cause = "holds no data file" if matches else "matches no file" if glob.has_magic(source) else "does not exist"
+        raise SourceError(f"The {role} source {str(path)!r} {cause}. Check the path.")
+    return root, paths
+
+
+def _is_data(file: Path, root: Path) -> bool:
+    """Writers keep their markers and unfinished files under names such as _SUCCESS and .tmp."""
+    hidden = any(part.startswith(("_", ".", "~$")) and "=" not in part for part in file.relative_to(root).parts)
+    return not hidden and format_of(file) is not None and file.is_file()
+
+
+def _guess_format(path: Path) -> str:
+    with reading(path, "Check the path."), path.open("rb") as file:
+        start = file.read(64)
+    if start[8:12] == b"DUCK":
+        raise SourceError(
+            f"{path} is a DuckDB database. Give it as the database, and a table or a SELECT as the source."
+        )
+    if b"\0\0" in start and not start.startswith(b"PAR1"):
+        raise SourceError(f"{path} is in no format that is known. Save it as Parquet, CSV, JSON Lines or xlsx.")
+    return "parquet" if start.startswith(b"PAR1") else "csv"
+
+
+def _convert(path: Path, kind: str, sheet: str | None, role: str, scratch: Path, notes: list[str]) -> Iterator[Path]:
+    """Write one file's rows as Parquet files beside `scratch`."""
+    with reading(path):
+        if path.is_file() and not path.stat().st_size:
+            raise SourceError(f"{path} is empty. Check that it was written in full.")
+        if kind == "json":
+            copy_as_utf8(path, scratch)
+            copy_json(scratch, scratch.with_suffix(".parquet"), path)
+            yield scratch.with_suffix(".parquet")
+        else:
+            blocks = (
+                read_workbook(path, sheet, role, notes) if kind == "excel" else read_delimited(path, scratch, notes)
+            )
+            for index, block in enumerate(blocks):
+                piece = scratch.with_suffix(f".{index}.parquet")
+                block.write_parquet(piece, compression="lz4", statistics=False)
+                yield piece
+    scratch.unlink(missing_ok=True)

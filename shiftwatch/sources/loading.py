@@ -1,0 +1,64 @@
+"""Turns whatever the user gave into a table."""
+
+import os
+from typing import Any
+
+import polars as pl
+
+from shiftwatch.errors import SourceError
+from shiftwatch.sources.duckdb_export import extract_relation
+from shiftwatch.sources.files import read_files
+from shiftwatch.sources.parquet import spooled
+from shiftwatch.sources.table import Table, reading
+from shiftwatch.sources.warehouse import Warehouse
+
+__all__ = ["Warehouse", "load"]
+
+
+def load(source: object, role: str) -> Table:
+    """`source` is a polars, pandas or Arrow frame, a DuckDB relation, a path, a glob, a folder or a Table."""
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return read_files(os.fspath(source), role)
+    library, kind = type(source).__module__.partition(".")[0], type(source).__name__
+    if kind == "DuckDBPyRelation":
+        return extract_relation(source, role)
+    with reading(f"the {role} frame", "Check that it can be computed, and that its columns have distinct names."):
+        if isinstance(source, pl.LazyFrame):
+            return spooled(source, "a polars query")
+        if isinstance(source, pl.DataFrame):
+            return _from_columns(list(source), "a polars frame")
+        if hasattr(source, "iloc") and hasattr(source, "columns"):
+            return _from_pandas(source)
+        if hasattr(source, "__arrow_c_stream__") and not hasattr(source, "dtype"):
+            return _from_columns(list(pl.DataFrame(source)), f"a {library} table")
+    raise SourceError(
+        f"The {role} source is a {kind}. Give a polars, pandas or Arrow frame, a DuckDB relation, or a file's path."
+    )
+
+
+def _from_pandas(frame: Any) -> Table:
+    """Column by column, so that one of mixed types spoils no other. A named index is a column."""
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    pairs = [*((name, frame.index.get_level_values(name).to_series()) for name in named), *frame.items()]
+    return _from_columns([_from_series(column).alias(str(name)) for name, column in pairs], "a pandas frame")
+
+
+def _from_series(column: Any) -> pl.Series:
+    try:
+        if column.dtype.name.startswith(("period", "interval")) or column.dtype.name == "category":
+            column = column.astype(object)
+        return pl.Series(pl.from_pandas(column.rename("")))
+    except (TypeError, ValueError, OverflowError, NotImplementedError, pl.exceptions.PolarsError):
+        return pl.Series(column.to_numpy(dtype=object, na_value=None), dtype=pl.Object)
+
+
+def _from_columns(columns: list[pl.Series], description: str) -> Table:
+    return Table.of(pl.DataFrame([_plain(column) for column in columns]), description)
+
+
+def _plain(column: pl.Series) -> pl.Series:
+    if column.dtype == pl.Object:
+        return pl.Series(column.name, [None if value is None else str(value) for value in column], pl.String)
+    return column.ext.storage() if isinstance(column.dtype, pl.BaseExtension) else column

@@ -1,0 +1,190 @@
+"""Parquet files as a table, cut along their row groups."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import unquote
+
+import polars as pl
+
+from shiftwatch.sources.names import fold
+from shiftwatch.sources.table import LongChunk, Spool, Table, reading, rows_at_once
+
+# Without this, polars panics on any file that has an INTERVAL column.
+os.environ.setdefault("POLARS_IMPORT_INTERVAL_AS_STRUCT", "1")
+MOST_STREAMED_ROWS = 2**20
+
+
+@dataclass(frozen=True)
+class _Slice:
+    """Rows of one file. With `group`, the offset is within that row group, which is too large to read at once."""
+
+    path: Path
+    offset: int
+    rows: int
+    stamp: tuple[int, int]  # size and time of change, when the rows were counted
+    stored: dict[str, pl.DataType]
+    partition: dict[str, str | None]
+    group: int | None = None
+
+    def pieces(self, types: dict[str, pl.DataType], size: int) -> Iterator[pl.DataFrame]:
+        present = {index: name for index, name in enumerate(self.stored) if name in types}
+        with reading(self.path):
+            if _stamp(self.path) != self.stamp:
+                raise OSError("it changed during the audit")
+            if not present:
+                yield self._completed(pl.DataFrame(), self.rows, types)
+            elif self.group is None:
+                columns = [pl.nth(index).alias(name) for index, name in present.items()]
+                frame = _scan(self.path).slice(self.offset, self.rows).select(columns).collect()
+                yield from self._completed(frame, self.rows, types).iter_slices(
+                    size if self.rows > 2 * size else self.rows
+                )
+            else:
+                yield from (self._completed(frame, frame.height, types) for frame in self._streamed(present, size))
+
+    def _streamed(self, present: dict[int, str], size: int) -> Iterator[pl.DataFrame]:
+        """Polars loads a whole row group to read any part of it. Arrow goes a page at a time."""
+        from pyarrow.parquet import ParquetFile
+
+        with ParquetFile(self.path, buffer_size=2**16, pre_buffer=False) as file:
+            own = file.schema_arrow.names
+            names, at = {own[index]: name for index, name in present.items()}, 0
+            for batch in file.iter_batches(size, [self.group], list(names), use_threads=False):
+                start, end = max(0, self.offset - at), min(batch.num_rows, self.offset + self.rows - at)
+                if start < end:
+                    yield pl.DataFrame(batch.select(list(names)).slice(start, end - start)).rename(names)
+                at += batch.num_rows
+                if at >= self.offset + self.rows:
+                    return
+
+    def _completed(self, frame: pl.DataFrame, rows: int, types: dict[str, pl.DataType]) -> pl.DataFrame:
+        def column(name: str) -> pl.Series:
+            if name in self.stored:
+                return frame.get_column(name)
+            return pl.Series(name, [self.partition.get(name)]).new_from_index(0, rows)
+
+        return pl.DataFrame([c if c.dtype == types[c.name] else c.cast(types[c.name]) for c in map(column, types)])
+
+
+@dataclass(frozen=True)
+class ParquetChunk(LongChunk):
+    """Part of a large file, or several small ones."""
+
+    slices: tuple[_Slice, ...]
+    types: dict[str, pl.DataType]
+    size: int
+
+    @property
+    def rows(self) -> int:
+        return sum(piece.rows for piece in self.slices)
+
+    def pieces(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        types = {name: self.types[name] for name in columns}
+        frames = (frame for piece in self.slices for frame in piece.pieces(types, self.size))
+        return frames if len(self.slices) == 1 else iter([pl.concat(frames)])
+
+
+def parquet_table(paths: Sequence[Path], description: str, partitions: Sequence[dict[str, str | None]] = ()) -> Table:
+    """Files may differ in their columns and types. A column that a file lacks is null there."""
+    files = _spelt_alike([_whole(path, partitions[index] if partitions else {}) for index, path in enumerate(paths)])
+    with reading(description, "Give its files the same column types."):
+        schemas = {tuple(file.stored.items()): pl.DataFrame(schema=file.stored) for file in files}
+        types = dict(pl.concat(schemas.values(), how="diagonal_relaxed").schema)
+    for name in dict.fromkeys(name for file in files for name in file.partition if name not in types):
+        values = pl.Series([file.partition.get(name) for file in files], dtype=pl.String)
+        types[name] = pl.Int64() if values.str.contains(r"^(0|-?[1-9]\d{0,17})$").all() else pl.String()
+    filled = [file for file in files if file.rows]
+    with reading(description):
+        nested = bool(filled) and any(dtype.is_nested() for dtype in types.values())
+        size = rows_at_once(_cells_a_row(filled[0].path) if nested else len(types))
+        slices = [piece for file in filled for piece in _cut(file, size, nested)]
+    return Table(description, types, tuple(ParquetChunk(tuple(group), types, size) for group in _packed(slices, size)))
+
+
+def spooled(frame: pl.LazyFrame, description: str) -> Table:
+    """Run a query once, into a temporary file."""
+    spool = Spool()
+    path = spool.folder / "rows.parquet"
+    size = rows_at_once(frame.collect_schema().len())
+    frame.sink_parquet(path, compression="lz4", statistics=False, row_group_size=size)
+    return from_spool(spool, [path], description)
+
+
+def from_spool(spool: Spool, paths: Sequence[Path], description: str) -> Table:
+    table = parquet_table(paths, description)
+    table.spools = (spool,)
+    return table.in_memory()
+
+
+def partition_of(path: Path, root: Path) -> dict[str, str | None]:
+    """The values in folder names such as region=EU, below `root`."""
+    pairs = (folder.split("=", 1) for folder in path.relative_to(root).parent.parts if "=" in folder)
+    return {unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for name, value in pairs}
+
+
+def _spelt_alike(files: list[_Slice]) -> list[_Slice]:
+    """Later files take the first one's spelling of each column's name."""
+
+    def respelt(file: _Slice) -> _Slice:
+        spellings = {fold(name): name for name in files[0].stored if name not in file.stored}
+        names = [name if name in files[0].stored else spellings.pop(fold(name), name) for name in file.stored]
+        return replace(file, stored=dict(zip(names, file.stored.values(), strict=True)))
+
+    return [respelt(file) for file in files]
+
+
+def _cut(file: _Slice, size: int, nested: bool) -> list[_Slice]:
+    if file.rows <= size:
+        return [file]
+    from pyarrow.parquet import read_metadata
+
+    metadata, offset = read_metadata(file.path), 0
+    slices: list[_Slice] = []
+    for group in range(metadata.num_row_groups):
+        rows = metadata.row_group(group).num_rows
+        if rows > 2.2 * (size if nested else rows_at_once(1)):  # a smaller group is only a page or two a column
+            starts = range(0, rows, MOST_STREAMED_ROWS)
+            slices += [replace(file, offset=at, rows=min(starts.step, rows - at), group=group) for at in starts]
+        elif slices and slices[-1].group is None and slices[-1].rows + rows <= size:
+            slices[-1] = replace(slices[-1], rows=slices[-1].rows + rows)
+        elif rows:
+            slices.append(replace(file, offset=offset, rows=rows))
+        offset += rows
+    return slices
+
+
+def _packed(slices: list[_Slice], size: int) -> list[list[_Slice]]:
+    groups: list[list[_Slice]] = []
+    room = 0
+    for piece in slices:
+        if piece.rows > room:
+            groups.append([])
+            room = size
+        groups[-1].append(piece)
+        room -= piece.rows
+    return groups
+
+
+def _cells_a_row(path: Path) -> int:
+    from pyarrow.parquet import read_metadata
+
+    first = read_metadata(path).row_group(0)
+    return int(sum(first.column(index).num_values for index in range(first.num_columns)) // max(1, first.num_rows))
+
+
+def _whole(path: Path, partition: dict[str, str | None]) -> _Slice:
+    with reading(path):
+        stamp, scan = _stamp(path), _scan(path)
+        rows = scan.select(pl.len()).collect().item()
+        return _Slice(path.absolute(), 0, rows, stamp, dict(scan.collect_schema()), partition)
+
+
+def _scan(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False, credential_provider=None)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns

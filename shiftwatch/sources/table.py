@@ -1,0 +1,248 @@
+"""Rows of one source, detached from any database, in chunks that can be read one at a time."""
+
+import csv
+import hashlib
+import re
+import shutil
+import tempfile
+import weakref
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from shiftwatch.arrays import Bools
+from shiftwatch.errors import DataError, SourceError
+from shiftwatch.sources.cells import as_key, as_text
+from shiftwatch.sources.names import Names, in_order
+
+CHUNK_ROWS = 122_880  # a row group, as DuckDB writes them
+CHUNK_CELLS = 8_000_000
+LIST_CELLS = 512  # the width assumed of a list that has not been read
+
+
+class Chunk(Protocol):
+    """Rows that one worker can read without the others."""
+
+    @property
+    def rows(self) -> int: ...
+
+    def read(self, columns: Sequence[str]) -> pl.DataFrame: ...
+
+
+class LongChunk(ABC):
+    """A chunk that may be too long to hold at once."""
+
+    @abstractmethod
+    def pieces(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]: ...
+
+    def read(self, columns: Sequence[str]) -> pl.DataFrame:
+        return pl.concat(self.pieces(columns))
+
+
+def pieces_of(chunk: Chunk, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Its rows in order, in frames that are each small enough to hold."""
+    return chunk.pieces(columns) if isinstance(chunk, LongChunk) else iter([chunk.read(columns)])
+
+
+@dataclass(frozen=True)
+class FrameChunk:
+    frame: pl.DataFrame
+
+    @property
+    def rows(self) -> int:
+        return self.frame.height
+
+    def read(self, columns: Sequence[str]) -> pl.DataFrame:
+        return _columns(self.frame, columns)
+
+
+@dataclass(frozen=True)
+class _LabelledChunk(LongChunk):
+    chunk: Chunk
+    labels: pl.Series
+
+    @property
+    def rows(self) -> int:
+        return self.chunk.rows
+
+    def pieces(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        others, at = [name for name in columns if name != self.labels.name], 0
+        for piece in pieces_of(self.chunk, others) if others else [self.labels.to_frame()]:
+            yield _columns(piece.with_columns(self.labels.slice(at, piece.height)), columns)
+            at += piece.height
+
+
+def _columns(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """Unlike `select`, this takes the name * for itself."""
+    return pl.DataFrame([frame.get_column(name) for name in names])
+
+
+class Spool:
+    """A private temporary folder, removed with the last table that reads from it."""
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="shiftwatch-"))
+        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+
+
+@dataclass
+class Table:
+    description: str
+    types: dict[str, pl.DataType]
+    chunks: tuple[Chunk, ...]
+    untyped: bool = False  # from a text file or a sheet, where text may stand for any type
+    unreadable: Mapping[str, str] = field(default_factory=dict)  # the types of columns that were not extracted
+    notes: tuple[str, ...] = ()  # what was skipped in reading it
+    spools: tuple[Spool, ...] = ()
+    digest: int | None = None  # of all rows, once a pass has computed it
+
+    def __post_init__(self) -> None:
+        for name in self.types:
+            if name.startswith("^") and name.endswith("$"):  # polars takes such a name for a pattern, in every call
+                raise DataError(f"A column of {self.description} is named {name!r}. Rename it without the ^ and $.")
+
+    @staticmethod
+    def of(frame: pl.DataFrame, description: str) -> "Table":
+        lists = [column for column in frame.head(100) if isinstance(column.dtype, pl.List | pl.Array)]
+        cells = frame.width + sum(column.explode().len() // max(1, column.len()) for column in lists)
+        chunks = tuple(FrameChunk(piece) for piece in frame.iter_slices(rows_at_once(cells)))
+        return Table(description, dict(frame.schema), chunks)
+
+    @property
+    def rows(self) -> int:
+        return sum(chunk.rows for chunk in self.chunks)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(self.types)
+
+    def names(self, role: str) -> Names:
+        return Names(self.columns, f"{role} ({self.description})")
+
+    def starts(self) -> list[int]:
+        """The row number at which each chunk starts."""
+        return np.cumsum([0, *(chunk.rows for chunk in self.chunks)])[:-1].tolist()  # type: ignore[no-any-return]
+
+    def pieces(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        return (piece for chunk in self.chunks if columns for piece in pieces_of(chunk, columns))
+
+    def read(self, columns: Sequence[str], every: int = 1) -> pl.DataFrame:
+        return self._stack(columns, [piece.gather_every(every) for piece in self.pieces(columns)])
+
+    def head(self, rows: int, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        names = self.columns if columns is None else columns
+        pieces, taken = self.pieces(names), []
+        while rows > 0 and (piece := next(pieces, None)) is not None:
+            taken.append(piece.head(rows))
+            rows -= piece.height
+        return self._stack(names, taken)
+
+    def in_memory(self) -> "Table":
+        """The same table, read once and for all if it is small."""
+        nested = sum(dtype.is_nested() for dtype in self.types.values())
+        if len(self.chunks) != 1 or self.rows > 2 * rows_at_once(len(self.types) + LIST_CELLS * nested):
+            return self
+        return replace(self, chunks=(FrameChunk(self.read(self.columns)),), spools=())
+
+    def fingerprint(self) -> str:
+        """A hash of the content, whatever the order of rows and columns."""
+        if self.digest is None:
+            self.digest = sum(map(digest_rows, self.pieces(self.columns)))
+        content = repr((in_order(self.columns), self.rows, self.digest % 2**64))
+        return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+    def select_rows(self, mask: Bools) -> pl.DataFrame:
+        """The original columns of some rows. From a text file, columns of plain numbers come as numbers."""
+        pieces, at = [], 0
+        for piece in self.pieces(self.columns) if mask.any() else ():
+            pieces.append(piece.filter(mask[at : at + piece.height]))
+            at += piece.height
+        frame = self._stack(self.columns, pieces)
+        return pl.DataFrame([_plain_numbers(column) for column in frame]) if self.untyped else frame
+
+    def with_labels(self, labels: "Table", id: str, label: str) -> "Table":
+        """Join late labels by id. They replace labels that the batch holds already."""
+        ours, theirs = self.names("production"), labels.names("the labels")
+        key, present = ours.require(id, "id"), ours.find(label)
+        late = labels.read([theirs.require(id, "id"), theirs.require(label, "label")])
+        ids = as_key(self.read([key]).to_series())
+        found = _look_up(ids, as_key(late.to_series(0)), late.to_series(1), labels.description).alias(present or label)
+        if present is not None:
+            found = _overlay(found, self.read([present]).to_series())
+        chunks = [_LabelledChunk(c, found.slice(at, c.rows)) for c, at in zip(self.chunks, self.starts(), strict=True)]
+        return replace(self, types=self.types | {found.name: found.dtype}, chunks=tuple(chunks), digest=None)
+
+    def _stack(self, columns: Sequence[str], pieces: list[pl.DataFrame]) -> pl.DataFrame:
+        return pl.concat(pieces) if pieces else pl.DataFrame(schema={name: self.types[name] for name in columns})
+
+
+def rows_at_once(cells_a_row: int) -> int:
+    rows = CHUNK_ROWS
+    while rows > 1000 and rows * cells_a_row > CHUNK_CELLS:
+        rows //= 2
+    return rows
+
+
+def digest_rows(frame: pl.DataFrame) -> int:
+    """The sum of the rows' hashes, so that chunks add up."""
+    columns = [frame.get_column(name) for name in in_order(frame.columns)]
+    columns = [c.cast(pl.String) if isinstance(c.dtype, pl.Categorical | pl.Enum) else c for c in columns]
+    return int(pl.DataFrame(columns).hash_rows(seed=1).to_numpy().sum())
+
+
+@contextmanager
+def reading(what: object, mend: str = "Check that it is whole and of the type that its name says.") -> Iterator[None]:
+    """Turn a reader's failure into one line."""
+    try:
+        yield
+    except UnicodeError:
+        raise SourceError(f"Cannot read {what}: its text is in no one encoding. Save it as UTF-8.") from None
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        zlib.error,
+        csv.Error,
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+    ) as error:
+        cause = re.split(r"\n|`", str(getattr(error, "strerror", None) or error).strip())[0].rstrip(".: ")[
+            :200
+        ]  # backticks quote the user's rows
+        raise SourceError(f"Cannot read {what}: {cause}. {mend}") from None
+
+
+def _look_up(ids: pl.Series, keys: pl.Series, labels: pl.Series, description: str) -> pl.Series:
+    wanted = pl.DataFrame({"id": ids})
+    late = pl.DataFrame({"id": keys, "label": labels, "text": as_key(labels)}).drop_nulls()
+    late = late.join(wanted, on="id", how="semi").unique(["id", "text"], maintain_order=True)
+    if conflicts := late.filter(pl.col("id").is_duplicated())["id"].n_unique():
+        raise DataError(
+            f"The labels ({description}) disagree with themselves on {conflicts:,} of the batch's ids. Keep one label "
+            "an id, as with QUALIFY row_number() OVER (PARTITION BY id ORDER BY labelled_at DESC) = 1."
+        )
+    return wanted.join(late, on="id", how="left", maintain_order="left")["label"]
+
+
+def _overlay(late: pl.Series, early: pl.Series) -> pl.Series:
+    if late.null_count() == late.len():
+        return early
+    if early.null_count() == early.len():
+        return late
+    if late.dtype != early.dtype:
+        late, early = as_text(late), as_text(early)
+    return late.zip_with(late.is_not_null(), early)
+
+
+def _plain_numbers(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.String or column.str.contains(r"^0\d|^\d{19}").any():
+        return column
+    casts = (column.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64))
+    return next((cast for cast in casts if cast.null_count() == column.null_count()), column)

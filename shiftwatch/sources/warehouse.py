@@ -1,0 +1,209 @@
+"""Read-only access to a DuckDB database, or to files through DuckDB's SQL."""
+
+import re
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Self
+
+import polars as pl
+
+from shiftwatch.errors import SourceError, StoreError, suggest
+from shiftwatch.sources.decoding import read_text
+from shiftwatch.sources.duckdb_export import cause_of, connect, copy_out, extracted, mask_secrets, one_line
+from shiftwatch.sources.files import find_files, format_of, read_files
+from shiftwatch.sources.queries import single_select, with_careful_readers
+from shiftwatch.sources.quoting import quote_name, quote_text
+from shiftwatch.sources.table import Spool, Table, reading
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+__all__ = ["Warehouse", "mask_secrets"]
+
+NO_PARAMS: Mapping[str, object] = MappingProxyType({})
+MEMORY = "600MB"
+_LOCKED = re.compile("Could not set lock|file handle conflict|being used by another process|already open")
+_QUERY = re.compile(r"\s*(\(|--|/\*|(select|with|from|values|table|pivot|unpivot)[\s(*\"'])|.*\n", re.I)
+_OTHER_STATEMENT = re.compile(r"\s*(insert|update|delete|drop|create|alter|copy|attach|truncate|call|set)\s|.*;", re.I)
+_CLEAN_CSV = (
+    "header = true, delim = ',', quote = '\"', escape = '\"', sample_size = -1, hive_partitioning = false, "
+    "dateformat = '%Y-%m-%d', auto_type_candidates = ['BIGINT', 'DOUBLE', 'DATE', 'TIMESTAMP', 'TIMESTAMPTZ']"
+)
+
+
+class Warehouse:
+    """Holds the database from its first query to the end of `with`. Tables that it extracts outlive it."""
+
+    def __init__(
+        self,
+        database: Path | None,
+        *,
+        setup: Sequence[str] = (),
+        base: Path | None = None,
+        wait: float = 60,
+        timezone: str = "UTC",
+    ) -> None:
+        self._base = base or Path()
+        self._database = None if database is None else self._base / database
+        self._setup, self._wait, self._timezone = setup, wait, timezone
+        self._connection: DuckDBPyConnection | None = None
+        self._scans: dict[str, tuple[str, Table]] = {}
+
+    def __enter__(self) -> Self:
+        self._scratch = Spool()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._connection is not None:
+            self._connection.close()
+        self._connection, self._scans = None, {}
+        del self._scratch
+
+    def extract(self, source: str, role: str, params: Mapping[str, object] = NO_PARAMS) -> Table:
+        """The rows of a table, a SELECT, a .sql file, or data files."""
+        if self.is_files(source):
+            return read_files(source, role, self._base)
+        import duckdb
+
+        written = self.resolve(source)
+        used = sorted(duckdb.extract_statements(written)[0].named_parameters)
+        if unknown := [name for name in used if name not in params]:
+            raise SourceError(f"The {role} query uses ${unknown[0]}, which has no value. {suggest(unknown[0], params)}")
+        select, spool = with_careful_readers(written, lambda files: self._scan(files, role)), Spool()
+        path = spool.folder / "rows.parquet"
+        connection = self._connection = self._connection or self._connect()
+        try:
+            types = _copy_read_only(connection, select, {name: params[name] for name in used}, path)
+        except duckdb.Error as error:
+            if isinstance(error, duckdb.IOException) and spool.folder.name in str(error):
+                raise StoreError("Cannot write rows to the temporary folder. Free some space, or set TMPDIR.") from None
+            raise SourceError(f"The {role} query failed: {cause_of(error)} Correct it: {one_line(written)}") from None
+        values = ", ".join(f"${name} = {params[name]}" for name in used)
+        table = extracted(spool, path, one_line(source) + (f" with {values}" if values else ""), types)
+        read = [files for call, files in self._scans.values() if call in select]
+        table.untyped = any(files.untyped for files in read)
+        table.notes = tuple(note for files in read for note in files.notes)
+        return table
+
+    def fetch(self, select: str, params: Mapping[str, object] = NO_PARAMS) -> pl.DataFrame:
+        """A small result."""
+        table = self.extract(select, "source", params)
+        return table.read(table.columns)
+
+    def resolve(self, source: str) -> str:
+        """The SELECT that a source stands for, ready to be put in brackets."""
+        if self.is_files(source):
+            return f"SELECT * FROM {quote_text(source)}"
+        if _QUERY.match(source) or _OTHER_STATEMENT.match(source):
+            return single_select(source)
+        if source.lower().endswith(".sql"):
+            with reading(self._base / source, "Check the path."):
+                return single_select(read_text(self._base / source))
+        parts = re.findall(r'"((?:[^"]|"")+)"|([^.]+)', source.strip())
+        names = [quote_name(plain or quoted.replace('""', '"')) for quoted, plain in parts]
+        return single_select("SELECT * FROM " + ".".join(names))
+
+    def is_files(self, source: str) -> bool:
+        if _QUERY.match(source) or source.lower().endswith(".sql"):
+            return False
+        if _OTHER_STATEMENT.match(source):
+            return format_of(source) is not None
+        return format_of(source) is not None or "/" in source or (self._database is None and not self._setup)
+
+    def _scan(self, files: str, role: str) -> str | None:
+        """A table function that reads these files as an audit of them would. None leaves them to DuckDB."""
+        if "://" in files or not (format_of(files) or "*" in files or (files and (self._base / files).is_dir())):
+            return None
+        if files not in self._scans:
+            paths = [
+                path
+                for path in find_files(files.partition("#")[0], role, self._base)[1]
+                if format_of(path) == "parquet"
+            ]
+            if paths:
+                return (
+                    f"read_parquet([{', '.join(quote_text(str(p.absolute())) for p in paths)}], union_by_name = true)"
+                )
+            table, copy = read_files(files, role, self._base), self._scratch.folder / f"{len(self._scans)}.csv"
+            if not table.untyped:
+                return None
+            with reading(files), copy.open("wb") as file:
+                table.head(0).write_csv(file)
+                for piece in table.pieces(table.columns):
+                    piece.write_csv(file, include_header=False)
+            self._scans[files] = f"read_csv({quote_text(str(copy))}, {_CLEAN_CSV})", table
+        return self._scans[files][0]
+
+    def _connect(self) -> "DuckDBPyConnection":
+        import duckdb
+
+        connection = connect(self._scratch.folder)
+        try:
+            connection.execute(f"SET file_search_path = {quote_text(str(self._base.absolute()))}")
+            connection.execute(f"SET TimeZone = {quote_text(self._timezone)}")
+            connection.execute(f"SET memory_limit = '{MEMORY}'")
+            if self._database is not None:
+                self._attach(connection, self._database)
+            self._set_up(connection)
+        except BaseException as error:
+            connection.close()
+            if isinstance(error, duckdb.Error):
+                raise SourceError(f"Cannot open {self._database or 'DuckDB'}: {cause_of(error)} Check it.") from None
+            raise
+        return connection
+
+    def _attach(self, connection: "DuckDBPyConnection", database: Path) -> None:
+        import duckdb
+
+        if not database.is_file():
+            raise SourceError(f"The database {str(database)!r} does not exist. Check the path.")
+        deadline, pause = time.monotonic() + self._wait, 0.05
+        while True:
+            try:
+                connection.execute(f"ATTACH {quote_text(str(database.absolute()))} (READ_ONLY)")
+                break
+            except duckdb.Error as error:
+                if not _LOCKED.search(str(error)):
+                    raise
+            if (left := deadline - time.monotonic()) <= 0:
+                raise SourceError(
+                    f"The database {str(database)!r} is locked by a writer, still after {self._wait:g} s. "
+                    "Close that connection, or run when it has finished."
+                )
+            time.sleep(min(pause, left))
+            pause = min(2 * pause, 2)
+        [(name,)] = connection.execute("SELECT database_name FROM duckdb_databases() WHERE path IS NOT NULL").fetchall()
+        connection.execute(f"USE {quote_name(name)}")
+
+    def _set_up(self, connection: "DuckDBPyConnection") -> None:
+        import duckdb
+
+        for number, statement in enumerate(self._setup, start=1):
+            try:
+                connection.execute(statement)
+            except duckdb.Error as error:  # set-up holds credentials, which DuckDB's message may quote
+                cause = re.sub(r"""(["']).*\1""", "...", cause_of(error))
+                raise SourceError(f"Set-up statement {number} failed: {cause} Correct it.") from None
+        connection.execute("SET allowed_configs = ['memory_limit']; SET lock_configuration = true")
+
+
+def _copy_read_only(
+    connection: "DuckDBPyConnection", select: str, params: Mapping[str, object], path: Path
+) -> dict[str, str]:
+    """Runs in little memory, since DuckDB would fill what it is given with pages that it reads only once."""
+    import duckdb
+
+    def attempt() -> dict[str, str]:
+        connection.execute("BEGIN TRANSACTION READ ONLY")
+        try:
+            return copy_out(connection, select, params, path)
+        finally:
+            connection.execute("ROLLBACK")
+
+    try:
+        return attempt()
+    except duckdb.OutOfMemoryException:  # a query that cannot spill gets what it needs
+        connection.execute("RESET memory_limit")
+        return attempt()

@@ -1,1 +1,0 @@
-from tests.service.fixtures import hook, logging_as_it_was, shop  # noqa: F401
