@@ -1,11 +1,11 @@
-"""Errors that a user can mend. Each message is one line: the cause, then the mend."""
+"""Errors that a user can fix. Each message is one line: the cause, then the fix."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class ShiftwatchError(Exception):
-    """Base of every error that a user can mend."""
+    """Base of every error that a user can fix."""
 
 
 class SettingsError(ShiftwatchError):
@@ -29,7 +29,7 @@ class StoreError(ShiftwatchError):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The mend for a misspelt name.
+    """The fix for a misspelt name.
 
     >>> suggest("lable", ["label", "score"])
     "Did you mean 'label'?"

@@ -25,13 +25,13 @@ def folder_name(name: str) -> str:
 
 @contextmanager
 def writing(place: Path) -> Iterator[None]:
-    """Turn the system's refusal into a cause and a mend."""
+    """Turn the system's refusal into a cause and a fix."""
     try:
         yield
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        mend = "Free some space and run again." if full else "Check the path and its permissions."
-        raise StoreError(f"Cannot write to {place}: {error.strerror or error}. {mend}") from None
+        fix = "Free some space and run again." if full else "Check the path and its permissions."
+        raise StoreError(f"Cannot write to {place}: {error.strerror or error}. {fix}") from None
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shiftwatch.arrays import Floats, Ints
 from shiftwatch.dataset.rows import Hashes, Rows
 from shiftwatch.results.features import QualityIssue
-from shiftwatch.stats.units import scramble
+from shiftwatch.stats.sampling import scramble
 
 TIME_BLOCKS = 25  # as long as blocks can be while a side still has enough of them to resample
 BEYOND_CHANCE = 10

@@ -7,7 +7,7 @@ import numpy as np
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.dataset.dependence import chance_of_equal_rows, contents
 from shiftwatch.dataset.rows import Rows
-from shiftwatch.stats.units import scramble
+from shiftwatch.stats.sampling import scramble
 
 RARE_CLASS_ROWS = 2_000
 MOST_COPIES = 10

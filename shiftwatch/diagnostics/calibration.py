@@ -8,8 +8,8 @@ import numpy as np
 
 from shiftwatch.arrays import Floats
 from shiftwatch.diagnostics.recalibration import try_recalibrations
-from shiftwatch.diagnostics.row_choice import binary_ground, every_basis
-from shiftwatch.estimation.estimators import Basis, Side, WeightedRows
+from shiftwatch.diagnostics.row_choice import choose_rows, every_estimator
+from shiftwatch.estimation.estimators import Estimator, Side, WeightedRows
 from shiftwatch.metrics import probability
 from shiftwatch.metrics.curves import running
 from shiftwatch.metrics.mass import LabelMass, Outputs
@@ -27,8 +27,8 @@ class _Sums(NamedTuple):
     bucketed: Floats  # (sides, buckets, 3, bins)
 
     @staticmethod
-    def of(weighted: WeightedRows, scorer: Scorer, basis: Basis) -> "_Sums":
-        tallies = weighted.tallies(scorer, basis).values()
+    def of(weighted: WeightedRows, scorer: Scorer, estimator: Estimator) -> "_Sums":
+        tallies = weighted.tallies(scorer, estimator).values()
         exact = scorer.block(SCORED_CURVES, np.sum([tally.exact for tally in tallies], axis=0)[None], EXACT)
         return _Sums(exact, np.stack([scorer.block(SCORED_CURVES, t.bucketed, BUCKETED)[:, :, 0] for t in tallies]))
 
@@ -42,16 +42,18 @@ def check_calibration(
     sides = [weighted.validation, weighted.production, *([labelled.production] if labelled and not same else [])]
     metrics = [metric for metric in probability.definitions(2) if metric.name in ("ece", "brier")]
     scorer = Scorer(metrics, 2, [side.outputs for side in sides])
-    sums = {b: _Sums.of(rows, scorer.only(["ece"]), b) for b, rows in every_basis(weighted, labelled, expected)}
-    curves = tuple(_reliability(basis, found) for basis, found in sums.items() if found.exact[0, 1].sum() > 0)
+    sums = {b: _Sums.of(rows, scorer.only(["ece"]), b) for b, rows in every_estimator(weighted, labelled, expected)}
+    curves = tuple(_reliability(estimator, found) for estimator, found in sums.items() if found.exact[0, 1].sum() > 0)
     if not curves:
         return None
-    ground = binary_ground(weighted, labelled, expected)
-    if ground is None:
+    chosen = choose_rows(weighted, labelled, expected)
+    if chosen is None:
         return Calibration(curves, "expected" if labelled is None else "observed", (), top_class)
     negative_share = None if top_class else settings.negative_share
-    tried = try_recalibrations(ground, scorer.only(["brier"]), sums[ground.basis].bucketed.sum(axis=0), negative_share)
-    return Calibration(curves, ground.basis, tuple(tried), top_class)
+    tried = try_recalibrations(
+        chosen, scorer.only(["brier"]), sums[chosen.estimator].bucketed.sum(axis=0), negative_share
+    )
+    return Calibration(curves, chosen.estimator, tuple(tried), top_class)
 
 
 def _as_binary(weighted: WeightedRows) -> WeightedRows:
@@ -75,12 +77,12 @@ def _as_binary(weighted: WeightedRows) -> WeightedRows:
     )
 
 
-def _reliability(basis: Basis, sums: _Sums) -> Reliability:
+def _reliability(estimator: Estimator, sums: _Sums) -> Reliability:
     bins = Bins.of(sums.exact)
     pairs = np.column_stack([bins.score[0, 0], bins.rate[0, 0]]).round(9).tolist()
     # A score shared by many rows fills several bins, which are one point.
     points = (ReliabilityPoint(score, rate, len(list(run)) / QUANTILE_BINS) for (score, rate), run in groupby(pairs))
-    return Reliability(basis, tuple(points), float(bins.error[0]), _noise_floor(sums.bucketed))
+    return Reliability(estimator, tuple(points), float(bins.error[0]), _noise_floor(sums.bucketed))
 
 
 def _noise_floor(bucketed: Floats) -> float:

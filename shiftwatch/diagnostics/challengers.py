@@ -10,7 +10,7 @@ from scipy.special import bdtr
 
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.diagnostics.row_choice import ENOUGH_LABELS, NO_LABELS, NO_OVERLAP
-from shiftwatch.estimation.estimators import Basis, WeightedRows
+from shiftwatch.estimation.estimators import Estimator, WeightedRows
 from shiftwatch.metrics.definition import Definition
 from shiftwatch.metrics.mass import Outputs
 from shiftwatch.metrics.scorer import Scorer
@@ -23,7 +23,7 @@ LEVEL = 0.05
 SUM_TOLERANCE = 0.02  # class scores are often stored rounded
 
 
-class Rival(NamedTuple):
+class ChallengerOutputs(NamedTuple):
     """A challenger's outputs, aligned with a WeightedRows' rows."""
 
     validation: Outputs
@@ -53,8 +53,8 @@ class _Pair(NamedTuple):
 def compare_challengers(
     weighted: WeightedRows,
     labelled: WeightedRows | None,
-    rivals: Mapping[str, Rival],
-    labelled_rivals: Mapping[str, Rival],
+    challengers: Mapping[str, ChallengerOutputs],
+    labelled_challengers: Mapping[str, ChallengerOutputs],
     primary: Definition,
     expected: bool,
 ) -> tuple[Challenger, ...]:
@@ -63,20 +63,20 @@ def compare_challengers(
     The doubly robust estimate would not: its soft labels start from the champion's score, so wherever its correction
     fades, the champion is the judge of its own case.
     """
-    if not rivals:
+    if not challengers:
         return ()
     level = _measure(weighted, primary, "expected") if expected else Draws.missing(NO_OVERLAP)
     found = []
-    for name, rival in rivals.items():
-        label_free = _compare(weighted, rival, primary, "ipw") if expected else _Pair.missing(NO_OVERLAP)
+    for name, outputs in challengers.items():
+        label_free = _compare(weighted, outputs, primary, "ipw") if expected else _Pair.missing(NO_OVERLAP)
         observed, mcnemar = _Pair.missing(NO_LABELS), None
         if labelled is not None:
-            observed = _compare(labelled, labelled_rivals[name], primary, "observed")
-            mcnemar = _mcnemar(labelled, labelled_rivals[name]) if labelled.classes else None
+            observed = _compare(labelled, labelled_challengers[name], primary, "observed")
+            mcnemar = _mcnemar(labelled, labelled_challengers[name]) if labelled.classes else None
         by_labels = observed.difference.defined and (
             observed.rows >= ENOUGH_LABELS or not label_free.difference.defined
         )
-        basis: details.Basis = "observed" if by_labels else "expected"
+        estimator: details.LabelSource = "observed" if by_labels else "expected"
         gain = (observed if by_labels else label_free).gain(primary)
         weights = weighted.production.weights
         found.append(
@@ -87,11 +87,11 @@ def compare_challengers(
                 observed=observed.challenger.estimate(primary.bounds),
                 expected_difference=label_free.difference.estimate(),
                 observed_difference=observed.difference.estimate(),
-                basis=basis,
+                basis=estimator,
                 p_value=gain.p_value() if gain.defined else None,
                 outcome="better" if gain.value > 0 else "worse",
                 mcnemar=mcnemar,
-                scored_share=float(weights[rival.production_usable].sum() / (weights.sum() or 1)),
+                scored_share=float(weights[outputs.production_usable].sum() / (weights.sum() or 1)),
             )
         )
     return _corrected(found)
@@ -111,39 +111,41 @@ def _corrected(found: list[Challenger]) -> tuple[Challenger, ...]:
     return tuple(map(corrected, found))
 
 
-def _measure(weighted: WeightedRows, metric: Definition, basis: Basis) -> Draws:
+def _measure(weighted: WeightedRows, metric: Definition, estimator: Estimator) -> Draws:
     scorer = Scorer([metric], weighted.classes, [weighted.validation.outputs, weighted.production.outputs])
-    return weighted.draws(scorer, basis)[metric.name]
+    return weighted.draws(scorer, estimator)[metric.name]
 
 
-def _compare(weighted: WeightedRows, rival: Rival, metric: Definition, basis: Literal["ipw", "observed"]) -> _Pair:
+def _compare(
+    weighted: WeightedRows, outputs: ChallengerOutputs, metric: Definition, estimator: Literal["ipw", "observed"]
+) -> _Pair:
     """Both models on the rows that both scored, under the same replicates."""
-    if reason := metric.unavailable or _unfit(rival, weighted.validation.outputs, metric):
+    if reason := metric.unavailable or _unfit(outputs, weighted.validation.outputs, metric):
         return _Pair.missing(reason)
-    # Each basis reads one side only, so the other is left empty.
-    kept = rival.validation_usable & (basis == "ipw"), rival.production_usable & (basis == "observed")
+    # Each estimator reads one side only, so the other is left empty.
+    kept = outputs.validation_usable & (estimator == "ipw"), outputs.production_usable & (estimator == "observed")
     champion = weighted.where(*kept)
-    challenger = champion.with_outputs(rival.validation[kept[0]], rival.production[kept[1]])
-    ours, theirs = (e.validation if basis == "ipw" else e.production for e in (champion, challenger))
+    challenger = champion.with_outputs(outputs.validation[kept[0]], outputs.production[kept[1]])
+    ours, theirs = (e.validation if estimator == "ipw" else e.production for e in (champion, challenger))
     counted = (ours.weights > 0) & ~np.isnan(ours.labels)
     if not counted.any():
         return _Pair.missing("The challenger scored none of these rows.")
-    held = _measure(champion, metric, basis)
+    held = _measure(champion, metric, estimator)
     if metric.reads == "predictions":
         # Only rows where the models disagree tell them apart, and a handful of those is a small sample.
         disputed = int(np.count_nonzero(counted & (ours.outputs.predicted != theirs.outputs.predicted)))
         held = replace(held, freedom=min(held.freedom, max(1, disputed - 1)))
-    return _Pair(held, _measure(challenger, metric, basis), int(counted.sum()))
+    return _Pair(held, _measure(challenger, metric, estimator), int(counted.sum()))
 
 
-def _unfit(rival: Rival, champion: Outputs, metric: Definition) -> str | None:
+def _unfit(outputs: ChallengerOutputs, champion: Outputs, metric: Definition) -> str | None:
     """Why the challenger's outputs cannot give this metric."""
-    if rival.validation.scores is None or rival.production.scores is None:
+    if outputs.validation.scores is None or outputs.production.scores is None:
         lacks = metric.needs_scores or (metric.reads == "either" and champion.scores is not None)
         return f"The challenger has no scores, which {metric.name} needs." if lacks else None
     if metric.reads == "either" and champion.scores is None:
         return f"The challenger has scores and the champion has none, so {metric.name} would differ in kind."
-    sides = rival.validation.scores[rival.validation_usable], rival.production.scores[rival.production_usable]
+    sides = outputs.validation.scores[outputs.validation_usable], outputs.production.scores[outputs.production_usable]
     if metric.reads == "probabilities" and not all(map(_are_probabilities, sides)):
         return "The challenger's scores are not probabilities."
     return None
@@ -154,11 +156,11 @@ def _are_probabilities(scores: Floats) -> bool:
     return in_range and (scores.ndim == 1 or bool((np.abs(row_sums(scores) - 1) <= SUM_TOLERANCE).all()))
 
 
-def _mcnemar(labelled: WeightedRows, rival: Rival) -> McNemar | None:
+def _mcnemar(labelled: WeightedRows, outputs: ChallengerOutputs) -> McNemar | None:
     side = labelled.production
-    rows = rival.production_usable & (side.weights > 0) & ~np.isnan(side.labels)
+    rows = outputs.production_usable & (side.weights > 0) & ~np.isnan(side.labels)
     labels = side.labels[rows]
-    wins = (rival.production.predicted[rows] == labels).astype(int) - (side.outputs.predicted[rows] == labels)
+    wins = (outputs.production.predicted[rows] == labels).astype(int) - (side.outputs.predicted[rows] == labels)
     if not rows.any() or _dependent(wins, side.buckets[rows]):
         return None
     lost, won = int((wins < 0).sum()), int((wins > 0).sum())

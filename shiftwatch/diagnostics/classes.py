@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from shiftwatch.arrays import Floats
-from shiftwatch.diagnostics.row_choice import NO_LABELS, NO_OVERLAP, every_basis
-from shiftwatch.estimation.estimators import Basis, WeightedRows
+from shiftwatch.diagnostics.row_choice import NO_LABELS, NO_OVERLAP, every_estimator
+from shiftwatch.estimation.estimators import Estimator, WeightedRows
 from shiftwatch.metrics import classification
 from shiftwatch.metrics.classification import Shares
 from shiftwatch.metrics.definition import Definition
@@ -30,7 +30,12 @@ REASONS = {
     "recall": "No row has this label.",
     "f1": "No row has this label or is predicted to.",
 }
-ABSENT: dict[Basis, str] = {"validation": NO_LABELS, "ipw": NO_OVERLAP, "expected": NO_OVERLAP, "observed": NO_LABELS}
+ABSENT: dict[Estimator, str] = {
+    "validation": NO_LABELS,
+    "ipw": NO_OVERLAP,
+    "expected": NO_OVERLAP,
+    "observed": NO_LABELS,
+}
 DENOMINATORS = {"share": (), "precision": ("predicted",), "recall": ("share",), "f1": ("predicted", "share")}
 
 
@@ -67,8 +72,8 @@ def _per_class(margins: Floats) -> dict[str, Floats]:
     }
 
 
-class _View(NamedTuple):
-    """The classes on one basis."""
+class _ClassEstimates(NamedTuple):
+    """The classes by one estimator."""
 
     draws: dict[str, Draws]
     matrix: Floats | None
@@ -105,14 +110,16 @@ def _wilson(share: float, rows: float, z: float) -> Estimate:
     return Estimate(share, max(0.0, min(share, centre - reach)), min(1.0, max(share, centre + reach)))
 
 
-def _view(weighted: WeightedRows, basis: Basis) -> _View:
+def _estimate_classes(weighted: WeightedRows, estimator: Estimator) -> _ClassEstimates:
     by_prediction = (
         Chunk(outputs, labels, outputs.predicted.astype(np.intp), weighted.classes + 1).by_bucket(labels.mass)
-        for outputs, labels, *_ in weighted.terms(basis)
+        for outputs, labels, *_ in weighted.terms(estimator)
     )
     matrix = _as_shares(np.sum(list(by_prediction), axis=0).T)
-    rows = len((weighted.production if basis == "observed" else weighted.validation).labels)
-    return _View(weighted.draws(_ClassScorer(weighted.classes), basis), matrix, rows, soft=basis == "expected")
+    rows = len((weighted.production if estimator == "observed" else weighted.validation).labels)
+    return _ClassEstimates(
+        weighted.draws(_ClassScorer(weighted.classes), estimator), matrix, rows, soft=estimator == "expected"
+    )
 
 
 def _as_shares(matrix: Floats) -> Floats | None:
@@ -144,17 +151,22 @@ def describe_classes(
     settings: AuditSettings,
     expected: bool,
 ) -> Classes:
-    views = {basis: _view(rows, basis) for basis, rows in every_basis(weighted, labelled, expected)}
-    shares = {basis: view.matrix for basis, view in views.items() if view.matrix is not None}
+    estimates = {
+        estimator: _estimate_classes(rows, estimator)
+        for estimator, rows in every_estimator(weighted, labelled, expected)
+    }
+    shares = {estimator: found.matrix for estimator, found in estimates.items() if found.matrix is not None}
     if "observed" in shares and shares["observed"][-1].any():
         names = (*names, UNSEEN)
 
     def cell(metric: str, index: int) -> ClassMetric:
-        return ClassMetric(*(views[b].estimate(metric, index) if b in views else undefined(ABSENT[b]) for b in ABSENT))
+        return ClassMetric(
+            *(estimates[b].estimate(metric, index) if b in estimates else undefined(ABSENT[b]) for b in ABSENT)
+        )
 
-    def matrix(basis: Basis) -> Matrix | None:
+    def matrix(estimator: Estimator) -> Matrix | None:
         size = len(names)
-        return tuple(map(tuple, shares[basis][:size, :size].round(12).tolist())) if basis in shares else None
+        return tuple(map(tuple, shares[estimator][:size, :size].round(12).tolist())) if estimator in shares else None
 
     return Classes(
         names=names,

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from shiftwatch.arrays import Floats
-from shiftwatch.diagnostics.row_choice import FOLDS, Ground, fold_of
+from shiftwatch.diagnostics.row_choice import FOLDS, ChosenRows, fold_of
 from shiftwatch.estimation.estimators import Side, WeightedRows
 from shiftwatch.metrics.curves import running
 from shiftwatch.metrics.mass import Outputs
@@ -24,20 +24,20 @@ Method = Literal["platt", "isotonic", "prior_correction"]
 
 
 def try_recalibrations(
-    ground: Ground, brier: Scorer, by_bucket: Floats, negative_share: float | None
+    chosen: ChosenRows, brier: Scorer, by_bucket: Floats, negative_share: float | None
 ) -> Iterator[Recalibration]:
     """Each fold of rows is rescored by a curve fitted on the other folds."""
 
     def score(weighted: WeightedRows) -> Draws:
-        return weighted.draws(brier, ground.basis)["brier"]
+        return weighted.draws(brier, chosen.estimator)["brier"]
 
     def judged(method: Method, maps: list[Rescore], formula: str | None) -> Recalibration:
-        rescored = (_rescored(side, maps) for side in (ground.weighted.validation, ground.weighted.production))
-        change = (score(ground.weighted.with_outputs(*rescored)) - before).estimate()
+        rescored = (_rescored(side, maps) for side in (chosen.weighted.validation, chosen.weighted.production))
+        change = (score(chosen.weighted.with_outputs(*rescored)) - before).estimate()
         helps = change.high is not None and change.high < 0 and -(change.value or 0) >= WORTHWHILE * before.value
         return Recalibration(method, change, bool(helps), formula)
 
-    before = score(ground.weighted)
+    before = score(chosen.weighted)
     folds = fold_of(np.arange(len(by_bucket)))
     training = [Points.of(by_bucket[folds != fold].sum(axis=0)) for fold in range(FOLDS)]
     if all(len(points.score) for points in training):

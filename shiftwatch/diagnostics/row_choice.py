@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shiftwatch.arrays import Ints
-from shiftwatch.estimation.estimators import Basis, WeightedRows
+from shiftwatch.estimation.estimators import Estimator, WeightedRows
 from shiftwatch.results import details
 
 FOLDS = 5
@@ -16,15 +16,15 @@ NO_LABELS = "The batch has too few labels."
 NO_OVERLAP = "Too much of the batch is unlike the validation set."
 
 
-class Ground(NamedTuple):
-    basis: details.Basis
+class ChosenRows(NamedTuple):
+    estimator: details.LabelSource
     weighted: WeightedRows
 
 
-def every_basis(
+def every_estimator(
     weighted: WeightedRows, labelled: WeightedRows | None, expected: bool
-) -> Iterator[tuple[Basis, WeightedRows]]:
-    """The bases that may be given, each with the rows that it is computed on."""
+) -> Iterator[tuple[Estimator, WeightedRows]]:
+    """The estimators that may be given, each with the rows that it is computed on."""
     yield "validation", weighted
     if expected:
         yield "ipw", weighted
@@ -33,15 +33,15 @@ def every_basis(
         yield "observed", labelled
 
 
-def binary_ground(weighted: WeightedRows, labelled: WeightedRows | None, expected: bool) -> Ground | None:
+def choose_rows(weighted: WeightedRows, labelled: WeightedRows | None, expected: bool) -> ChosenRows | None:
     """Production labels where there are enough of both classes, else the label-free estimate if there is one."""
     if labelled is not None and _has_both(labelled, "observed"):
-        return Ground("observed", labelled)
-    return Ground("expected", weighted) if expected and _has_both(weighted, "expected") else None
+        return ChosenRows("observed", labelled)
+    return ChosenRows("expected", weighted) if expected and _has_both(weighted, "expected") else None
 
 
-def _has_both(weighted: WeightedRows, basis: details.Basis) -> bool:
-    side = weighted.production if basis == "observed" else weighted.validation
+def _has_both(weighted: WeightedRows, estimator: details.LabelSource) -> bool:
+    side = weighted.production if estimator == "observed" else weighted.validation
     labels = side.labels[side.weights > 0]
     counts = [int(np.count_nonzero(labels == label)) for label in (0, 1)]
     return min(counts) >= ENOUGH_OF_EACH and sum(counts) >= ENOUGH_LABELS

@@ -11,7 +11,7 @@ from shiftwatch.arrays import Bools
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.dataset.schema import Feature
 from shiftwatch.estimation.metric_draws import NO_LABELS, significant_drops, worsening
-from shiftwatch.estimation.views import View, Views
+from shiftwatch.estimation.populations import Population, Populations
 from shiftwatch.metrics.mass import LabelMass
 from shiftwatch.metrics.scorer import Scorer
 from shiftwatch.results.details import Segment
@@ -19,7 +19,7 @@ from shiftwatch.shift.conditions import Among, Between, Rule, between, round_bet
 from shiftwatch.shift.encoding import Encoder, level_counts, sorted_numbers
 from shiftwatch.stats import boxes
 from shiftwatch.stats.bootstrap import Draws
-from shiftwatch.stats.units import pick
+from shiftwatch.stats.sampling import pick
 
 FEWEST_ROWS = 20
 MOST_LEVELS = 200
@@ -46,7 +46,7 @@ class _Slice:
 
 
 def find_segments(
-    views: Views, named: Sequence[Feature], encoder: Encoder | None, scorer: Scorer, smallest: float, seed: int
+    views: Populations, named: Sequence[Feature], encoder: Encoder | None, scorer: Scorer, smallest: float, seed: int
 ) -> tuple[Segment, ...]:
     """`scorer` holds the one metric."""
     (definition,) = scorer.definitions
@@ -92,7 +92,7 @@ def _named_rules(feature: Feature, column: pl.Series) -> Iterator[Rule]:
     return (Rule((c,)) for c in conditions if c.mask(column).sum() >= FEWEST_ROWS)
 
 
-def _measure(rule: Rule, views: Views, scorer: Scorer, confirming: Bools | None = None) -> _Slice:
+def _measure(rule: Rule, views: Populations, scorer: Scorer, confirming: Bools | None = None) -> _Slice:
     """`confirming` marks the labelled rows that a found slice is judged on."""
     name, batch, labelled = scorer.definitions[0].name, views.batch, views.labelled
 
@@ -124,7 +124,9 @@ def _measure(rule: Rule, views: Views, scorer: Scorer, confirming: Bools | None 
     return _Slice(rule, confirming is not None, shares, rows, validation, expected, on_labelled, observed)
 
 
-def _searched(views: Views, labelled: View, encoder: Encoder, scorer: Scorer, seed: int) -> Iterator[_Slice]:
+def _searched(
+    views: Populations, labelled: Population, encoder: Encoder, scorer: Scorer, seed: int
+) -> Iterator[_Slice]:
     """Half of the labelled rows pick the slices; the other half must agree that each is worse than the rest."""
     (definition,), side = scorer.definitions, labelled.weighted.production
     confirming = side.buckets % 2 == 1

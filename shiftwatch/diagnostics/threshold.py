@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shiftwatch.arrays import Floats
-from shiftwatch.diagnostics.row_choice import FOLDS, Ground, binary_ground, fold_of
+from shiftwatch.diagnostics.row_choice import FOLDS, ChosenRows, choose_rows, fold_of
 from shiftwatch.estimation.estimators import Side, WeightedRows
 from shiftwatch.metrics.curves import running
 from shiftwatch.metrics.custom import cost_definition, cost_matrix
@@ -25,8 +25,8 @@ class _CostCurve(NamedTuple):
     costs: Floats  # (folds, candidates): each fold's part of the cost per row
 
     @staticmethod
-    def of(ground: Ground, matrix: Floats) -> "_CostCurve":
-        terms = ground.weighted.terms(ground.basis)
+    def of(chosen: ChosenRows, matrix: Floats) -> "_CostCurve":
+        terms = chosen.weighted.terms(chosen.estimator)
         mass = np.concatenate([term.labels.mass for term in terms])
         counted = mass.any(axis=1)
         if_passed, if_flagged = (mass[counted] @ np.vstack([matrix, matrix.max(axis=0)]) / mass.sum()).T
@@ -82,23 +82,25 @@ def choose_threshold(
     """`best` is chosen on all rows. Its cost is that of each fold under the threshold that the other folds chose."""
     if settings.costs is None or weighted.classes != 2 or weighted.production.outputs.scores is None:
         return None
-    ground = binary_ground(weighted, labelled, expected)
-    if ground is None:
+    chosen = choose_rows(weighted, labelled, expected)
+    if chosen is None:
         return None
     matrix = cost_matrix(settings.costs, names)
-    curve = _CostCurve.of(ground, matrix)
+    curve = _CostCurve.of(chosen, matrix)
     whole = curve.costs.sum(axis=0)
     best, by_fold = curve.cheapest(whole), np.array([curve.cheapest(whole - fold) for fold in curve.costs])
 
     def decided(side: Side) -> Outputs:
         return Outputs((_scores(side.outputs) >= by_fold[fold_of(side.buckets)]).astype(np.intp))
 
-    rows, cost = ground.weighted, cost_definition(matrix)
+    rows, cost = chosen.weighted, cost_definition(matrix)
     scorer = Scorer([cost], 2, [])
-    before = rows.draws(scorer, ground.basis)[cost.name]
-    after = rows.with_outputs(decided(rows.validation), decided(rows.production)).draws(scorer, ground.basis)[cost.name]
+    before = rows.draws(scorer, chosen.estimator)[cost.name]
+    after = rows.with_outputs(decided(rows.validation), decided(rows.production)).draws(scorer, chosen.estimator)[
+        cost.name
+    ]
     return Threshold(
-        basis=ground.basis,
+        basis=chosen.estimator,
         current=current,
         best=best,
         if_calibrated=calibrated_threshold(matrix) if probabilities else None,

@@ -8,7 +8,7 @@ from shiftwatch.metrics.mass import LabelMass
 from shiftwatch.metrics.scorer import Scorer
 from shiftwatch.shift.comparison import Comparison
 from shiftwatch.stats.additive import backfit
-from shiftwatch.stats.units import pick
+from shiftwatch.stats.sampling import pick
 
 MOST_FEATURES = 8
 ROWS = 30_000

@@ -9,9 +9,9 @@ from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.metrics.mass import LabelMass, Outputs
 from shiftwatch.metrics.scorer import Scorer, Tally
 from shiftwatch.stats.bootstrap import BUCKETS, PRIOR_ROWS, UNDEFINED, Draws, multipliers, prior_multipliers
-from shiftwatch.stats.units import effective_size
+from shiftwatch.stats.sampling import effective_size
 
-Basis = Literal["validation", "ipw", "expected", "observed"]
+Estimator = Literal["validation", "ipw", "expected", "observed"]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Spread(NamedTuple):
     """What resampling the buckets leaves out."""
 
     unseen: Floats | float = 0.0
-    doubt: float = 1.0
+    inflation: float = 1.0
     freedom: float = np.inf  # Satterthwaite's: a few heavy weights make the variance itself uncertain
 
 
@@ -53,12 +53,12 @@ class WeightedRows:
     correction: Floats  # the weight of each validation row's residual in `expected`
     classes: int  # 0 for regression
     seed: int
-    ipw_doubt: float = 1.0  # how far the bootstrap, which holds the models fixed, understates the error
-    expected_doubt: float = 1.0
+    ipw_inflation: float = 1.0  # how far the bootstrap, which holds the models fixed, understates the error
+    expected_inflation: float = 1.0
     trust_outputs: bool = True  # False where the outputs moved more than the inputs: `expected` is then `ipw`
 
     def where(self, validation: Bools, production: Bools) -> "WeightedRows":
-        """The same evidence on a slice. Weights keep their scale, so mass sums to the slice's share."""
+        """A slice of the rows. Weights keep their scale, so mass sums to the slice's share."""
         return replace(
             self,
             validation=self.validation[validation],
@@ -78,19 +78,19 @@ class WeightedRows:
             production=replace(self.production, outputs=production),
         )
 
-    def terms(self, basis: Basis) -> list[Term]:
+    def terms(self, estimator: Estimator) -> list[Term]:
         validation, production = self.validation, self.production
 
         def term(side: Side, labels: LabelMass, weights: Floats) -> Term:
             name: Literal["validation", "production"] = "validation" if side is validation else "production"
             return Term(side.outputs, labels.scaled(weights), side.buckets, name)
 
-        if basis == "observed":
+        if estimator == "observed":
             return [term(production, LabelMass.of(production.labels, self.classes), production.weights)]
         actual = LabelMass.of(validation.labels, self.classes)
-        if basis == "validation":
+        if estimator == "validation":
             return [term(validation, actual, np.ones(len(validation.labels)))]
-        if basis == "ipw" or not self.trust_outputs:
+        if estimator == "ipw" or not self.trust_outputs:
             return [term(validation, actual, validation.weights)]
         return [
             term(production, production.soft, production.weights),
@@ -98,24 +98,28 @@ class WeightedRows:
             term(validation, validation.soft, -self.correction),
         ]
 
-    def tallies(self, scorer: Scorer, basis: Basis) -> dict[str, Tally]:
+    def tallies(self, scorer: Scorer, estimator: Estimator) -> dict[str, Tally]:
         totals: dict[str, Tally] = {}
-        for outputs, labels, buckets, side in self.terms(basis):
+        for outputs, labels, buckets, side in self.terms(estimator):
             tally = scorer.tally(outputs, labels, buckets, BUCKETS)
             totals[side] = totals[side] + tally if side in totals else tally
         return totals
 
-    def draws(self, scorer: Scorer, basis: Basis) -> dict[str, Draws]:
-        corrected = basis == "expected" and self.trust_outputs
-        side = self.production if basis == "observed" else self.validation
-        weights = self.correction if corrected else np.ones(len(side.labels)) if basis == "validation" else side.weights
-        doubt = self.expected_doubt if corrected else self.ipw_doubt if basis in ("ipw", "expected") else 1.0
+    def draws(self, scorer: Scorer, estimator: Estimator) -> dict[str, Draws]:
+        corrected = estimator == "expected" and self.trust_outputs
+        side = self.production if estimator == "observed" else self.validation
+        weights = (
+            self.correction if corrected else np.ones(len(side.labels)) if estimator == "validation" else side.weights
+        )
+        inflation = (
+            self.expected_inflation if corrected else self.ipw_inflation if estimator in ("ipw", "expected") else 1.0
+        )
         spread = Spread(
-            unseen_rows(scorer, side, weights, self.classes, self.seed, basis == "observed"),
-            doubt,
+            unseen_rows(scorer, side, weights, self.classes, self.seed, estimator == "observed"),
+            inflation,
             effective_size(np.bincount(side.buckets, weights**2)),
         )
-        return resample(scorer, self.tallies(scorer, basis), self.seed, spread)
+        return resample(scorer, self.tallies(scorer, estimator), self.seed, spread)
 
 
 def unseen_rows(scorer: Scorer, side: Side, weights: Floats, classes: int, seed: int, stream: int) -> Floats | float:
@@ -154,7 +158,7 @@ def resample(scorer: Scorer, tallies: dict[str, Tally], seed: int, spread: Sprea
     freedom = max(1.0, min(min(filter(None, filled), default=0) - 1, spread.freedom or np.inf))
     replicates = scorer.replicates(np.vstack([whole, sums]))
     return {
-        name: Draws(value, value + spread.doubt * (replicates[name][1:] - replicates[name][0]), freedom)
+        name: Draws(value, value + spread.inflation * (replicates[name][1:] - replicates[name][0]), freedom)
         if np.isfinite(value)
         else Draws.missing(scorer.reason(name, exact) or UNDEFINED)
         for name, value in scorer.values(exact).items()

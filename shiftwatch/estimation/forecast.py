@@ -11,7 +11,7 @@ import numpy as np
 from shiftwatch.dataset.reading import Dataset, type_like
 from shiftwatch.dataset.rows import Rows, judgeable, subset
 from shiftwatch.estimation.metric_draws import Family
-from shiftwatch.estimation.reference import Reference, fit_reference
+from shiftwatch.estimation.outcome_model import OutcomeModel, fit_outcome_model
 from shiftwatch.metrics.scorer import Scorer
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.settings import AuditSettings
@@ -25,7 +25,7 @@ HALF_TRUST_ROWS = 100  # a batch with this many labels moves the level by half o
 
 
 def forecast(
-    dataset: Dataset, validated: Reference, recent: Sequence[Table], scorer: Scorer, settings: AuditSettings
+    dataset: Dataset, validated: OutcomeModel, recent: Sequence[Table], scorer: Scorer, settings: AuditSettings
 ) -> dict[str, Estimate]:
     """For the whole batch, the median of three outcome models: of the recent batches, the last, and validation.
 
@@ -38,8 +38,8 @@ def forecast(
     rows = in_order(subset(dataset.sample, dataset.sample.usable))
 
     def levels_from(chosen: Sequence[Rows]) -> list[Family]:
-        reference = fit_reference(dataset.schema, Rows.concat(chosen), settings, boost)
-        return _levels(reference, list(map(len, chosen)), rows, scorer)
+        model = fit_outcome_model(dataset.schema, Rows.concat(chosen), settings, boost)
+        return _levels(model, list(map(len, chosen)), rows, scorer)
 
     (promised,), path = _levels(validated, [len(validated.rows)], rows, scorer), levels_from(batches)
     latest = levels_from(batches[-1:])[0] if len(batches) > 1 else path[0]
@@ -50,10 +50,10 @@ def forecast(
     }
 
 
-def _levels(reference: Reference, sizes: Sequence[int], rows: Rows, scorer: Scorer) -> list[Family]:
+def _levels(model: OutcomeModel, sizes: Sequence[int], rows: Rows, scorer: Scorer) -> list[Family]:
     """The metrics of `rows` by one model, corrected in turn by its residuals on each batch that it was fitted on."""
-    tonight = reference.side(rows, np.ones(len(rows)))
-    pooled = reference.weighted(tonight, None, np.ones(len(reference.rows), dtype=bool), True)
+    tonight = model.side(rows, np.ones(len(rows)))
+    pooled = model.weighted(tonight, None, np.ones(len(model.rows), dtype=bool), True)
     batch_of = np.repeat(np.arange(len(sizes)), sizes)
     return [
         replace(

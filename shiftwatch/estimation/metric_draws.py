@@ -9,8 +9,8 @@ from scipy.special import ndtri
 
 from shiftwatch.decision.rules import reaches
 from shiftwatch.estimation.estimators import Spread, resample, unseen_rows
+from shiftwatch.estimation.populations import Populations
 from shiftwatch.estimation.totals import BatchTotals, add
-from shiftwatch.estimation.views import Views
 from shiftwatch.metrics.catalogue import Definition
 from shiftwatch.metrics.scorer import Scorer, Tally
 from shiftwatch.results.audit import Decomposition, Metric, Power
@@ -43,7 +43,7 @@ class Measures:
         return self.expected[name] - self.validation[name]
 
 
-def measure(views: Views, scorer: Scorer, totals: BatchTotals, why_no_estimate: str, seed: int) -> Measures:
+def measure(views: Populations, scorer: Scorer, totals: BatchTotals, why_no_estimate: str, seed: int) -> Measures:
     definitions = {definition.name: definition for definition in scorer.definitions}
 
     def missing(reason: str) -> Family:

@@ -12,9 +12,9 @@ from shiftwatch.dataset.rows import Rows, judgeable, outputs_of
 from shiftwatch.metrics.mass import LabelMass
 from shiftwatch.metrics.scorer import Scorer, Tally
 from shiftwatch.shift.encoding import unit_keys
-from shiftwatch.shift.overlap import Territory
+from shiftwatch.shift.overlap import UnknownRegions
 from shiftwatch.stats.bootstrap import BUCKETS
-from shiftwatch.stats.units import buckets_of
+from shiftwatch.stats.sampling import buckets_of
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ def add(first: Tally | None, second: Tally | None) -> Tally | None:
 
 
 @dataclass(frozen=True)
-class Counter:
-    territory: Territory
+class RowCounter:
+    unknown_regions: UnknownRegions
     scorer: Scorer | None
     classes: int
     seed: int
@@ -70,15 +70,15 @@ class Counter:
         )
 
 
-def _count_part(counter: Counter, part: Part) -> BatchTotals:
-    rows = part.read(counter.territory.features)
-    return counter.count(rows, *counter.territory.masks(rows), part.start)
+def _count_part(counter: RowCounter, part: Part) -> BatchTotals:
+    rows = part.read(counter.unknown_regions.features)
+    return counter.count(rows, *counter.unknown_regions.masks(rows), part.start)
 
 
 def count_parts(
-    counter: Counter, parts: Sequence[Part], mapper: Mapper, progress: Callable[[float], None]
+    counter: RowCounter, parts: Sequence[Part], mapper: Mapper, progress: Callable[[float], None]
 ) -> tuple[BatchTotals, Bools]:
-    """The census, and each row's place in unknown territory."""
+    """The totals, and each row's place in unknown territory."""
 
     def merge(total: BatchTotals, next_part: BatchTotals) -> BatchTotals:
         progress(len(total.unknown_bits) / len(parts))

@@ -82,16 +82,16 @@ def cost_definition(matrix: Floats) -> Definition:
 
 
 def _call(name: str, loss: Callable[..., Any], label: Floats, output: Any) -> Floats:
-    mend = "It must take arrays of labels and outputs, and return one number a row."
+    fix = "It must take arrays of labels and outputs, and return one number a row."
     try:
         # Copies, since the function may write to its arguments. It is tried on labels that did not occur.
         with np.errstate(all="ignore"):
             losses = np.asarray(loss(label.copy(), output.copy()), dtype=float)
     except Exception as error:
         cause = " ".join(f"{type(error).__name__}: {error}".split())
-        raise SettingsError(f"The loss {name!r} failed ({cause}). {mend}") from error
+        raise SettingsError(f"The loss {name!r} failed ({cause}). {fix}") from error
     if losses.shape != label.shape:
-        raise SettingsError(f"The loss {name!r} returned shape {losses.shape} for {len(label)} rows. {mend}")
+        raise SettingsError(f"The loss {name!r} returned shape {losses.shape} for {len(label)} rows. {fix}")
     return losses
 
 

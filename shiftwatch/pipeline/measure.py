@@ -20,9 +20,9 @@ from shiftwatch.estimation.cache import cached_boost
 from shiftwatch.estimation.effects import metric_effects
 from shiftwatch.estimation.forecast import forecast
 from shiftwatch.estimation.metric_draws import decompose
-from shiftwatch.estimation.reference import Reference, fit_reference
-from shiftwatch.estimation.totals import BatchTotals, Counter, count_parts
-from shiftwatch.estimation.views import make_views
+from shiftwatch.estimation.outcome_model import OutcomeModel, fit_outcome_model
+from shiftwatch.estimation.populations import weight_populations
+from shiftwatch.estimation.totals import BatchTotals, RowCounter, count_parts
 from shiftwatch.metrics.scorer import Scorer
 from shiftwatch.pipeline.performance import Performance, assess, make_scorer
 from shiftwatch.results.audit import Audit, Provenance, RowCounts, ScoreShift, Verdict
@@ -80,7 +80,7 @@ def run_audit(
         outputs = check_outputs(comparison, len(seen.schema.classes), settings.seed)
         performance = Performance()
         if scorer and reference:
-            views = make_views(seen, comparison, reference, settings, outputs.trusted)
+            views = weight_populations(seen, comparison, reference, settings, outputs.trusted)
             forecasts = forecast(seen, reference, recent, scorer, settings) if recent else {}
             performance = assess(
                 seen,
@@ -128,11 +128,11 @@ def run_audit(
 
 def _fit_models(
     seen: Dataset, settings: AuditSettings, labelled: bool, cache: Path | None
-) -> tuple[Comparison, Reference | None]:
+) -> tuple[Comparison, OutcomeModel | None]:
     """The outcome model needs nothing from the batch, so it is fitted beside the propensity model."""
     validation, booster = arrange(seen.validation), partial(cached_boost, cache) if cache else boost
     with ThreadPoolExecutor(1) as pool:
-        reference = pool.submit(fit_reference, seen.schema, validation[0], settings, booster) if labelled else None
+        reference = pool.submit(fit_outcome_model, seen.schema, validation[0], settings, booster) if labelled else None
         return compare(seen, validation, settings), reference.result() if reference else None
 
 
@@ -144,7 +144,9 @@ def _count_totals(
     mapper: Mapper,
     progress: Callable[[float], None],
 ) -> tuple[BatchTotals, Bools]:
-    counter = Counter(comparison.territory, scorer if seen.labelled else None, len(seen.schema.classes), settings.seed)
+    counter = RowCounter(
+        comparison.unknown_regions, scorer if seen.labelled else None, len(seen.schema.classes), settings.seed
+    )
     sample = comparison.production
     if len(sample.rows) == seen.rows:
         totals = counter.count(sample.rows, sample.by_rule, ~sample.known)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import outputs_of
 from shiftwatch.diagnostics.calibration import check_calibration
-from shiftwatch.diagnostics.challengers import Rival, compare_challengers
+from shiftwatch.diagnostics.challengers import ChallengerOutputs, compare_challengers
 from shiftwatch.diagnostics.classes import describe_classes
 from shiftwatch.diagnostics.segments import find_segments
 from shiftwatch.diagnostics.threshold import choose_threshold
 from shiftwatch.estimation.metric_draws import Measures, describe_metrics, measure, power, smallest_effect
+from shiftwatch.estimation.populations import Population, Populations
 from shiftwatch.estimation.totals import BatchTotals
-from shiftwatch.estimation.views import View, Views
 from shiftwatch.metrics.catalogue import choose, guards
 from shiftwatch.metrics.scorer import Scorer
 from shiftwatch.results.audit import Metric, Power
@@ -20,7 +20,7 @@ from shiftwatch.results.details import Calibration, Challenger, Classes, Segment
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.settings import AlertRules, AuditSettings
 from shiftwatch.shift.comparison import Comparison
-from shiftwatch.stats.units import effective_size
+from shiftwatch.stats.sampling import effective_size
 
 DROP_TO_DETECT = 0.05
 
@@ -54,7 +54,7 @@ def make_scorer(dataset: Dataset, settings: AuditSettings) -> Scorer | None:
 def assess(
     dataset: Dataset,
     comparison: Comparison,
-    views: Views,
+    views: Populations,
     scorer: Scorer,
     totals: BatchTotals,
     *,
@@ -100,7 +100,10 @@ def _why_no_estimate(comparison: Comparison) -> str:
     return "There are too few rows, or no features, to weight the validation set by."
 
 
-def _rivals(view: View | None) -> dict[str, Rival]:
+def _rivals(view: Population | None) -> dict[str, ChallengerOutputs]:
     if not view:
         return {}
-    return {name: Rival(*own, *view.production.challengers[name]) for name, own in view.validation.challengers.items()}
+    return {
+        name: ChallengerOutputs(*own, *view.production.challengers[name])
+        for name, own in view.validation.challengers.items()
+    }

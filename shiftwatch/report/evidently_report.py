@@ -55,7 +55,7 @@ def write_evidently(
     reference, current = (pl.DataFrame(dict(zip(features, side, strict=True))) for side in zip(*pairs, strict=True))
     banner = Banner(_describe_sample(audit, reference, current))
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # its use of its own dependencies is nothing that a user can mend
+        warnings.simplefilter("ignore")  # its use of its own dependencies is nothing that a user can fix
         snapshot = _run(features, reference, current, audit, banner.sample)
         page = snapshot.get_html_str(as_iframe=False)
         head = f'<head><meta http-equiv="Content-Security-Policy" content="{_POLICY}"><title>Evidently</title>'

@@ -4,7 +4,7 @@ from typing import Literal
 
 from shiftwatch.results.estimate import Estimate, Record
 
-Basis = Literal["observed", "expected"]  # production labels, or the label-free estimate
+LabelSource = Literal["observed", "expected"]  # production labels, or the label-free estimate
 
 
 class Segment(Record, frozen=True):
@@ -85,7 +85,7 @@ class Recalibration(Record, frozen=True):
 
 class Calibration(Record, frozen=True):
     curves: tuple[Reliability, ...]
-    basis: Basis
+    basis: LabelSource
     recalibrations: tuple[Recalibration, ...]
     top_class: bool = False  # with more than two classes, all of it is about the highest score of each row
 
@@ -93,7 +93,7 @@ class Calibration(Record, frozen=True):
 class Threshold(Record, frozen=True):
     """Costs are per row, judged on rows that did not choose the threshold."""
 
-    basis: Basis
+    basis: LabelSource
     current: float | None
     best: float
     if_calibrated: float | None
@@ -119,7 +119,7 @@ class Challenger(Record, frozen=True):
     observed: Estimate
     expected_difference: Estimate
     observed_difference: Estimate
-    basis: Basis
+    basis: LabelSource
     p_value: float | None  # paired bootstrap on `basis`, with Holm's correction
     outcome: Literal["better", "worse", "unclear"]
     mcnemar: McNemar | None  # None without labels, for regression, and where rows are dependent

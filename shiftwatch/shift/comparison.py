@@ -11,7 +11,7 @@ from shiftwatch.dataset.rows import Rows
 from shiftwatch.settings import AuditSettings
 from shiftwatch.shift.encoding import canonical_order
 from shiftwatch.shift.model import ShiftModel, fit_shift_model, spread_out
-from shiftwatch.shift.overlap import Territory, find_territory
+from shiftwatch.shift.overlap import UnknownRegions, find_unknown_regions
 from shiftwatch.shift.propensity.weights import Weighting
 
 FEWEST_ROWS = 50  # a side
@@ -20,7 +20,7 @@ MOST_UNKNOWN = 0.5  # beyond this share of the batch, no expected metric is give
 
 
 @dataclass(frozen=True)
-class Ordered:
+class SortedRows:
     """One side's rows in canonical order, and where each stands."""
 
     rows: Rows
@@ -36,10 +36,10 @@ class Ordered:
 
 @dataclass(frozen=True)
 class Comparison:
-    validation: Ordered
-    production: Ordered  # the sample, where the batch is large
+    validation: SortedRows
+    production: SortedRows  # the sample, where the batch is large
     shift_model: ShiftModel | None  # None where there are too few rows, or no feature
-    territory: Territory
+    unknown_regions: UnknownRegions
     weighting: Weighting | None  # None where, besides, too few rows of either side are in known territory
 
     @cached_property
@@ -74,19 +74,19 @@ def arrange(rows: Rows) -> tuple[Rows, Ints]:
 
 
 def compare(dataset: Dataset, validation: tuple[Rows, Ints], settings: AuditSettings) -> Comparison:
-    """`validation` is `arrange(survey.validation)`, which the outcome model needs too."""
+    """`validation` is `arrange(dataset.validation)`, which the outcome model needs too."""
     sample, order = arrange(dataset.sample)
     sides, orders = (validation[0], sample), (validation[1], order)
-    found, territory = None, Territory()
+    found, regions = None, UnknownRegions()
     logits: tuple[Floats | None, ...] = (None, None)
     if dataset.schema.features and all(map(enough, sides)):
         found = fit_shift_model(dataset.schema, *sides, settings)
-        territory, logits = find_territory(found, dataset, settings.seed), found.split(found.propensity.logit)
+        regions, logits = find_unknown_regions(found, dataset, settings.seed), found.split(found.propensity.logit)
     placed = []
     for rows, order, logit in zip(sides, orders, logits, strict=True):
-        by_rule, unknown = territory.masks(rows, logit)
-        placed.append(Ordered(rows, order, by_rule, ~unknown))
+        by_rule, unknown = regions.masks(rows, logit)
+        placed.append(SortedRows(rows, order, by_rule, ~unknown))
     weighting = None
     if found and min(side.known.sum() for side in placed) >= FEWEST_ROWS // 2:
         weighting = found.weighting(np.concatenate([side.known for side in placed]), settings.seed)
-    return Comparison(placed[0], placed[1], found, territory, weighting)
+    return Comparison(placed[0], placed[1], found, regions, weighting)

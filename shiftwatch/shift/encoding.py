@@ -13,8 +13,8 @@ from shiftwatch.dataset.rows import Rows
 from shiftwatch.dataset.schema import Feature
 from shiftwatch.stats.bins import MISSING, Codes, bin_numbers, cut_points
 from shiftwatch.stats.parallel import side_by_side
+from shiftwatch.stats.sampling import Keys, scramble
 from shiftwatch.stats.support import Span, empty_spans
-from shiftwatch.stats.units import Keys, scramble
 
 MOST_LEVELS = 120
 FEWEST_LEVEL_ROWS = 20

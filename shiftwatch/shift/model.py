@@ -15,8 +15,8 @@ from shiftwatch.shift.propensity.long_tail import LongTail, fit_long_tail
 from shiftwatch.shift.propensity.weights import Weighting, weigh
 from shiftwatch.stats.bins import Codes
 from shiftwatch.stats.linear import log_loss
+from shiftwatch.stats.sampling import Keys
 from shiftwatch.stats.separation import Separation, separation
-from shiftwatch.stats.units import Keys
 
 AMPLE_ROWS = 50_000
 LEAST_TAIL_SHARE = 0.02  # of the rows, in the levels that a feature's codes pool
@@ -55,7 +55,9 @@ class ShiftModel:
         """Weights for the known validation rows, to match the known production rows."""
         own, other = known & ~self.side, known & self.side
         logit, tails = self.logit, [(t.levels[own], t.levels[other], t.variance) for t in self.tails.values()]
-        return weigh(self.codes[own], self.codes[other], logit[own], logit[other], self.propensity.basis, tails, seed)
+        return weigh(
+            self.codes[own], self.codes[other], logit[own], logit[other], self.propensity.candidates, tails, seed
+        )
 
     def importance(self, seed: int) -> Floats:
         """Each feature's share of the held-out loss that the classifier saves."""

@@ -13,9 +13,9 @@ from shiftwatch.stats.additive import backfit
 from shiftwatch.stats.bins import Codes
 from shiftwatch.stats.bootstrap import BUCKETS
 from shiftwatch.stats.psi import psi
+from shiftwatch.stats.sampling import buckets_of, effective_size, pick
 from shiftwatch.stats.separation import placements
 from shiftwatch.stats.support import beyond_chance
-from shiftwatch.stats.units import buckets_of, effective_size, pick
 
 FALSE_ALARM_RATE = 1e-3
 SMALLEST_PSI = 0.03

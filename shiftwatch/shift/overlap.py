@@ -16,8 +16,8 @@ from shiftwatch.shift.model import ShiftModel
 from shiftwatch.shift.propensity.classifier import Model, score_by_fold
 from shiftwatch.stats import boxes
 from shiftwatch.stats.bins import Codes
+from shiftwatch.stats.sampling import pick
 from shiftwatch.stats.support import FEWEST_ROWS, UNKNOWN_RATIO, beyond_chance, clear_between, strays, unsupported
-from shiftwatch.stats.units import pick
 
 MOST_RULES = 8
 MOST_LISTED_LEVELS = 200
@@ -31,7 +31,7 @@ RIM_ROWS = 1  # bounds fitted on half of the rows let in about this many of the 
 
 
 @dataclass(frozen=True)
-class Diffuse:
+class DiffuseRegion:
     """Rows that the classifier places beyond all of validation."""
 
     encoder: Encoder
@@ -43,9 +43,9 @@ class Diffuse:
 
 
 @dataclass(frozen=True)
-class Territory:
+class UnknownRegions:
     rules: Sequence[Rule] = ()
-    diffuse: Diffuse | None = None
+    diffuse: DiffuseRegion | None = None
 
     @property
     def features(self) -> set[str] | None:
@@ -61,7 +61,7 @@ class Territory:
         return by_rule, unknown
 
 
-class _Map:
+class _AcceptedRules:
     """The rules accepted so far, and the rows that they leave."""
 
     def __init__(self, shift_model: ShiftModel) -> None:
@@ -77,8 +77,8 @@ class _Map:
         self.known &= ~inside
 
 
-def find_territory(shift_model: ShiftModel, dataset: Dataset, seed: int) -> Territory:
-    found = _Map(shift_model)
+def find_unknown_regions(shift_model: ShiftModel, dataset: Dataset, seed: int) -> UnknownRegions:
+    found = _AcceptedRules(shift_model)
     _add_single_feature_rules(found, shift_model)
     while len(found.rules) < MOST_RULES and _add_joint_rule(found, shift_model, seed):
         pass
@@ -87,11 +87,11 @@ def find_territory(shift_model: ShiftModel, dataset: Dataset, seed: int) -> Terr
     _, ruled_or_not = shift_model.split(shift_model.propensity.logit > cutoff)
     material = ruled_or_not.mean() >= LEAST_DIFFUSE_SHARE and beyond.sum() >= LEAST_UNRULED_SHARE * len(ruled_or_not)
     if not material or not _confirmed(shift_model, beyond):
-        return Territory(rules)
-    return Territory(rules, Diffuse(shift_model.encoder, shift_model.propensity.models, cutoff))
+        return UnknownRegions(rules)
+    return UnknownRegions(rules, DiffuseRegion(shift_model.encoder, shift_model.propensity.models, cutoff))
 
 
-def _add_single_feature_rules(found: _Map, shift_model: ShiftModel) -> None:
+def _add_single_feature_rules(found: _AcceptedRules, shift_model: ShiftModel) -> None:
     """These need no held-out rows: each has passed an exact test, corrected for every place that was tried."""
     candidates = [(rule, found.mask(rule)) for rule in _single_feature_rules(shift_model)]
     while candidates and len(found.rules) < MOST_RULES:
@@ -140,7 +140,7 @@ def _rules_too_small_to_sample(dataset: Dataset, found: Sequence[Rule]) -> Itera
     """From the exact counts over a batch that the models saw only a sample of."""
     if len(dataset.sample) == dataset.rows:
         return
-    ruled = Territory(found).masks(dataset.sample)[1]
+    ruled = UnknownRegions(found).masks(dataset.sample)[1]
     for feature in dataset.schema.features:
         if not (outside := dataset.outside.get(feature.name)):
             continue
@@ -155,7 +155,7 @@ def _rules_too_small_to_sample(dataset: Dataset, found: Sequence[Rule]) -> Itera
                     yield rule
 
 
-def _beyond_validation(found: _Map, shift_model: ShiftModel) -> tuple[float, Bools]:
+def _beyond_validation(found: _AcceptedRules, shift_model: ShiftModel) -> tuple[float, Bools]:
     """The logit that only stray validation rows pass, and the rows not yet in a rule that pass it."""
     logit = shift_model.propensity.logit
     own = np.sort(logit[found.known & ~shift_model.side])
@@ -165,7 +165,7 @@ def _beyond_validation(found: _Map, shift_model: ShiftModel) -> tuple[float, Boo
     return cutoff, found.known & (logit > cutoff)
 
 
-def _add_joint_rule(found: _Map, shift_model: ShiftModel, seed: int) -> bool:
+def _add_joint_rule(found: _AcceptedRules, shift_model: ShiftModel, seed: int) -> bool:
     """Find a hole on half of the rows, confirm it on the other half, then fit its bounds on all."""
     side, logit = shift_model.side, shift_model.propensity.logit
     # Fold models disagree at a hole's rim, so aim at the likeliest production rows rather than at a clean cut.
@@ -208,7 +208,7 @@ def _rough_box(codes: Codes, hit: Floats, features: Sequence[int]) -> boxes.Box:
 
     size = codes.sizes[features[0]]
     upper = np.arange(size) >= size // 2
-    halves = [[boxes.Side(features[0], half)] for half in (upper, ~upper & (np.arange(size) > 0)) if half.any()]
+    halves = [[boxes.Condition(features[0], half)] for half in (upper, ~upper & (np.arange(size) > 0)) if half.any()]
     tried = [boxes.search(codes, hit, 1 - hit, merit, features, start) for start in [[], *halves]]
     return max(tried, key=lambda box: boxes.worth(box, codes, hit, 1 - hit, merit))
 

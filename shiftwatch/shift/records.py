@@ -10,8 +10,8 @@ from shiftwatch.results.audit import Overlap, Region, Shift, Weights
 from shiftwatch.results.features import Histogram
 from shiftwatch.settings import AuditSettings, Levels
 from shiftwatch.shift.comparison import Comparison
+from shiftwatch.stats.sampling import effective_size
 from shiftwatch.stats.separation import placements
-from shiftwatch.stats.units import effective_size
 
 WEIGHT_EDGES = (0, 0.1, 0.25, 0.5, 0.8, 1.25, 2, 4, 10, 20, np.inf)
 PROPENSITY_EDGES = np.linspace(0, 1, 11)
@@ -46,7 +46,7 @@ def describe_weights(comparison: Comparison, labelled_ess: float | None) -> Weig
 
 def describe_overlap(comparison: Comparison, by_rule: Ints, diffuse: int, unknown: Bools) -> Overlap:
     """The counts are over the whole batch: the rows in each rule, and the unknown rows in none."""
-    counted = zip(comparison.territory.rules, by_rule.tolist(), comparison.validation.by_rule, strict=True)
+    counted = zip(comparison.unknown_regions.rules, by_rule.tolist(), comparison.validation.by_rule, strict=True)
     regions = [
         Region(rule.description, rule.sql, count, int(validated.sum()), count / len(unknown), rule.features)
         for rule, count, validated in counted

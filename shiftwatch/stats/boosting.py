@@ -30,7 +30,7 @@ class Problem:
     starts: Sequence[Floats]  # for each fold's model, the starting raw score of every row
     categorical: Sequence[int]
     objective: Objective
-    evidence: float = 0.0  # standard errors by which the trees must beat the start to be kept
+    least_gain: float = 0.0  # standard errors by which the trees must beat the start to be kept
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def boost(problem: Problem) -> Trees:
         if gain <= 2e-4 * abs(first.mean()) + 0.005 * (first.mean() - least.mean()):
             break
     saved = first - least
-    return best if saved.mean() > problem.evidence * saved.std() / np.sqrt(rows) else nothing
+    return best if saved.mean() > problem.least_gain * saved.std() / np.sqrt(rows) else nothing
 
 
 def _boosters(problem: Problem) -> list[lgb.Booster]:

@@ -14,14 +14,14 @@ MOST_LEVELS = 6
 WORTH_A_CONDITION = 0.02  # a further condition must add this share of the merit
 
 
-class Side(NamedTuple):
-    """One condition: the codes that a feature may take."""
+class Condition(NamedTuple):
+    """The codes that a feature may take."""
 
     feature: int
     allowed: Bools
 
 
-Box = Sequence[Side]
+Box = Sequence[Condition]
 
 
 def contains(box: Box, codes: Codes) -> Bools:
@@ -39,37 +39,41 @@ def worth(box: Box, codes: Codes, first: Floats, second: Floats, merit: Merit) -
 def search(codes: Codes, first: Floats, second: Floats, merit: Merit, features: Sequence[int], start: Box = ()) -> Box:
     """Add the best condition while that pays, and after each, recut the others given the rest."""
 
-    def best(box: Box, candidates: Sequence[int]) -> tuple[float, Side]:
+    def best(box: Box, candidates: Sequence[int]) -> tuple[float, Condition]:
         rows = np.flatnonzero(contains(box, codes))
         a, b = first[rows], second[rows]
-        return max((_best_side(codes, f, codes.values[f][rows], a, b, merit) for f in candidates), key=lambda s: s[0])
+        return max(
+            (_best_condition(codes, f, codes.values[f][rows], a, b, merit) for f in candidates), key=lambda s: s[0]
+        )
 
     def value(box: Box) -> float:
         return worth(box, codes, first, second, merit)
 
-    def recut(box: Box) -> list[Side]:
-        sides = list(box)
-        for place, side in enumerate(sides):
-            sides[place] = best([*sides[:place], *sides[place + 1 :]], [side.feature])[1]
-        return sides
+    def recut(box: Box) -> list[Condition]:
+        conditions = list(box)
+        for place, condition in enumerate(conditions):
+            conditions[place] = best([*conditions[:place], *conditions[place + 1 :]], [condition.feature])[1]
+        return conditions
 
     box = recut(recut(start)) if len(start) > 1 else list(start)
-    while len(box) < MOST_CONDITIONS and (free := [f for f in features if f not in {side.feature for side in box}]):
-        gained, side = best(box, free)
+    while len(box) < MOST_CONDITIONS and (
+        free := [f for f in features if f not in {condition.feature for condition in box}]
+    ):
+        gained, condition = best(box, free)
         if box and gained <= value(box) + WORTH_A_CONDITION * abs(gained):
             break
-        box = recut([*box, side])
+        box = recut([*box, condition])
     box = recut(box) if len(box) == 1 else box
-    for side in list(box):
-        rest = [other for other in box if other is not side]
+    for condition in list(box):
+        rest = [other for other in box if other is not condition]
         if rest and value(rest) >= value(box) - WORTH_A_CONDITION * abs(value(box)):
             box = rest
     return box
 
 
-def _best_side(
+def _best_condition(
     codes: Codes, feature: int, column: np.ndarray, a: Floats, b: Floats, merit: Merit
-) -> tuple[float, Side]:
+) -> tuple[float, Condition]:
     size = codes.sizes[feature]
     sums = np.array([np.bincount(column, a, size), np.bincount(column, b, size)], dtype=float)
     allowed = np.zeros(size, dtype=bool)
@@ -82,11 +86,11 @@ def _best_side(
         at = int(np.argmax(merits))
         allowed[low[at] + 1 : high[at] + 1] = True
         if (missing := merit(*sums[:, [MISSING]])[0]) > merits[at]:
-            return float(missing), Side(feature, np.arange(size) == MISSING)
+            return float(missing), Condition(feature, np.arange(size) == MISSING)
     else:
         # The last code pools the rare levels, and has no name to put in a rule.
         order = np.argsort(-merit(*sums[:, :-1]), kind="stable")[:MOST_LEVELS]
         merits = merit(*np.cumsum(sums[:, order], axis=1))
         at = int(np.argmax(merits - np.abs(merits) * WORTH_A_CONDITION * np.arange(len(merits))))
         allowed[order[: at + 1]] = True
-    return float(merits[at]), Side(feature, allowed)
+    return float(merits[at]), Condition(feature, allowed)

@@ -12,7 +12,7 @@ from shiftwatch.stats.boosting import Objective, Problem, boost
 from shiftwatch.stats.linear import apply_linear, fit_least_squares, fit_logistic
 from shiftwatch.stats.parallel import side_by_side
 from shiftwatch.stats.refinement import Booster, refine
-from shiftwatch.stats.units import pick
+from shiftwatch.stats.sampling import pick
 
 Predict = Callable[[Floats, Outputs, Ints], LabelMass]  # features, outputs, the fold whose trees to use
 CONTENDERS = 3  # of a multiclass row's classes, the likeliest are refined by the trees
@@ -51,12 +51,12 @@ def _spline(reference: Floats, pieces: int) -> Callable[[Floats], Floats]:
     knots = np.quantile(reference, np.linspace(0, 1, pieces + 1))
     centre, scale = reference.mean(), reference.std() or 1.0
 
-    def basis(values: Floats) -> Floats:
+    def columns(values: Floats) -> Floats:
         inside = np.clip(values, knots[0], knots[-1])
         bends = [np.maximum(0, inside - knot) for knot in knots[1:-1]]
         return np.asarray(np.stack([inside - centre, *bends], axis=-1) / scale)
 
-    return basis
+    return columns
 
 
 def _normal_scores(reference: Floats) -> Callable[[Floats], Floats]:

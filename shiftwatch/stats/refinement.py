@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.stats.boosting import Objective, Problem, Trees
-from shiftwatch.stats.units import pick
+from shiftwatch.stats.sampling import pick
 
 Booster = Callable[[Problem], Trees]
 LINEAR_CELLS = 1_500_000
@@ -17,7 +17,7 @@ MOST_TERMS = 40
 
 
 @dataclass(frozen=True)
-class Lines:
+class LinearTerms:
     """Terms are numeric features, each alone or times the last column, which holds the audited model's output.
 
     A model can be off along a feature, or over-confident along it.
@@ -34,20 +34,20 @@ class Lines:
         values /= self.bounds[1] - self.bounds[0]
         return np.asarray(values * np.where(self.crossed, np.clip(x[:, -1:] - self.output_centre, -4, 4), 1))
 
-    def only(self, terms: Ints) -> "Lines":
+    def only(self, terms: Ints) -> "LinearTerms":
         picked = self.columns[terms], self.crossed[terms], self.bounds[:, terms], self.centre[terms]
-        return Lines(*picked, self.output_centre)
+        return LinearTerms(*picked, self.output_centre)
 
 
 @dataclass(frozen=True)
 class Refinement:
-    lines: Lines
+    linear: LinearTerms
     slopes: Floats  # (folds, terms)
     trees: Trees
 
     def apply(self, x: Floats, start: Floats, folds: Ints) -> Floats:
         """The refined raw score. A row given its own fold is scored by models that did not see it."""
-        raw = start + (self.lines.design(x) * self.slopes[folds]).sum(axis=1)
+        raw = start + (self.linear.design(x) * self.slopes[folds]).sum(axis=1)
         for fold in range(len(self.trees.boosters)):
             raw[folds == fold] += self.trees.predict(x[folds == fold], fold)
         return np.asarray(raw)
@@ -58,19 +58,19 @@ def refine(problem: Problem, booster: Booster, seed: int) -> Refinement:
     start, count = problem.starts[0], len(problem.starts)
     rows = pick(len(start), max(3000, LINEAR_CELLS // problem.x.shape[1]), seed)
     x, folds = problem.x[rows], problem.folds[rows]
-    lines = _candidates(x, problem.categorical)
-    design = lines.design(x)
+    linear = _candidates(x, problem.categorical)
+    design = linear.design(x)
     residual, curvature = _slopes_of_loss(problem.objective, start[rows], problem.y[rows])
     slopes = np.array(
         [_newton_step(*(a[folds != fold] for a in (design, residual, curvature))) for fold in range(count)]
     )
     used = np.flatnonzero(slopes.any(axis=0))
-    lines, slopes = lines.only(used), slopes[:, used]
-    starts = start + slopes @ lines.design(problem.x).T
-    return Refinement(lines, slopes, booster(replace(problem, starts=list(starts))))
+    linear, slopes = linear.only(used), slopes[:, used]
+    starts = start + slopes @ linear.design(problem.x).T
+    return Refinement(linear, slopes, booster(replace(problem, starts=list(starts))))
 
 
-def _candidates(x: Floats, categorical: Sequence[int]) -> Lines:
+def _candidates(x: Floats, categorical: Sequence[int]) -> LinearTerms:
     columns, bounds, centres = [], [], []
     for column in sorted(set(range(x.shape[1])) - set(categorical)):
         values = np.sort(x[:, column][np.isfinite(x[:, column])]).astype(float)
@@ -79,7 +79,7 @@ def _candidates(x: Floats, categorical: Sequence[int]) -> Lines:
             bounds.append((low, high))
             centres.append(values.clip(low, high).mean())
     crossed, limits = np.repeat([False, True], len(columns)), np.reshape(bounds * 2, (-1, 2)).T
-    return Lines(np.array(columns * 2, dtype=int), crossed, limits, np.array(centres * 2), float(x[:, -1].mean()))
+    return LinearTerms(np.array(columns * 2, dtype=int), crossed, limits, np.array(centres * 2), float(x[:, -1].mean()))
 
 
 def _slopes_of_loss(objective: Objective, raw: Floats, y: Floats) -> tuple[Floats, Floats]:
@@ -93,10 +93,10 @@ def _newton_step(design: Floats, residual: Floats, curvature: Floats) -> Floats:
     """One step on the terms that stand out from noise, each shrunk by how little it does."""
     slopes, pull = np.zeros(design.shape[1]), residual @ design
     squares = design**2
-    evidence = pull**2 / (residual**2 @ squares + 1e-12)
-    terms = np.argsort(-evidence, kind="stable")[: min(MOST_TERMS, np.count_nonzero(evidence > NOISE**2))]
+    z_squared = pull**2 / (residual**2 @ squares + 1e-12)
+    terms = np.argsort(-z_squared, kind="stable")[: min(MOST_TERMS, np.count_nonzero(z_squared > NOISE**2))]
     chosen = design[:, terms]
     hessian = chosen.T @ (chosen * curvature[:, None])
-    ridge = hessian.diagonal() * NOISE**2 / evidence[terms] + 1e-9
+    ridge = hessian.diagonal() * NOISE**2 / z_squared[terms] + 1e-9
     slopes[terms] = np.linalg.solve(hessian + np.diag(ridge), pull[terms])
     return slopes

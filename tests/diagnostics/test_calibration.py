@@ -9,7 +9,7 @@ from sklearn.isotonic import IsotonicRegression
 from shiftwatch.diagnostics.calibration import check_calibration
 from shiftwatch.diagnostics.recalibration import Points, fit_isotonic
 from shiftwatch.settings import AuditSettings
-from tests.metrics.samples import evidence_of, sample, shifted, values
+from tests.metrics.samples import sample, shifted, values, weighted_rows
 
 
 def check(weighted, labelled=True, expected=True, **settings):
@@ -23,7 +23,7 @@ def helping(calibration):
 @pytest.mark.parametrize("classes", [2, 5])
 def test_ece_is_the_metric_of_that_name(classes):
     validation = sample(classes, 1000)
-    found = check(evidence_of(validation, sample(classes, 1000, seed=1)))
+    found = check(weighted_rows(validation, sample(classes, 1000, seed=1)))
     assert [curve.basis for curve in found.curves] == ["validation", "ipw", "expected", "observed"]
     assert found.curves[1].ece == pytest.approx(values(validation)["ece"])
     assert found.top_class == (classes > 2)

@@ -5,7 +5,7 @@ from sklearn import metrics as sk
 
 from shiftwatch.diagnostics.classes import UNSEEN, describe_classes
 from shiftwatch.settings import AuditSettings
-from tests.metrics.samples import evidence_of, from_matrix, names, sample
+from tests.metrics.samples import from_matrix, names, sample, weighted_rows
 from tests.metrics.test_edges import MATRIX
 
 
@@ -23,7 +23,7 @@ def rows_of(matrix):
 
 def test_table_and_matrices_equal_sklearn():
     validation, production = sample(5, seed=1), sample(5, seed=2)
-    found = describe(evidence_of(validation, production))
+    found = describe(weighted_rows(validation, production))
     bases = ("validation", validation, None), ("ipw", validation, validation.weights), ("observed", production, None)
     for basis, data, weights in bases:
         pair = data.labels, data.outputs.predicted
@@ -37,7 +37,7 @@ def test_table_and_matrices_equal_sklearn():
 
 
 def test_known_values_and_commonest_confusions():
-    found = describe(evidence_of(rows_of(MATRIX), rows_of(MATRIX)))
+    found = describe(weighted_rows(rows_of(MATRIX), rows_of(MATRIX)))
     last = found.table[-1]
     assert [round(metric.observed.value, 3) for metric in (last.precision, last.recall, last.f1)] == [1, 0.04, 0.077]
     top = found.commonest[0]
@@ -47,7 +47,7 @@ def test_known_values_and_commonest_confusions():
 
 
 def test_intervals_on_few_rows_are_wilsons():
-    table = describe(evidence_of(rows_of(MATRIX), rows_of(MATRIX))).table
+    table = describe(weighted_rows(rows_of(MATRIX), rows_of(MATRIX))).table
     for estimate, right, rows in (table[3].precision, 2, 2), (table[3].recall, 2, 50), (table[0].recall, 370, 400):
         wilson = binomtest(right, rows).proportion_ci(method="wilson")
         assert estimate.observed.high - estimate.observed.low == pytest.approx(wilson.high - wilson.low, rel=0.2)
@@ -55,7 +55,7 @@ def test_intervals_on_few_rows_are_wilsons():
 
 def test_a_signed_matrix_becomes_shares_that_keep_the_predictions():
     validation, production = sample(6, 60, seed=1), sample(6, 40, seed=2)
-    cells = np.array(describe(evidence_of(validation, production)).expected)
+    cells = np.array(describe(weighted_rows(validation, production)).expected)
     assert cells.min() == 0
     np.testing.assert_allclose(cells.sum(axis=0), np.bincount(production.outputs.predicted) / 40, atol=1e-9)
 
@@ -63,14 +63,14 @@ def test_a_signed_matrix_becomes_shares_that_keep_the_predictions():
 def test_an_unseen_label_gets_a_row():
     production = sample(3, seed=2)
     production.labels[:40] = 3
-    found = describe(evidence_of(sample(3), production))
+    found = describe(weighted_rows(sample(3), production))
     assert found.names[-1] == found.table[-1].name == UNSEEN
     assert sum(found.observed[-1]) == pytest.approx(0.1)
     assert found.table[-1].recall.observed.value == 0
 
 
 def test_bases_that_cannot_be_given_say_why():
-    found = describe(evidence_of(sample(3), sample(3, seed=2)), labelled=False, expected=False)
+    found = describe(weighted_rows(sample(3), sample(3, seed=2)), labelled=False, expected=False)
     assert (found.ipw, found.expected, found.observed, found.commonest) == (None, None, None, ())
     assert "unlike the validation set" in found.table[0].f1.expected.reason
     assert "labels" in found.table[0].f1.observed.reason
@@ -79,6 +79,6 @@ def test_bases_that_cannot_be_given_say_why():
 def test_34_small_classes_with_one_absent():
     production = sample(34, 1500, seed=2)
     production = production.rows((production.labels != 7) & (production.outputs.predicted != 7))
-    table = describe(evidence_of(sample(34, 1500), production)).table
+    table = describe(weighted_rows(sample(34, 1500), production)).table
     assert [row.name for row in table if row.f1.observed.reason] == ["c7"]
     assert all(0 <= row.f1.expected.low <= row.f1.expected.value < row.f1.expected.high <= 1 for row in table)

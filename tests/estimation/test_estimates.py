@@ -1,4 +1,4 @@
-"""Each basis of a metric against scikit-learn, a plain doubly robust estimator, and a large draw."""
+"""Each estimator of a metric against scikit-learn, a plain doubly robust estimator, and a large draw."""
 
 import numpy as np
 import polars as pl

@@ -82,7 +82,7 @@ def side(rows, soft=None, buckets=None):
     return Side(rows.outputs, rows.labels, soft, rows.weights / rows.weights.sum(), buckets)
 
 
-def evidence_of(validation, production, fade=1.0):
+def weighted_rows(validation, production, fade=1.0):
     """Production rows count equally. `fade` is the share of the residual correction that is kept."""
     first, second = side(validation), side(production._replace(weights=np.ones(len(production.labels))))
     return WeightedRows(first, second, fade * first.weights, validation.classes, seed=0)
@@ -100,4 +100,4 @@ def shifted(rows, seed, score=expit, truth=expit, shift=0.5, fade=1.0):
         x = rng.normal(centre, 1, rows)
         labels = (rng.random(rows) < truth(2 * x)).astype(float)
         sides.append(Sample(binary_outputs(score(2 * x)), labels, np.exp(shift * x), 2))
-    return evidence_of(*sides, fade=fade)
+    return weighted_rows(*sides, fade=fade)

@@ -8,8 +8,8 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from shiftwatch.stats.bootstrap import BUCKETS, REPLICATES, Draws, holm, multipliers
+from shiftwatch.stats.sampling import buckets_of, deal_folds, effective_size, pick, scramble
 from shiftwatch.stats.separation import CROSS_FIT_VARIANCE, placements, separation
-from shiftwatch.stats.units import buckets_of, deal_folds, effective_size, pick, scramble
 
 quick = settings(derandomize=True, deadline=None, max_examples=30, database=None)
 tied = st.lists(st.integers(0, 6), min_size=1, max_size=30).map(lambda values: np.array(values, dtype=float))

@@ -20,7 +20,7 @@ _METHODS = {
     "isotonic": ("Isotonic regression", "A rising step function fitted to the scores."),
     "prior_correction": ("Prior correction", "Undoes the undersampling of negatives in training."),
 }
-_BASES = {"observed": "the batch's labels", "expected": "the estimate made without the batch's labels"}
+_LABEL_SOURCES = {"observed": "the batch's labels", "expected": "the estimate made without the batch's labels"}
 
 
 def calibration(audit: Audit) -> Section | None:
@@ -34,7 +34,7 @@ def calibration(audit: Audit) -> Section | None:
     if found.recalibrations:
         helpful = [_METHODS[each.method][0] for each in found.recalibrations if each.helps]
         finding = f"{helpful[0]} would improve the scores" if helpful else "Recalibration would not clearly help"
-        lead = f"{finding}, judging by {_BASES[found.basis]}. {lead}"
+        lead = f"{finding}, judging by {_LABEL_SOURCES[found.basis]}. {lead}"
     legend = Legend([*((curve.basis, curve.basis.title()) for curve in curves), ("guide", "Perfect calibration")])
     panels = [
         Panel("Reliability", "", [legend, _reliability(curves)]),
@@ -112,7 +112,7 @@ def threshold(audit: Audit) -> Section | None:
     if found.if_calibrated is not None:
         theory = f"With perfectly calibrated scores, the best threshold would be {_score(found.if_calibrated)}."
     panels = [*_cost_curve(found), Panel("Present and best", theory, [table("thresholds", columns, rows)])]
-    return Section("threshold", "Threshold", f"{lead}, judging by {_BASES[found.basis]}.", [Panels(panels)])
+    return Section("threshold", "Threshold", f"{lead}, judging by {_LABEL_SOURCES[found.basis]}.", [Panels(panels)])
 
 
 def _score(value: float) -> str:
@@ -154,7 +154,7 @@ def challengers(audit: Audit) -> Section | None:
         Column("Wins to losses", "Rows that only it got right, to those only the deployed model did (McNemar's test)."),
     ]
     rows = [_challenger_row(each, metric.scale) for each in audit.challengers]
-    lead += f", judging by {_BASES[audit.challengers[0].basis]}. A p under 0.05 is unlikely to be chance."
+    lead += f", judging by {_LABEL_SOURCES[audit.challengers[0].basis]}. A p under 0.05 is unlikely to be chance."
     return Section("challengers", "Challengers", lead, [table("challengers", columns, rows, sortable=True)])
 
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from shiftwatch.arrays import Bools, Floats, Ints
-from shiftwatch.shift.propensity.terms import Basis, Terms, make_basis, shifted_terms
+from shiftwatch.shift.propensity.terms import CandidateTerms, Terms, candidate_terms, shifted_terms
 from shiftwatch.stats.bins import Codes
 from shiftwatch.stats.boosting import Problem, boost
 from shiftwatch.stats.linear import fit_logistic, log_loss
 from shiftwatch.stats.parallel import side_by_side
-from shiftwatch.stats.units import Keys, deal_folds, pick
+from shiftwatch.stats.sampling import Keys, deal_folds, pick
 
 Model = Callable[[Codes], Floats]  # log density ratio, before calibration
 MOST_IMBALANCE = 10  # rows of the larger side beyond this many times the smaller teach next to nothing
@@ -27,7 +27,7 @@ class Propensity:
     models: Sequence[Model]  # one for each fold
     folds: Ints
     logit: Floats  # each row's, from the model that did not see it
-    basis: Basis
+    candidates: CandidateTerms
     used: Ints  # the features that the models lean on
 
 
@@ -39,18 +39,18 @@ def fit_propensity(codes: Codes, side: Bools, keys: Keys, learner: Any, most_row
     count = 4 if len(train) < 60_000 else 2
     folds = deal_folds(keys, side, count)
     fitted = codes[train]
-    basis = make_basis(fitted.counts(), codes.ordered)
+    candidates = candidate_terms(fitted.counts(), codes.ordered)
     logit, unscored = np.zeros(len(codes)), np.ones(len(codes), dtype=bool)
     if isinstance(learner, str) and learner == "lightgbm":
-        models, logit[train], used = _fit_lightgbm(fitted, side[train], folds[train], count, basis, seed)
+        models, logit[train], used = _fit_lightgbm(fitted, side[train], folds[train], count, candidates, seed)
         unscored[train] = False
     else:
         from shiftwatch.shift.propensity.learners import fit_learner
 
-        models = [fit_learner(learner, fitted, side[train], folds[train] != f, basis, seed) for f in range(count)]
+        models = [fit_learner(learner, fitted, side[train], folds[train] != f, candidates, seed) for f in range(count)]
         used = np.arange(len(codes.sizes))
     logit[unscored] = score_by_fold(models, codes[unscored], folds[unscored])
-    return Propensity(models, folds, logit, basis, used)
+    return Propensity(models, folds, logit, candidates, used)
 
 
 def score_by_fold(models: Sequence[Model], codes: Codes, folds: Ints) -> Floats:
@@ -67,18 +67,18 @@ def score_by_fold(models: Sequence[Model], codes: Codes, folds: Ints) -> Floats:
 
 
 def _fit_lightgbm(
-    codes: Codes, side: Bools, folds: Ints, count: int, basis: Basis, seed: int
+    codes: Codes, side: Bools, folds: Ints, count: int, candidates: CandidateTerms, seed: int
 ) -> tuple[list[Model], Floats, Ints]:
     """Trees under-correct a smooth or thinly spread shift, so they start from a linear model."""
     priors = [log_odds(side[folds != fold]) for fold in range(count)]
     linear = side_by_side(
-        lambda fold: _fit_linear(codes[folds != fold], side[folds != fold], basis, seed), range(count)
+        lambda fold: _fit_linear(codes[folds != fold], side[folds != fold], candidates, seed), range(count)
     )
     starts = [model.logit(codes) for model in linear]
     offsets = [start + prior for start, prior in zip(starts, priors, strict=True)]
     # The direction of the shift is a feature too, so that trees can bend along it where no one feature shows it.
     x = codes.matrix(np.choose(folds, [model.along(codes) for model in linear]))
-    trees = boost(Problem(x, side.astype(float), folds, offsets, codes.categorical, "binary", evidence=1.5))
+    trees = boost(Problem(x, side.astype(float), folds, offsets, codes.categorical, "binary", least_gain=1.5))
 
     def logit(fold: int, rows: Codes) -> Floats:
         start = linear[fold].logit(rows)
@@ -107,15 +107,15 @@ class _Linear:
         return self.terms.apply(rows, self.moves)
 
 
-def _fit_linear(codes: Codes, side: Bools, basis: Basis, seed: int) -> _Linear:
+def _fit_linear(codes: Codes, side: Bools, candidates: CandidateTerms, seed: int) -> _Linear:
     counts = codes[~side].counts(), codes[side].counts()
-    if side.all() or not side.any() or not (terms := shifted_terms(basis, *counts)).features:
+    if side.all() or not side.any() or not (terms := shifted_terms(candidates, *counts)).features:
         return _Linear(Terms([], [], np.zeros(0)), np.zeros(0), 0.0, np.zeros(0))
     sample = pick(len(codes), LINEAR_ROWS, seed)
     offset = np.full(len(sample), log_odds(side[sample]))
     beta = fit_logistic(terms.design(codes[sample]), side[sample].astype(float), offset=offset, ridge=1 / terms.priors)
     pairs = zip(terms.features, terms.tables, strict=True)
-    straight = [basis.ordered[f] and np.array_equal(table, basis.tables[f][:, 0]) for f, table in pairs]
+    straight = [candidates.ordered[f] and np.array_equal(table, candidates.tables[f][:, 0]) for f, table in pairs]
     return _Linear(terms, beta[:-1], float(beta[-1]), (terms.means(counts[1]) - terms.means(counts[0])) * straight)
 
 

@@ -11,16 +11,16 @@ from sklearn.linear_model import LogisticRegression
 
 from shiftwatch.arrays import Bools, Floats
 from shiftwatch.errors import SettingsError
-from shiftwatch.shift.propensity.terms import Basis
+from shiftwatch.shift.propensity.terms import CandidateTerms
 from shiftwatch.stats.bins import Codes
 
 MOST_LEVELS = 30  # a categorical feature's commonest levels, each as a column
 
 
 def fit_learner(
-    learner: Any, codes: Codes, side: Bools, train: Bools, basis: Basis, seed: int
+    learner: Any, codes: Codes, side: Bools, train: Bools, candidates: CandidateTerms, seed: int
 ) -> Callable[[Codes], Floats]:
-    tables = [table[:, :MOST_LEVELS].astype(np.float32) for table in basis.tables]
+    tables = [table[:, :MOST_LEVELS].astype(np.float32) for table in candidates.tables]
 
     def design(rows: Codes) -> Floats:
         return np.hstack([table[column] for table, column in zip(tables, rows.values, strict=True)])

@@ -16,7 +16,7 @@ ONE_SIDED_PRIOR = 25.0
 
 
 @dataclass(frozen=True)
-class Basis:
+class CandidateTerms:
     """For each feature, `tables[code, term]`, scaled to unit variance in the pooled sample.
 
     A numeric feature's first term is its normal score; then come that score's square, and whether it is missing.
@@ -55,7 +55,7 @@ class Terms:
         return total
 
 
-def make_basis(counts: Sequence[Floats], ordered: Sequence[bool]) -> Basis:
+def candidate_terms(counts: Sequence[Floats], ordered: Sequence[bool]) -> CandidateTerms:
     tables, steps = [], []
     for count, is_ordered in zip(counts, ordered, strict=True):
         present = np.arange(len(count)) != MISSING
@@ -70,7 +70,7 @@ def make_basis(counts: Sequence[Floats], ordered: Sequence[bool]) -> Basis:
         else:
             tables.append(_standardised(np.eye(len(count)), count))
             steps.append(tables[-1][:, :0])
-    return Basis(tables, steps, ordered)
+    return CandidateTerms(tables, steps, ordered)
 
 
 def _standardised(table: Floats, counts: Floats) -> Floats:
@@ -80,15 +80,17 @@ def _standardised(table: Floats, counts: Floats) -> Floats:
     return np.asarray(centred[:, spread > 1e-9] / spread[spread > 1e-9])
 
 
-def shifted_terms(basis: Basis, first: Sequence[Floats], second: Sequence[Floats], *, steps: bool = False) -> Terms:
+def shifted_terms(
+    candidates: CandidateTerms, first: Sequence[Floats], second: Sequence[Floats], *, steps: bool = False
+) -> Terms:
     """The terms whose means differ beyond chance, and under a shared prior those that differ only in bulk."""
     noise = 1 / first[0].sum() + 1 / second[0].sum()
     moves = [b / b.sum() - a / a.sum() for a, b in zip(first, second, strict=True)]
-    gaps = [move @ table for move, table in zip(moves, basis.tables, strict=True)]
+    gaps = [move @ table for move, table in zip(moves, candidates.tables, strict=True)]
     bar = noise * ndtri(FALSE_TERM_RATE / 2 / max(1, sum(map(len, gaps)))) ** 2
     chosen: list[tuple[float, int, Floats]] = []
     quiet = []
-    for feature, (gap, table) in enumerate(zip(gaps, basis.tables, strict=True)):
+    for feature, (gap, table) in enumerate(zip(gaps, candidates.tables, strict=True)):
         if not len(gap):
             continue
         if (gap**2).max() > bar or _excess(gap, noise, FALSE_TERM_RATE / len(gaps)):
@@ -96,11 +98,11 @@ def shifted_terms(basis: Basis, first: Sequence[Floats], second: Sequence[Floats
             chosen += [(max(g**2, shared), feature, column) for g, column in zip(gap, table.T, strict=True)]
             chosen += [(ONE_SIDED_PRIOR, feature, table) for table in _one_sided(first[feature], second[feature])]
             if steps:
-                chosen += [(min(shared, 4 * noise), feature, column) for column in basis.steps[feature].T]
-        elif basis.ordered[feature]:
+                chosen += [(min(shared, 4 * noise), feature, column) for column in candidates.steps[feature].T]
+        elif candidates.ordered[feature]:
             quiet.append(feature)
     if thin := _excess(np.array([gaps[feature][0] for feature in quiet]), noise, FALSE_TERM_RATE):
-        chosen += [(thin, feature, basis.tables[feature][:, 0]) for feature in quiet]
+        chosen += [(thin, feature, candidates.tables[feature][:, 0]) for feature in quiet]
     chosen.sort(key=lambda term: -term[0])
     del chosen[MOST_TERMS + len(gaps) :]
     return Terms([term[1] for term in chosen], [term[2] for term in chosen], np.array([term[0] for term in chosen]))

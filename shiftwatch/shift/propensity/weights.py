@@ -8,10 +8,10 @@ from scipy.special import logsumexp
 
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.shift.propensity.long_tail import rake
-from shiftwatch.shift.propensity.terms import Basis, shifted_terms
+from shiftwatch.shift.propensity.terms import CandidateTerms, shifted_terms
 from shiftwatch.stats.bins import Codes
 from shiftwatch.stats.linear import fit_logistic, fit_tilt
-from shiftwatch.stats.units import effective_size, pick
+from shiftwatch.stats.sampling import effective_size, pick
 
 BALANCE_ROWS = 50_000
 MOST_FLATTENING = 0.25
@@ -61,7 +61,7 @@ class Weighting:
         ratio /= ratio.mean()
         return np.asarray(ratio / (1 + (ratio / FADE_RATIO) ** 2) * size / (size + FADE_ROWS))
 
-    def doubt(self, weights: Floats, unbridged: float = UNBRIDGED) -> float:
+    def inflation(self, weights: Floats, unbridged: float = UNBRIDGED) -> float:
         """How far a bootstrap with these fixed weights understates the standard error.
 
         Unfaded, unclipped weights would have the mean square E[ratio] over production, which also sees the rows
@@ -76,7 +76,7 @@ def weigh(
     production: Codes,
     validation_logit: Floats,
     production_logit: Floats,
-    basis: Basis,
+    candidates: CandidateTerms,
     tails: Sequence[tuple[Ints, Ints, float]],
     seed: int,
 ) -> Weighting:
@@ -87,7 +87,7 @@ def weigh(
         factors = rake(own, other, logits[0], variance)
         logits = [logits[0] + factors[own], logits[1] + factors[other]]
     counts = production.counts()
-    terms = shifted_terms(basis, validation.counts(), counts, steps=True)
+    terms = shifted_terms(candidates, validation.counts(), counts, steps=True)
     if terms.features:
         rows = pick(len(validation), BALANCE_ROWS, seed)
         noise = 1 / len(rows) + 1 / len(production)

@@ -1,4 +1,4 @@
-"""The two views of a batch that metrics are estimated on: all its known rows, and the labelled ones among them."""
+"""The two populations that metrics are estimated for: all known rows of a batch, and the labelled ones among them."""
 
 from dataclasses import dataclass, replace
 
@@ -9,7 +9,7 @@ from shiftwatch.dataset.parts import OutcomeCounts
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import Rows, judgeable, outputs_of, subset
 from shiftwatch.estimation.estimators import WeightedRows
-from shiftwatch.estimation.reference import Reference
+from shiftwatch.estimation.outcome_model import OutcomeModel
 from shiftwatch.settings import AuditSettings
 from shiftwatch.shift.comparison import Comparison, enough, in_order
 from shiftwatch.shift.model import fit_shift_model
@@ -22,65 +22,67 @@ ONE_CLASS = "The labels that have arrived are all of one class, so they are no s
 
 
 @dataclass(frozen=True)
-class View:
+class Population:
     weighted: WeightedRows
     validation: Rows
     production: Rows
-    estimable: bool  # whether the label-free bases may be used
+    estimable: bool  # whether the label-free estimators may be used
 
 
 @dataclass(frozen=True)
-class Views:
-    batch: View
-    labelled: View | None
+class Populations:
+    batch: Population
+    labelled: Population | None
     why_no_gap: str = "Too few rows of the batch have labels to compare them with validation."
 
 
-def make_views(
-    dataset: Dataset, comparison: Comparison, reference: Reference, settings: AuditSettings, trust_outputs: bool
-) -> Views:
+def weight_populations(
+    dataset: Dataset, comparison: Comparison, model: OutcomeModel, settings: AuditSettings, trust_outputs: bool
+) -> Populations:
     own, other = comparison.validation, comparison.production
     kept = judgeable(own.rows)
     known = own.known[kept]
 
-    def view(rows: Rows, counts: Floats, like_the_batch: bool, trust_outputs: bool) -> View:
+    def population(rows: Rows, counts: Floats, like_the_batch: bool, trust_outputs: bool) -> Population:
         weighting: Weighting | None = None
         if comparison.weighting and comparison.estimable:
             if like_the_batch and kept.mean() >= NEARLY_ALL:
                 weighting = comparison.weighting.on(kept[own.known])
-            elif enough(rows) and enough(matched := subset(reference.rows, known)):
+            elif enough(rows) and enough(matched := subset(model.rows, known)):
                 again = fit_shift_model(dataset.schema, matched, rows, settings)
                 weighting = again.weighting(np.ones(len(again.side), dtype=bool), settings.seed)
-        weighted = reference.weighted(reference.side(rows, counts), weighting, known, trust_outputs)
-        return View(weighted, reference.rows, rows, weighting is not None)
+        weighted = model.weighted(model.side(rows, counts), weighting, known, trust_outputs)
+        return Population(weighted, model.rows, rows, weighting is not None)
 
     def is_known(rows: Rows) -> Bools:
-        return rows.usable & ~comparison.territory.masks(rows)[1]
+        return rows.usable & ~comparison.unknown_regions.masks(rows)[1]
 
     sample = subset(other.rows, other.known & other.rows.usable)
     rows, counts = sample, np.ones(len(sample))
     if len(dataset.sample) < dataset.rows and len(dataset.rare):
         rows = Rows.concat([sample, in_order(dataset.rare[is_known(dataset.rare)])])
-        drawn = sum(OutcomeCounts.of(part, reference.classes).predicted for part in (dataset.sample, dataset.rare))
+        drawn = sum(OutcomeCounts.of(part, model.classes).predicted for part in (dataset.sample, dataset.rare))
         counts = (dataset.predicted_counts / np.maximum(1, drawn))[outputs_of(rows).predicted.astype(int)]
-    batch = view(rows, counts, len(sample) >= NEARLY_ALL * other.known.sum(), trust_outputs)
+    batch = population(rows, counts, len(sample) >= NEARLY_ALL * other.known.sum(), trust_outputs)
     if dataset.labelled_sample is not None:
         labelled = dataset.labelled_sample
         rows = in_order(labelled[is_known(labelled) & judgeable(labelled)])
     elif (has_label := judgeable(rows)).all():
-        return Views(batch, batch if len(rows) else None)
+        return Populations(batch, batch if len(rows) else None)
     else:
         rows = rows[has_label]
     like_the_batch = dataset.labelled >= NEARLY_ALL * dataset.rows and len(sample) >= NEARLY_ALL * other.known.sum()
     if not len(rows):
-        return Views(batch, None)
+        return Populations(batch, None)
     # Weights on features cannot match rows that were picked for labelling by their score; the outcome model can.
-    labelled_view = view(rows, np.ones(len(rows)), like_the_batch, trust_outputs or _picked_by_output(rows, sample))
-    if reference.classes and not like_the_batch and np.ptp(rows.labels) == 0 and enough(rows):
-        chance = np.mean(labelled_view.weighted.production.soft.mass[:, int(rows.labels[0])]) ** len(rows)
+    labelled_population = population(
+        rows, np.ones(len(rows)), like_the_batch, trust_outputs or _picked_by_output(rows, sample)
+    )
+    if model.classes and not like_the_batch and np.ptp(rows.labels) == 0 and enough(rows):
+        chance = np.mean(labelled_population.weighted.production.soft.mass[:, int(rows.labels[0])]) ** len(rows)
         if chance < ONE_CLASS_BY_CHANCE:
-            return Views(batch, replace(labelled_view, estimable=False), ONE_CLASS)
-    return Views(batch, labelled_view)
+            return Populations(batch, replace(labelled_population, estimable=False), ONE_CLASS)
+    return Populations(batch, labelled_population)
 
 
 def _picked_by_output(labelled: Rows, batch: Rows) -> bool:

@@ -1,4 +1,4 @@
-"""Validation rows matched to production rows, as evidence for every metric."""
+"""The outcome model with the labelled rows behind it, and those rows weighted to match a batch."""
 
 from dataclasses import dataclass
 
@@ -15,11 +15,11 @@ from shiftwatch.shift.model import spread_out, training_rows
 from shiftwatch.shift.propensity.weights import UNBRIDGED, UNBRIDGED_BY_REGRESSION, Weighting
 from shiftwatch.stats.outcome import Labelled, Predict, fit_outcome
 from shiftwatch.stats.refinement import Booster
-from shiftwatch.stats.units import Keys, buckets_of, deal_folds, pick
+from shiftwatch.stats.sampling import Keys, buckets_of, deal_folds, pick
 
 
 @dataclass(frozen=True)
-class Reference:
+class OutcomeModel:
     """Labelled rows, and the outcome model fitted on them."""
 
     rows: Rows
@@ -40,19 +40,19 @@ class Reference:
     def weighted(
         self, production: Side, weighting: Weighting | None, known: Bools, trust_outputs: bool
     ) -> WeightedRows:
-        """`weighting` covers the reference rows that are `known`."""
+        """`weighting` covers the labelled rows that are `known`."""
         weights = correction = np.zeros(len(self.rows))
-        doubts = 1.0, 1.0
+        inflations = 1.0, 1.0
         if weighting:
             unbridged = UNBRIDGED if self.classes else UNBRIDGED_BY_REGRESSION
-            doubts = weighting.doubt(weighting.weights), weighting.doubt(weighting.correction(), unbridged)
+            inflations = weighting.inflation(weighting.weights), weighting.inflation(weighting.correction(), unbridged)
             weights = spread_out(weighting.weights, known) / known.sum()
             correction = spread_out(weighting.correction(), known) / known.sum()
         own = Side(outputs_of(self.rows), self.rows.labels, self.soft, weights, buckets_of(self.keys))
-        return WeightedRows(own, production, correction, self.classes, self.seed, *doubts, trust_outputs)
+        return WeightedRows(own, production, correction, self.classes, self.seed, *inflations, trust_outputs)
 
 
-def fit_reference(schema: Schema, rows: Rows, settings: AuditSettings, booster: Booster) -> Reference:
+def fit_outcome_model(schema: Schema, rows: Rows, settings: AuditSettings, booster: Booster) -> OutcomeModel:
     """Fitted on those of the rows that have both an output and a label."""
     rows = subset(rows, judgeable(rows))
     seed, classes, outputs = settings.seed, len(schema.classes), outputs_of(rows)
@@ -63,4 +63,4 @@ def fit_reference(schema: Schema, rows: Rows, settings: AuditSettings, booster: 
     train = pick(len(rows), training_rows(settings), seed)
     labelled = Labelled(x[train], list(matrix.levels), outputs[train], rows.labels[train], folds[train], count)
     predict = fit_outcome(labelled, classes, seed, booster)
-    return Reference(rows, keys, predict(x, outputs, folds), classes, matrix, predict, count, seed)
+    return OutcomeModel(rows, keys, predict(x, outputs, folds), classes, matrix, predict, count, seed)
