@@ -20,6 +20,10 @@ __all__ = [
 ]
 
 
+def __dir__() -> list[str]:
+    return __all__  # so that help() and completion find the names that load late
+
+
 def __getattr__(name: str) -> Any:
     # The modelling libraries load on first use, so that `--help` and `history` start at once.
     if name in ("Result", "audit"):

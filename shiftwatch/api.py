@@ -1,25 +1,31 @@
 """The Python interface."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import wraps
 from html import escape
+from inspect import getdoc, signature
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, ParamSpec
 
 import msgspec
 import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Bools, Floats
+from shiftwatch.errors import SettingsError, suggest
 from shiftwatch.files import replacing
 from shiftwatch.pipeline import exports
 from shiftwatch.pipeline.measure import Outcome, run_audit
 from shiftwatch.report.page import render_report
 from shiftwatch.report.text import markdown_summary, terminal_summary
 from shiftwatch.results.audit import Audit
-from shiftwatch.settings import AlertRules, AuditSettings, parse
+from shiftwatch.settings import AlertRules, AuditSettings, Task, parse
 from shiftwatch.sources.loading import load
 
+P = ParamSpec("P")
+Names = str | Iterable[str]
+SETTINGS = {field.name: field.type.__metadata__[-1].description for field in msgspec.structs.fields(AuditSettings)}
 LISTS = ("features", "ignore", "categorical", "embeddings", "segments", "metrics", "challengers")
 
 
@@ -70,26 +76,77 @@ class Result:
         return f'<iframe title="Audit report" srcdoc="{page}" style="width:100%;height:48rem;border:0"></iframe>'
 
 
+def _suggesting_keywords(function: Callable[P, Result]) -> Callable[P, Result]:
+    """Answers a misspelt keyword as a job file would, with no `**` in the signature to hide it from editors."""
+    known = signature(function).parameters
+
+    @wraps(function)
+    def checked(*args: P.args, **keywords: P.kwargs) -> Result:
+        if unknown := [name for name in keywords if name not in known]:
+            raise SettingsError(f"Unknown setting {unknown[0]!r}. {suggest(unknown[0], known)}")
+        return function(*args, **keywords)
+
+    return checked
+
+
+@_suggesting_keywords
 def audit(
     validation: object,
     production: object,
     *,
+    label: str | None = None,
+    score: str | None = None,
+    prediction: str | None = None,
+    task: Task | None = None,
+    positive: str | int | float | bool | None = None,
+    threshold: float | None = None,
+    features: Names | None = None,
+    ignore: Names = (),
+    categorical: Names = (),
+    embeddings: Names = (),
+    id: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    segments: Names = (),
+    metrics: Names = (),
+    primary_metric: str | None = None,
+    challengers: Names | Mapping[str, str] = (),
+    costs: Mapping[str, Any] | Iterable[Iterable[float]] | None = None,
+    losses: Mapping[str, Callable[..., Any]] = {},
+    learner: object = "lightgbm",
+    beta: float = 2.0,
+    top_k: int = 3,
+    top_share: float = 0.1,
+    far: float = 0.01,
+    huber_delta: float = 1.0,
+    quantile: float = 0.5,
+    undefined_classes: Literal["skip", "zero"] = "skip",
+    negative_share: float | None = None,
+    drop_to_detect: float | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_format: str | None = None,
+    sample_rows: int = 100_000,
+    seed: int = 0,
     alerts: Mapping[str, Any] | None = None,
     recent: Sequence[object] = (),
-    **settings: Any,
 ) -> Result:
     """Audit a production batch against a labelled validation set.
 
-    Each is a polars, pandas or Arrow frame, a DuckDB relation, or a path. `settings` are the fields of
-    `shiftwatch.settings.AuditSettings`, `alerts` is a job file's [alerts] table, and `recent` holds earlier
-    labelled batches, oldest first, for the forecast.
+    Each is a polars, pandas or Arrow frame, a DuckDB relation, or a path.
+
+    alerts: A job file's [alerts] table.
+    recent: Earlier labelled batches, oldest first, for the forecast.
     """
-    chosen = parse({name: _plain(name, value) for name, value in settings.items() if value is not None}, AuditSettings)
+    given = {name: value for name, value in locals().items() if name in SETTINGS and value is not None}
+    chosen = parse({name: _plain(name, value) for name, value in given.items()}, AuditSettings)
     rules = parse(alerts or {}, AlertRules)
     recent = recent if isinstance(recent, list | tuple) else [recent]
     earlier = [load(batch, "recent batch") for batch in recent]
     tables = load(validation, "validation"), load(production, "production")
     return Result(run_audit(*tables, chosen, rules=rules, recent=earlier))
+
+
+audit.__doc__ = "\n".join([getdoc(audit) or "", *(f"{name}: {meaning}" for name, meaning in SETTINGS.items())])
 
 
 def _plain(name: str, value: Any) -> Any:

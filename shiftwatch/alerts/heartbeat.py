@@ -9,7 +9,7 @@ log = logging.getLogger(__name__)
 
 def beat(url: str) -> None:
     """A failure is only logged: the missing ping is the alarm."""
-    from shiftwatch.alerts import http
+    from shiftwatch.alerts.channels import http
 
     try:
         http.request("GET", url, timeout=10)

@@ -8,14 +8,14 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from shiftwatch.alerts.channels import Alertmanager, Channel, PagerDuty, by_name
+from shiftwatch.alerts.channels import Channel, by_name
 from shiftwatch.alerts.judgement import Judgement, judge, provisional_floors, rules_in_force
-from shiftwatch.alerts.notice import Brief, Notice, brief_of, clip, timestamp
+from shiftwatch.alerts.notification import Annotations, Notification, annotations_of, clip, timestamp
 from shiftwatch.alerts.outbox import Outbox, with_delivery, worst_first
 from shiftwatch.alerts.retry import DeliveryError
 from shiftwatch.alerts.size import SIZES_KEPT, judge_size, place_in_week, under_way, usual_range
 from shiftwatch.alerts.state import QueuedMessage, State, load, save
-from shiftwatch.alerts.tracking import Sighting, retire, track
+from shiftwatch.alerts.tracking import Evaluation, retire, track
 from shiftwatch.errors import SettingsError, ShiftwatchError, StoreError
 from shiftwatch.results.audit import Alert, Audit
 from shiftwatch.results.history import AlertEvent
@@ -24,7 +24,7 @@ from shiftwatch.settings import AlertRules, Switch
 log = logging.getLogger(__name__)
 FAILURES = {
     "missing_batch": ("The batch has no rows, so the model was not checked.", "Check what loads the predictions."),
-    "failed_audit": ("The audit failed, so the model was not checked.", "Mend the cause, then run the job again."),
+    "failed_audit": ("The audit failed, so the model was not checked.", "Fix the cause, then run the job again."),
 }
 
 
@@ -47,8 +47,10 @@ class JobAlerts:
         """
         state = load(self._path)
         judgement = judge(audit) | self._judge_size(state, audit, usual_rows)
-        brief = brief_of(audit, audit.run.batch if audit.run else order, link)
-        return self._record(state, judgement, Sighting(order, brief, timestamp(), quiet, provisional_floors(audit)))
+        annotations = annotations_of(audit, audit.run.batch if audit.run else order, link)
+        return self._record(
+            state, judgement, Evaluation(order, annotations, timestamp(), quiet, provisional_floors(audit))
+        )
 
     def observe_failure(
         self,
@@ -63,13 +65,13 @@ class JobAlerts:
         """Take in a batch that could not be audited. It says nothing of any other rule."""
         switch: Switch = getattr(self._rules, rule)
         judgement: Judgement = {} if switch.severity == "off" else {rule: Alert(rule, switch.severity, clip(message))}
-        brief = Brief(batch, *FAILURES[rule], link)
-        return self._record(load(self._path), judgement, Sighting(order, brief, timestamp(), quiet))
+        annotations = Annotations(batch, *FAILURES[rule], link)
+        return self._record(load(self._path), judgement, Evaluation(order, annotations, timestamp(), quiet))
 
     def deliver(self) -> int:
         """Send the outbox, and remind Alertmanager of what fires. Returns the number of messages still waiting."""
         state = load(self._path)
-        if not any(box.outbox or box.told for box in state.mailboxes.values()):
+        if not any(stored.outbox or stored.notified for stored in state.channels.values()):
             return 0
         self._send(state, lambda: save(state, self._path))
         save(state, self._path)
@@ -77,19 +79,17 @@ class JobAlerts:
 
     def send_test(self) -> list[str]:
         """Try every channel, leaving the state as it is and no incident open."""
-        from shiftwatch.alerts.sending import send
-
         if not self._channels:
             raise SettingsError(f"The job {self._job!r} has no channel to test. Add a [[notify]] table.")
         lines, failed = [], False
         for name, channel in self._channels.items():
             alerts = (Alert("test", channel.severity, "This channel works."),)
-            brief = Brief("test", "This is a test from shiftwatch.", "There is nothing to do.", "")
-            notice = Notice(uuid4().hex, timestamp(), self._job, "firing", brief, alerts, alerts)
+            annotations = Annotations("test", "This is a test from shiftwatch.", "There is nothing to do.", "")
+            notification = Notification(uuid4().hex, timestamp(), self._job, "firing", annotations, alerts, alerts)
             try:
-                send(channel, notice)
-                if isinstance(channel, PagerDuty | Alertmanager):
-                    send(channel, replace(notice, id=uuid4().hex, at=timestamp(), status="resolved", firing=()))
+                channel.send(notification)
+                if channel.kind in ("pagerduty", "alertmanager"):
+                    channel.send(replace(notification, id=uuid4().hex, at=timestamp(), status="resolved", firing=()))
                 lines.append(f"{name}: test alert sent.")
             except DeliveryError as error:
                 lines.append(f"{name}: test alert failed: {error}")
@@ -119,23 +119,23 @@ class JobAlerts:
             state.sizes = dict(sorted(state.sizes.items())[-SIZES_KEPT:])
         return judge_size(audit.rows.production, usual, self._rules.batch_size)
 
-    def _record(self, state: State, judgement: Judgement, seen: Sighting) -> tuple[Alert, ...]:
-        retire(state, self._in_force, seen)
+    def _record(self, state: State, judgement: Judgement, evaluation: Evaluation) -> tuple[Alert, ...]:
+        retire(state, self._in_force, evaluation)
         tracked = [
-            track(state, rule, alert, self._in_force[rule].for_batches, seen)
+            track(state, rule, alert, self._in_force[rule].for_batches, evaluation)
             for rule, alert in judgement.items()
             if rule in self._in_force
         ]
         due = worst_first(filter(None, tracked))
-        if not seen.quiet:
+        if not evaluation.quiet:
             self._forget_removed_channels(state)
             for outbox in self._outboxes(state):
-                outbox.catch_up(seen)
+                outbox.catch_up(evaluation)
         try:
             save(state, self._path)
         except StoreError:
-            if not seen.quiet:
-                self._send(state, lambda: None)  # a full disk is just when someone must be told
+            if not evaluation.quiet:
+                self._send(state, lambda: None)  # a full disk is just when someone must be notified
             raise
         return due
 
@@ -147,11 +147,13 @@ class JobAlerts:
         return [Outbox(state, self._job, name, channel) for name, channel in self._channels.items()]
 
     def _waiting(self, state: State) -> list[QueuedMessage]:
-        return [letter for name, box in state.mailboxes.items() if name in self._channels for letter in box.outbox]
+        return [
+            message for name, stored in state.channels.items() if name in self._channels for message in stored.outbox
+        ]
 
     def _forget_removed_channels(self, state: State) -> None:
-        for name in state.mailboxes.keys() - self._channels.keys():
-            if unsent := state.mailboxes.pop(name).outbox:
+        for name in state.channels.keys() - self._channels.keys():
+            if unsent := state.channels.pop(name).outbox:
                 state.events = with_delivery(state.events, unsent)
                 log.warning(
                     "%s: dropped %d unsent alerts to %s, which the job no longer has.", self._job, len(unsent), name

@@ -1,6 +1,6 @@
 """Which rules a batch could judge. A rule that raised no alert has passed only if its numbers exist."""
 
-from shiftwatch.alerts.notice import clip
+from shiftwatch.alerts.notification import clip
 from shiftwatch.alerts.state import RANK
 from shiftwatch.results.audit import Alert, Audit
 from shiftwatch.settings import AlertRules, Levels, Switch

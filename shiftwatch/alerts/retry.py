@@ -3,22 +3,22 @@
 import time
 from collections.abc import Callable
 
-ATTEMPTS = 4
-FIRST_WAIT = 0.5
-PATIENCE = 30  # seconds after which no new attempt starts
+ATTEMPTS = 4  # enough to outlast a restart of the receiver
+FIRST_WAIT = 0.5  # seconds, doubled each time
+RETRY_SECONDS = 30  # seconds after which no new attempt starts
 
 
 class DeliveryError(Exception):
     """Its text is ours alone: libraries and servers repeat addresses and keys in theirs."""
 
-    def __init__(self, cause: str, *, passing: bool = False, refused: bool = False, retry_after: float = 0) -> None:
+    def __init__(self, cause: str, *, retryable: bool = False, refused: bool = False, retry_after: float = 0) -> None:
         super().__init__(cause)
-        self.passing = passing  # worth another attempt now
+        self.retryable = retryable  # worth another attempt now
         self.refused = refused  # the receiver objects to this message
         self.retry_after = retry_after
 
 
-def persist(attempt: Callable[[], None]) -> None:
+def with_retries(attempt: Callable[[], None]) -> None:
     import tenacity
 
     def wait(call: tenacity.RetryCallState) -> float:
@@ -27,8 +27,8 @@ def persist(attempt: Callable[[], None]) -> None:
         return max(asked, FIRST_WAIT * 2.0 ** (call.attempt_number - 1))
 
     tenacity.Retrying(
-        retry=tenacity.retry_if_exception(lambda error: isinstance(error, DeliveryError) and error.passing),
-        stop=tenacity.stop_after_attempt(ATTEMPTS) | tenacity.stop_before_delay(PATIENCE),
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, DeliveryError) and error.retryable),
+        stop=tenacity.stop_after_attempt(ATTEMPTS) | tenacity.stop_before_delay(RETRY_SECONDS),
         wait=wait,
         sleep=pause,
         reraise=True,

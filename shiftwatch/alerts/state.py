@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
-from shiftwatch.alerts.notice import Brief, Notice
+from shiftwatch.alerts.notification import Annotations, Notification
 from shiftwatch.errors import StoreError
 from shiftwatch.files import replace_file, writing
 from shiftwatch.results.audit import Alert
@@ -28,11 +28,11 @@ class Reading(Record, frozen=True, array_like=True):
     provisional: bool  # a floor judged on the expected value, for want of labels
 
 
-class Firing(Record, frozen=True):
+class Incident(Record, frozen=True):
     """An alert, with the newest batch that showed it."""
 
     alert: Alert
-    brief: Brief
+    annotations: Annotations = field(name="brief")
     order: str
     newest: str  # the newest batch that had judged the rule when the alert was last borne out
     quiet: bool  # a backfill found it
@@ -40,15 +40,13 @@ class Firing(Record, frozen=True):
 
 
 class QueuedMessage(Struct):
-    notice: Notice
-    reminder: bool = False  # repeats what the channel was told
+    notification: Notification = field(name="notice")
+    reminder: bool = False  # repeats what the channel was notified of
     refusals: int = 0
 
 
-class Mailbox(Struct):
-    """One channel's side of things."""
-
-    told: dict[str, Firing] = {}  # by rule: what the channel believes, once its outbox is sent
+class ChannelState(Struct):
+    notified: dict[str, Incident] = field(default_factory=dict, name="told")  # by rule, once the outbox is sent
     outbox: list[QueuedMessage] = []
     not_before: float = 0  # from Retry-After, in seconds since 1970
 
@@ -59,9 +57,9 @@ class Versioned(Struct):
 
 class State(Versioned):
     readings: dict[str, dict[str, Reading]] = {}  # by rule, then by the order of each batch that could judge it
-    firing: dict[str, Firing] = {}
+    firing: dict[str, Incident] = {}
     sizes: dict[str, int] = {}  # rows, by the local time at which the batch starts
-    mailboxes: dict[str, Mailbox] = {}
+    channels: dict[str, ChannelState] = field(default_factory=dict, name="mailboxes")
     events: list[AlertEvent] = []
 
 

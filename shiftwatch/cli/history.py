@@ -51,8 +51,8 @@ def _describe(past: JobHistory, newest: slice) -> Iterator[str]:
         yield from table([HEADINGS, *map(_row, past.batches[newest])])
     else:
         yield f"{past.status.name} has no audit yet. Make one with `shiftwatch run` or `shiftwatch backfill`."
-    if past.contest:
-        yield from _contest(past.contest)
+    if past.ranking:
+        yield from _ranking(past.ranking)
     if past.status.failure:
         yield f"The last run failed: {past.status.failure}"
     for alert in past.status.firing:
@@ -75,13 +75,13 @@ def _value(estimate: Estimate | None, scale: str = "unit") -> str:
     return "-" if estimate is None or estimate.value is None else show(estimate.value, scale, width_of(estimate))
 
 
-def _contest(contest: ChallengerRanking) -> Iterator[str]:
-    friedman = "" if contest.friedman_p_value is None else f" (Friedman p = {contest.friedman_p_value:.2g})"
-    yield f"\nChallengers against the champion, by observed {contest.metric}{friedman}:"
-    for rival in contest.standings:
-        p_value = "" if rival.p_value is None else f", Wilcoxon p = {rival.p_value:.2g} after Holm's correction"
-        record = f"won {rival.wins} of {rival.batches} batches, median difference {rival.median_difference:+.3g}"
-        yield f"  {rival.name}: {rival.outcome}; {record}{p_value}"
+def _ranking(ranking: ChallengerRanking) -> Iterator[str]:
+    friedman = "" if ranking.friedman_p_value is None else f" (Friedman p = {ranking.friedman_p_value:.2g})"
+    yield f"\nChallengers against the champion, by observed {ranking.metric}{friedman}:"
+    for each in ranking.standings:
+        p_value = "" if each.p_value is None else f", Wilcoxon p = {each.p_value:.2g} after Holm's correction"
+        record = f"won {each.wins} of {each.batches} batches, median difference {each.median_difference:+.3g}"
+        yield f"  {each.name}: {each.outcome}; {record}{p_value}"
 
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:

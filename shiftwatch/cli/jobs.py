@@ -80,7 +80,7 @@ def run(
         for future in as_completed(running):
             job = running[future]
             try:
-                statuses.append(_tell(job, future.result(), fail_on))
+                statuses.append(_print_report(job, future.result(), fail_on))
             except Exception as error:  # noqa: BLE001 (the other jobs go on)
                 fail(f"{job.name}: {explain(error, job.secrets)}")
                 statuses.append(FAILED)
@@ -90,7 +90,7 @@ def run(
     ctx.exit(worst(statuses))
 
 
-def _tell(job: Job, report: "Report", fail_on: str) -> int:
+def _print_report(job: Job, report: "Report", fail_on: str) -> int:
     *earlier, newest = report.results
     for result in (*earlier, *report.revisited):
         if result.entry:
@@ -101,11 +101,11 @@ def _tell(job: Job, report: "Report", fail_on: str) -> int:
         if newest.state == "unchanged" or newest.entry.summary.revision > 1:
             click.echo(f"{_heading(job, newest)}.")
         click.echo(terminal_summary(audit))
-        told = {alert.rule for alert in audit.alerts}
-        for alert in {alert.rule: alert for alert in report.firing if alert.rule not in told}.values():
+        shown = {alert.rule for alert in audit.alerts}
+        for alert in {alert.rule: alert for alert in report.firing if alert.rule not in shown}.values():
             click.echo(f"Also firing, {alert.severity}: {alert.rule}. {alert.message}")
         click.echo(f"Report: {store.folder / newest.entry.summary.report}")
-    _tell_failures(job, report.failures)
+    _print_failures(job, report.failures)
     if report.undelivered:
         fail(f"{job.name}: undelivered alerts: {report.undelivered}. They stay in the outbox for the next run.")
     delivery = UNDELIVERED if report.undelivered else QUIET
@@ -118,7 +118,7 @@ def _heading(job: Job, result: "Result") -> str:
     return f"{job.name}, batch {result.batch}{f', revision {revision}' if revision > 1 else ''}{unchanged}"
 
 
-def _tell_failures(job: Job, failures: Sequence["Result"]) -> None:
+def _print_failures(job: Job, failures: Sequence["Result"]) -> None:
     """One line a cause. Each empty batch has its own dates in its message, but they are one cause."""
     causes: dict[str, list[Result]] = {}
     for result in failures:
@@ -154,7 +154,7 @@ def backfill(
     except Exception as error:  # noqa: BLE001 (its text may hold a secret)
         raise click.ClickException(explain(error, job.secrets)) from None
     failures = [result for result in results if result.entry is None]
-    _tell_failures(job, failures)
+    _print_failures(job, failures)
     states = Counter(result.state for result in results)
     verdicts = Counter(result.entry.summary.verdict for result in results if result.entry)
     for title, counts in (("Batches", states.most_common()), ("Verdicts", verdicts.most_common())):

@@ -71,13 +71,13 @@ class BatchAuditor:
 
     def __call__(self, request: Request) -> Attempt:
         try:
-            return self._draft(request)
+            return self._attempt(request)
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # noqa: BLE001 (every failure becomes an alert; a polars panic is no Exception)
             return failure(self.job, request.batch, error)
 
-    def _draft(self, request: Request) -> Audited | Unchanged:
+    def _attempt(self, request: Request) -> Audited | Unchanged:
         job, (batch, stored, evidently, revisit) = self.job, request
         awaiting = stored.summary if stored and revisit else None
         if awaiting and not (self.reader.keeps_the_past and self.reader.labelled(batch) > awaiting.labelled):

@@ -12,11 +12,11 @@ from shiftwatch.runtime.progress import batch_bar
 
 
 def backfill(job: Job, first: str, last: str, *, evidently: bool = False, scheduler: str | None = None) -> list[Result]:
-    auditor, store, wait = BatchAuditor(job), store_of(job), 60 * job.time_limit_minutes
+    auditor, store, wait = BatchAuditor(job), store_of(job), job.time_limit_seconds
     batches = auditor.reader.calendar.between(first, last)
     if not auditor.reader.keeps_the_past:
-        mend = "Filter it on $start and $end, or set source.batch_column."
-        raise SettingsError(f"source.production gives the same rows for every batch. {mend}")
+        fix = "Filter it on $start and $end, or set source.batch_column."
+        raise SettingsError(f"source.production gives the same rows for every batch. {fix}")
     recorder, results = Recorder(job, quiet=True), []
     requests = [Request(batch, recorder.entries.get(batch.name), evidently) for batch in batches]
     with cluster_mapper(scheduler) as cluster, batch_bar(job.name, len(batches)) as advance:

@@ -68,8 +68,8 @@ class Clock:
             moment = datetime.fromisoformat(text)
             return self._at(moment if moment.tzinfo else moment.replace(tzinfo=self.zone), period)
         except (ValueError, OverflowError):
-            mend = "Write a day as 2026-03-01, an hour as 2026-03-01T14, a week as 2026-W09 or a month as 2026-03."
-            raise SettingsError(f"Cannot read {name!r} as a date. {mend}") from None
+            fix = "Write a day as 2026-03-01, an hour as 2026-03-01T14, a week as 2026-W09 or a month as 2026-03."
+            raise SettingsError(f"Cannot read {name!r} as a date. {fix}") from None
 
     def _at(self, moment: datetime, period: Period) -> Batch:
         moment = moment.astimezone(UTC)

@@ -24,8 +24,8 @@ def check_schedule(schedule: str) -> None:
         next(times_after(schedule, ZoneInfo("UTC"), datetime.now(UTC)))
     except (CronSimError, StopIteration) as error:
         cause = str(error).lower() or "it never comes"
-        mend = "Give minute, hour, day, month and weekday, as in '30 2 * * *'."
-        raise SettingsError(f"The schedule {schedule!r} cannot be read: {cause}. {mend}") from None
+        fix = "Give minute, hour, day, month and weekday, as in '30 2 * * *'."
+        raise SettingsError(f"The schedule {schedule!r} cannot be read: {cause}. {fix}") from None
 
 
 def times_after(schedule: str, zone: ZoneInfo, moment: datetime) -> Iterator[datetime]:

@@ -1,4 +1,4 @@
-"""A job: what to audit, when, where to keep the results and whom to tell."""
+"""A job: what to audit, when, where to keep the results and whom to notify."""
 
 import os
 import re
@@ -12,7 +12,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 from msgspec import Meta
 from msgspec.structs import asdict, replace
 
-from shiftwatch.alerts.channels import Channel, by_name, check_url
+from shiftwatch.alerts.channels import Channel, by_name
+from shiftwatch.alerts.channels.base import check_url
 from shiftwatch.errors import SettingsError, suggest
 from shiftwatch.nightly.cron import check_schedule
 from shiftwatch.runtime.environment import Environment, hide
@@ -22,7 +23,7 @@ from shiftwatch.sources.decoding import read_text
 Period = Literal["hour", "day", "week", "month"]
 Text = Annotated[str, Meta(min_length=1)]
 Batches = Annotated[int, Meta(ge=0, le=10_000)]
-SLASH_MEND = "Write paths with forward slashes, as in data/validation.parquet."
+USE_SLASHES = "Write paths with forward slashes, as in data/validation.parquet."
 
 
 class Source(Settings, frozen=True):
@@ -70,6 +71,10 @@ class Job(JobKeys, frozen=True, kw_only=True):
     @property
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.timezone)
+
+    @property
+    def time_limit_seconds(self) -> float:
+        return 60 * self.time_limit_minutes
 
     def locate(self, path: str | None) -> Path | None:
         return None if path is None else self.path.parent / Path(path).expanduser()
@@ -124,7 +129,7 @@ def _read(file: Path) -> dict[str, Any]:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         if re.search(r"Unescaped '\\'|Invalid hex value|not a Unicode scalar", str(error)):
-            raise SettingsError(f"A backslash in double quotes starts an escape: {error}. {SLASH_MEND}") from None
+            raise SettingsError(f"A backslash in double quotes starts an escape: {error}. {USE_SLASHES}") from None
         raise SettingsError(f"The file is not valid TOML: {error}. Correct that line.") from None
 
 
@@ -156,5 +161,5 @@ def _check(job: Job) -> None:
 def _plain_path(path: str, key: str) -> str:
     # In double quotes, TOML has already turned the \n of "data\new.csv" into a line break.
     if re.search(r"[\b\t\n\f\r]", path) or ("\\" in path and os.sep != "\\"):
-        raise SettingsError(f"The path in {key} has a backslash. {SLASH_MEND}")
+        raise SettingsError(f"The path in {key} has a backslash. {USE_SLASHES}")
     return path

@@ -19,7 +19,7 @@ from shiftwatch.sources.table import Table
 log = logging.getLogger(__name__)
 PARAMETER = re.compile(r"\$(start|end|date|batch)\b", re.IGNORECASE)
 FORECAST_ROWS = 50_000  # about how many labelled rows are extracted from each recent batch
-HASH_RANGE = 2**20
+HASH_RANGE = 2**20  # the steps in which a sampling rate can be set
 
 
 class Reader:
@@ -71,10 +71,10 @@ class Reader:
             validation = self._extract(warehouse, self.source.validation, "validation", batch)
             production = self._production(warehouse, batch, rest=f"LIMIT {most}" if most else "")
             if production.rows == 0:
-                mend = "Check that the batch was loaded, and what source.production selects."
+                fix = "Check that the batch was loaded, and what source.production selects."
                 if batch.end and batch.end > datetime.now(UTC):
-                    mend = "That batch has not ended yet: check the date."
-                raise EmptyBatchError(f"Batch {batch.name} has no rows in {production.description}. {mend}")
+                    fix = "That batch has not ended yet: check the date."
+                raise EmptyBatchError(f"Batch {batch.name} has no rows in {production.description}. {fix}")
             labels = self._labels(warehouse, batch)
         return validation, self._join(production, labels)
 

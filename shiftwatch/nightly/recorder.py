@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from shiftwatch.alerts.notice import timestamp
+from shiftwatch.alerts.notification import timestamp
 from shiftwatch.files import writing
 from shiftwatch.nightly.attempts import Attempt, Audited, Failure
 from shiftwatch.nightly.batches import AFTER, Clock
@@ -16,7 +16,8 @@ from shiftwatch.nightly.store.folders import Versioned
 from shiftwatch.nightly.store.history import alerts_of, store_of
 from shiftwatch.results.audit import Alert, Audit, Run
 
-USUAL_BATCHES = 28
+USUAL_BATCHES = 28  # four weeks of days
+PENDING = "unannounced"  # the stored name of PendingAlerts
 
 
 class Result(NamedTuple):
@@ -27,7 +28,7 @@ class Result(NamedTuple):
     entry: Entry | None = None
 
 
-class Unannounced(Versioned, frozen=True, kw_only=True):
+class PendingAlerts(Versioned, frozen=True, kw_only=True):
     """Written before an audit is stored, and removed once its alerts are queued: a crash between loses none."""
 
     batch: str
@@ -42,10 +43,10 @@ class Recorder:
         self.entries = {entry.batch: entry for entry in self.store.entries()}
 
     def recover(self) -> None:
-        if pending := self.store.recall("unannounced", Unannounced):
+        if pending := self.store.recall(PENDING, PendingAlerts):
             if entry := self.store.latest(pending.batch):
-                self._announce(entry, self.store.audit(entry), pending.quiet)
-            self.store.forget("unannounced")
+                self._raise_alerts(entry, self.store.audit(entry), pending.quiet)
+            self.store.forget(PENDING)
 
     def record(self, attempt: Attempt) -> Result:
         if isinstance(attempt, Failure):
@@ -53,43 +54,43 @@ class Recorder:
         self.recover()
         entry = self.store.latest(attempt.batch.name)  # another process may have stored it meanwhile
         if isinstance(attempt, Audited) and (entry is None or entry.inputs != attempt.inputs):
-            self.store.remember("unannounced", Unannounced(batch=attempt.batch.name, quiet=self.quiet))
+            self.store.remember(PENDING, PendingAlerts(batch=attempt.batch.name, quiet=self.quiet))
             entry, audit = self._store(attempt, entry)
-            alerts = self._announce(entry, audit, self.quiet)
-            self.store.forget("unannounced")
+            alerts = self._raise_alerts(entry, audit, self.quiet)
+            self.store.forget(PENDING)
             return Result(entry.batch, "audited", entry.summary.summary, alerts, entry)
         if entry is None:
             return self._fail(Failure(attempt.batch, "Its stored audit was deleted during the run. Run again."))
-        alerts = self._announce(entry, self.store.audit(entry), self.quiet)
+        alerts = self._raise_alerts(entry, self.store.audit(entry), self.quiet)
         return Result(entry.batch, "unchanged", entry.summary.summary, alerts, entry)
 
-    def _store(self, draft: Audited, previous: Entry | None) -> tuple[Entry, Audit]:
+    def _store(self, audited: Audited, previous: Entry | None) -> tuple[Entry, Audit]:
         from shiftwatch.report.page import render_report
 
-        batch, revision = draft.batch, self.store.next_revision(draft.batch.name)
+        batch, revision = audited.batch, self.store.next_revision(audited.batch.name)
         start, end = (at.astimezone(self.job.zone).isoformat() if at else None for at in (batch.start, batch.end))
         run = Run(self.job.name, batch.name, revision, timestamp(), start, end)
-        audit = replace(draft.audit, run=run)
-        evidently = f"evidently-{revision}.html" if draft.comparison else None
+        audit = replace(audited.audit, run=run)
+        evidently = f"evidently-{revision}.html" if audited.comparison else None
         if not evidently and previous and (previous.summary.rows, previous.summary.psi) == _drift(audit):
             evidently = previous.evidently  # only labels arrived, and Evidently's report shows none
         entry = Entry(
             summary=summarise(audit, run),
             order=batch.order,
-            inputs=draft.inputs,
+            inputs=audited.inputs,
             production_fingerprint=audit.provenance.production_fingerprint,
             advantages=advantages(audit),
-            higher_is_better=all(audit.metrics[rival.metric].higher_is_better for rival in audit.challengers),
+            higher_is_better=all(audit.metrics[challenger.metric].higher_is_better for challenger in audit.challengers),
             evidently=evidently,
         )
         page = render_report(audit, job_page="../../../index.html", evidently=evidently and f"../{evidently}")
         self.store.add(entry, {"audit.json": audit.to_json(), "report.html": page.encode()})
         self.entries[batch.name] = entry
-        if evidently and draft.comparison:
+        if evidently and audited.comparison:
             hold_place(self.store.batch_folder(batch.name) / evidently)
         return entry, audit
 
-    def _announce(self, entry: Entry, audit: Audit, quiet: bool) -> tuple[Alert, ...]:
+    def _raise_alerts(self, entry: Entry, audit: Audit, quiet: bool) -> tuple[Alert, ...]:
         earlier = sorted((e.order, e.summary.rows) for e in self.entries.values() if e.order < entry.order)
         usual = [rows for _, rows in earlier[-USUAL_BATCHES:]]
         with writing(self.store.folder):

@@ -1,4 +1,4 @@
-"""One run of a job: look again at batches that await labels, audit what is due, then tell people."""
+"""One run of a job: look again at batches that await labels, audit what is due, then notify."""
 
 import logging
 import pickle
@@ -10,7 +10,7 @@ from itertools import islice, takewhile
 from typing import IO, NamedTuple
 
 from shiftwatch.alerts.heartbeat import beat
-from shiftwatch.alerts.notice import timestamp
+from shiftwatch.alerts.notification import timestamp
 from shiftwatch.errors import SettingsError
 from shiftwatch.files import writing
 from shiftwatch.nightly.arrivals import overdue
@@ -19,6 +19,7 @@ from shiftwatch.nightly.batches import Batch, Clock, named_batch
 from shiftwatch.nightly.evidently import write_comparison
 from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.recorder import Recorder, Result
+from shiftwatch.nightly.store.folders import SHORT_WAIT
 from shiftwatch.nightly.store.history import LastRun, alerts_of, store_of
 from shiftwatch.nightly.store.pages import refresh_pages, refresh_ranking
 from shiftwatch.results.audit import Alert
@@ -56,7 +57,7 @@ class Report(NamedTuple):
 def run_job(job: Job, plan: Plan, done: Callable[[Report], None] = lambda report: None) -> Report:
     """`done` hears the report as soon as the audits are stored and the alerts sent, before Evidently starts."""
     with ExitStack() as stack:
-        with store_of(job).lock(60 * job.time_limit_minutes):
+        with store_of(job).lock(job.time_limit_seconds):
             later = stack.enter_context(tempfile.TemporaryFile())
             report = _Run(job, plan, later).audit()
             report = _finish(job, report, whole=plan.date is None)
@@ -69,7 +70,7 @@ def run_job(job: Job, plan: Plan, done: Callable[[Report], None] = lambda report
 
 def record_failure(job: Job, plan: Plan, message: str) -> Report:
     """Raise the alert for a run that could not raise its own."""
-    with store_of(job).lock(60):
+    with store_of(job).lock(SHORT_WAIT):
         result = Recorder(job, quiet=False).record(Failure(_best_guess(job, plan), message))
         return _finish(job, Report([result]), whole=False)
 
@@ -169,11 +170,11 @@ def deliver(job: Job) -> int:
         return alerts_of(job).deliver()
 
 
-def write_evidently(job: Job, draft: Audited, result: Result) -> None:
-    if draft.comparison and result.state == "audited" and result.entry and result.entry.evidently:
+def write_evidently(job: Job, audited: Audited, result: Result) -> None:
+    if audited.comparison and result.state == "audited" and result.entry and result.entry.evidently:
         store = store_of(job)
         path = store.batch_folder(result.batch) / result.entry.evidently
-        write_comparison(draft.comparison, store.audit(result.entry), path, job.locate(job.evidently_workspace))
+        write_comparison(audited.comparison, store.audit(result.entry), path, job.locate(job.evidently_workspace))
 
 
 def _finish(job: Job, report: Report, *, whole: bool) -> Report:

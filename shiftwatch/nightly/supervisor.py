@@ -28,12 +28,12 @@ class StoppedError(ShiftwatchError):
 
 def supervise(job: Job, plan: Plan, stop: threading.Event, *, json_logs: bool = False) -> Report:
     context = multiprocessing.get_context("spawn")
-    deadline = time.monotonic() + 60 * job.time_limit_minutes
+    deadline = time.monotonic() + job.time_limit_seconds
     try:
         scratch = tempfile.TemporaryDirectory(prefix="shiftwatch-run-", ignore_cleanup_errors=True)
     except OSError as error:  # where a full disk shows first
-        mend = "Free some space, or set TMPDIR to a folder that can be written."
-        return _raise_alert(job, plan, f"Cannot make a temporary folder: {error.strerror}. {mend}")
+        fix = "Free some space, or set TMPDIR to a folder that can be written."
+        return _raise_alert(job, plan, f"Cannot make a temporary folder: {error.strerror}. {fix}")
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_work, args=(job, plan, sender, scratch.name, json_logs), daemon=True)
     with scratch, receiver:  # a killed run cannot delete the rows that it spooled, so we do
@@ -81,7 +81,7 @@ def _cause(job: Job, status: int | None, late: bool) -> str:
 def _raise_alert(job: Job, plan: Plan, message: str) -> Report:
     try:
         return record_failure(job, plan, message)
-    except ShiftwatchError:  # a full disk, say: the first cause is the one to tell
+    except ShiftwatchError:  # a full disk, say: the first cause is the one to report
         raise ShiftwatchError(message) from None
 
 

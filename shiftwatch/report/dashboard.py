@@ -154,7 +154,7 @@ def _event_row(event: AlertEvent, report: str, timezone: str) -> Row:
 
 
 def _contest(history: JobHistory) -> Section | None:
-    contest = history.contest
+    contest = history.ranking
     if contest is None or not contest.standings:
         return None
     known = next((batch for batch in history.batches if batch.metric == contest.metric), None)

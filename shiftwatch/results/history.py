@@ -79,4 +79,4 @@ class JobHistory(Record, frozen=True):
     events: tuple[AlertEvent, ...]  # oldest first
     auc_warning: float | None
     auc_critical: float | None
-    contest: ChallengerRanking | None
+    ranking: ChallengerRanking | None

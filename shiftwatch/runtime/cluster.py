@@ -11,7 +11,7 @@ from shiftwatch.errors import ShiftwatchError
 P = TypeVar("P")
 R = TypeVar("R")
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
-WAIT_SECONDS = 30
+WAIT_SECONDS = 30  # for a scheduler or worker that is just starting
 
 
 class ClusterError(ShiftwatchError):

@@ -50,7 +50,7 @@ def _install(formatter: logging.Formatter, level: int) -> None:
 
 
 def explain(error: BaseException, secrets: Mapping[str, str] | None = None) -> str:
-    """One line: the cause and the mend."""
+    """One line: the cause and the fix."""
     text = " ".join(hide(str(error), secrets or {}).splitlines())
     if isinstance(error, ShiftwatchError):
         return text

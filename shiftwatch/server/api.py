@@ -20,10 +20,10 @@ from shiftwatch.server.prometheus import is_overdue
 
 def current_status(job: Job) -> JobStatus:
     """As quick for a long history as for a short one. An unreadable job shows as failed, and hides no other."""
-    store, desk = store_of(job), alerts_of(job)
+    store, alerts = store_of(job), alerts_of(job)
     try:
         if stored := store.recall("status", StoredStatus):
-            return replace(stored.status, firing=desk.firing(), undelivered=desk.undelivered())
+            return replace(stored.status, firing=alerts.firing(), undelivered=alerts.undelivered())
         return job_status(job)
     except StoreError as error:
         return JobStatus(job.name, store.folder.name, job.schedule, job.timezone, None, None, None, str(error), (), 0)
@@ -79,8 +79,8 @@ def _audit(job: Job, request: Request) -> Response:
 
 
 def _alerts(job: Job, request: Request) -> Response:
-    desk = alerts_of(job)
-    return _json({"firing": desk.firing(), "undelivered": desk.undelivered(), "events": desk.events()})
+    alerts = alerts_of(job)
+    return _json({"firing": alerts.firing(), "undelivered": alerts.undelivered(), "events": alerts.events()})
 
 
 def _json(value: object, status: int = 200) -> Response:

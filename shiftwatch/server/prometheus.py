@@ -14,7 +14,7 @@ from shiftwatch.results.history import BatchSummary, JobStatus
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 JOB_LABEL = "audit_job"  # Prometheus keeps `job` for the scrape target
-MOST_FEATURES = 20
+MOST_FEATURES = 20  # each is a time series that Prometheus must keep
 GAUGES = {
     "last_run_timestamp_seconds": "When the job last ran.",
     "last_run_failed": "1 if the last run could not audit a batch, or the job's state cannot be read.",

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from apscheduler.executors.pool import ThreadPoolExecutor
-from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.schedulers.blocking import BlockingScheduler
 from apscheduler.triggers.base import BaseTrigger
 
 from shiftwatch.nightly.cron import last_time, times_after
@@ -21,7 +21,7 @@ from shiftwatch.nightly.supervisor import StoppedError, supervise
 from shiftwatch.runtime.logs import explain
 
 log = logging.getLogger(__name__)
-OUTBOX_SECONDS = 60
+OUTBOX_SECONDS = 60  # as often as Prometheus repeats its alerts to Alertmanager
 
 
 class Crontab(BaseTrigger):  # type: ignore[misc]
@@ -37,21 +37,22 @@ class Crontab(BaseTrigger):  # type: ignore[misc]
 class Scheduler:
     def __init__(self, jobs: Sequence[Job], parallel: int, cluster: str | None = None) -> None:
         self.jobs, self.cluster, self.stopping = jobs, cluster, threading.Event()
-        self.scheduler = BackgroundScheduler(
+        self.scheduler = BlockingScheduler(
             executors={"default": ThreadPoolExecutor(parallel), "outbox": ThreadPoolExecutor(parallel)},
             job_defaults={"coalesce": True, "misfire_grace_time": None, "max_instances": 1},
             timezone=UTC,
         )
+        self.loop = threading.Thread(target=self.scheduler.start, daemon=True)
 
     def start(self) -> None:
         for job in self.jobs:
-            with _chore(job), store_of(job).lock(0):
+            with _upkeep(job), store_of(job).lock(0):
                 refresh_job_page(job)
             self._schedule(job)
         for job in {job.output: job for job in self.jobs}.values():
-            with _chore(job):
+            with _upkeep(job):
                 refresh_index(job.output)
-        self.scheduler.start()
+        self.loop.start()
         log.info("Started, with %d jobs.", len(self.jobs), extra={"event": "started"})
 
     def stop(self) -> None:
@@ -61,7 +62,7 @@ class Scheduler:
         log.info("Stopped.", extra={"event": "stopped"})
 
     def healthy(self) -> bool:
-        return bool(self.scheduler.running and self.scheduler._thread.is_alive())
+        return self.loop.is_alive() and not self.stopping.is_set()
 
     def _schedule(self, job: Job) -> None:
         add = self.scheduler.add_job
@@ -92,13 +93,13 @@ class Scheduler:
 
     def _retry_outbox(self, job: Job) -> None:
         if job.notify and not self.stopping.is_set():
-            with _chore(job), store_of(job).lock(0):
+            with _upkeep(job), store_of(job).lock(0):
                 if alerts_of(job).undelivered() != deliver(job):
                     refresh_pages(job)
 
 
 @contextmanager
-def _chore(job: Job) -> Iterator[None]:
+def _upkeep(job: Job) -> Iterator[None]:
     """Work between runs, whose failure stops nothing."""
     try:
         yield

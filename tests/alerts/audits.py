@@ -1,4 +1,4 @@
-"""Small audits written by hand, and a desk to feed them to."""
+"""Small audits written by hand, and a job to feed them to."""
 
 from datetime import date, timedelta
 
@@ -54,28 +54,28 @@ def audit_of(number, alerts=(), *, revision=1, rows=1000, labelled=None, verdict
 
 
 class Nights:
-    """Each call opens a new desk on the same folder, as each run does."""
+    """Each call opens a new JobAlerts on the same folder, as each run does."""
 
     def __init__(self, folder, channels, job="churn", **rules):
         self.folder, self.channels, self.job, self.rules = folder, channels, job, AlertRules(**rules)
 
     @property
-    def desk(self):
+    def alerts(self):
         return JobAlerts(self.folder, self.job, self.rules, self.channels)
 
     def observe(self, number, *alerts, quiet=False, link=LINK, **details):
         audit = audit_of(number, alerts, **details)
-        return self.desk.observe(audit, order=day(number), link=link, usual_rows=(), quiet=quiet)
+        return self.alerts.observe(audit, order=day(number), link=link, usual_rows=(), quiet=quiet)
 
     def run(self, number, *alerts, **details):
         due = self.observe(number, *alerts, **details)
-        self.desk.deliver()
+        self.alerts.deliver()
         return due
 
     def fail(self, number, rule="failed_audit", quiet=False):
-        due = self.desk.observe_failure(day(number), order=day(number), rule=rule, message="No table.", quiet=quiet)
-        self.desk.deliver()
+        due = self.alerts.observe_failure(day(number), order=day(number), rule=rule, message="No table.", quiet=quiet)
+        self.alerts.deliver()
         return due
 
     def firing(self):
-        return [alert.rule for alert in self.desk.firing()]
+        return [alert.rule for alert in self.alerts.firing()]

@@ -1,6 +1,6 @@
 import pytest
 
-from shiftwatch.alerts import retry, sending
+from shiftwatch.alerts import retry
 from shiftwatch.alerts.channels import Webhook
 from tests.alerts.audits import Nights
 from tests.alerts.receivers import Receiver, listening
@@ -23,10 +23,10 @@ def hook():
 
 @pytest.fixture
 def sent(monkeypatch):
-    """Notices as they would be sent, for tests of when an alert goes out rather than how."""
-    notices = []
-    monkeypatch.setattr(sending, "send", lambda channel, notice: notices.append(notice))
-    return notices
+    """Notifications as they would be sent, for tests of when an alert goes out rather than how."""
+    notifications = []
+    monkeypatch.setattr(Webhook, "send", lambda channel, notification: notifications.append(notification))
+    return notifications
 
 
 @pytest.fixture

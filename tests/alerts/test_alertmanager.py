@@ -54,18 +54,18 @@ def test_alerts_start_worsen_ease_and_resolve(tmp_path):
         ):
             job.run(number, *rules, link="file:///var/lib/a b/report.html")
             assert set(active(url)) == ({("gap", wanted)} if wanted else set())
-        assert job.desk.undelivered() == 0
+        assert job.alerts.undelivered() == 0
 
 
-def test_a_restarted_alertmanager_is_told_again(tmp_path):
+def test_a_restarted_alertmanager_is_notified_again(tmp_path):
     port = free_port()
     with running(tmp_path, port) as url:
         job = Nights(tmp_path, [Alertmanager(url=f"{url}/api/v2/alerts")])
-        job.desk.send_test()
+        job.alerts.send_test()
         job.run(0, "psi")
         assert set(active(url)) == {("psi", "warning")}
-    assert job.desk.deliver() == job.desk.deliver() == 1
-    assert job.desk.events()[0].delivered
+    assert job.alerts.deliver() == job.alerts.deliver() == 1
+    assert job.alerts.events()[0].delivered
     with running(tmp_path, port):
-        assert job.desk.deliver() == 0
+        assert job.alerts.deliver() == 0
         assert set(active(url)) == {("psi", "warning")}

@@ -7,9 +7,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from shiftwatch.alerts import payloads
 from shiftwatch.alerts.channels import Channel, PagerDuty, Slack, Webhook, by_name
-from shiftwatch.alerts.notice import Notice, brief_of
+from shiftwatch.alerts.channels.pagerduty import payload as pagerduty_payload
+from shiftwatch.alerts.channels.slack import payload as slack_payload
+from shiftwatch.alerts.notification import Notification, annotations_of
 from shiftwatch.errors import SettingsError
 from shiftwatch.settings import Settings, parse
 from tests.alerts.audits import LINK, Nights, audit_of, day
@@ -79,7 +80,7 @@ def test_pagerduty_incidents_open_and_close_by_rule(tmp_path, pagerduty):
 
 def test_a_test_alert_leaves_no_incident_and_no_state(tmp_path, pagerduty, hook):
     job = Nights(tmp_path, [PagerDuty(url=pagerduty.url, routing_key=SECRET), Webhook(url=hook.url, name="ops")])
-    assert job.desk.send_test() == ["pagerduty: test alert sent.", "ops: test alert sent."]
+    assert job.alerts.send_test() == ["pagerduty: test alert sent.", "ops: test alert sent."]
     assert (len(pagerduty.accepted), pagerduty.incidents, len(hook.accepted)) == (2, {}, 1)
     assert not list(tmp_path.iterdir())
 
@@ -91,12 +92,14 @@ texts = st.builds(str.__mul__, st.text(min_size=1, max_size=8) | st.just("<&>"),
 @given(job=texts, feature=texts, link=texts)
 def test_any_text_fits_the_services_limits(job, feature, link):
     audit = audit_of(0, ["psi", "gap", f"floor:{feature}"], feature=feature)
-    brief = brief_of(audit, feature, f"https://{link}")
-    notice = Notice("id", "2026-03-03T02:30:00+00:00", job, "firing", brief, audit.alerts, audit.alerts)
-    assert SlackReceiver(time.monotonic).answer(payloads.slack(notice)) == 200
+    annotations = annotations_of(audit, feature, f"https://{link}")
+    notification = Notification(
+        "id", "2026-03-03T02:30:00+00:00", job, "firing", annotations, audit.alerts, audit.alerts
+    )
+    assert SlackReceiver(time.monotonic).answer(slack_payload(notification)) == 200
     pagerduty = PagerDutyReceiver()
-    for event in payloads.pagerduty(notice, SECRET):
-        event["payload"].pop("custom_details")  # the desk has clipped these texts before they get here
+    for event in pagerduty_payload(notification, SECRET):
+        event["payload"].pop("custom_details")  # JobAlerts has clipped these texts before they get here
         event["links"] = []
         assert pagerduty.answer(event) == 202
     assert len(pagerduty.incidents) == 3

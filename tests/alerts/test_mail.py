@@ -9,7 +9,7 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from shiftwatch.alerts.channels import Email
-from shiftwatch.alerts.mail import security_of
+from shiftwatch.alerts.channels.smtp import security_of
 from tests.alerts.audits import LINK, Nights, day
 from tests.alerts.receivers import SECRET, free_port
 
@@ -93,7 +93,7 @@ def test_it_logs_in_over_tls_and_never_logs_a_password(tmp_path, smtp, inbox, tl
     place = smtp(authenticator=check_login, auth_required=True, **options) | {"security": security, "username": "me"}
     Nights(tmp_path, [Email(**place, password=f"not-{SECRET}")]).run(0, "psi")
     assert (inbox.mail, "answered 535" in caplog.text) == ([], True)
-    assert Nights(tmp_path, [Email(**place, password=SECRET)]).desk.deliver() == 0
+    assert Nights(tmp_path, [Email(**place, password=SECRET)]).alerts.deliver() == 0
     assert SECRET not in caplog.text
 
 

@@ -34,7 +34,7 @@ def story(hook):
 def test_a_passing_fault_is_retried_and_retry_after_is_honoured(job, hook, pauses):
     hook.script = [500, (429, {"Retry-After": "7"}), (503, {"Retry-After": formatdate(time.time() + 20, usegmt=True)})]
     job.run(0, "psi")
-    assert (len(hook.accepted), job.desk.undelivered()) == (1, 0)
+    assert (len(hook.accepted), job.alerts.undelivered()) == (1, 0)
     assert pauses[:2] == [0.5, 7]
     assert 2 < pauses[2] <= 20
 
@@ -42,62 +42,62 @@ def test_a_passing_fault_is_retried_and_retry_after_is_honoured(job, hook, pause
 def test_a_long_retry_after_is_honoured_by_later_runs(job, hook, pauses, monkeypatch):
     hook.script = [(429, {"Retry-After": "600"})]
     job.run(0, "psi")
-    assert (job.desk.deliver(), len(hook.requests), pauses) == (1, 1, [])
+    assert (job.alerts.deliver(), len(hook.requests), pauses) == (1, 1, [])
     later = time.time() + 601
     monkeypatch.setattr(time, "time", lambda: later)
-    assert job.desk.deliver() == 0
+    assert job.alerts.deliver() == 0
 
 
 @pytest.mark.parametrize("answer", [400, 404, (302, {"Location": "/elsewhere"})])
 def test_a_refusal_is_not_retried_at_once_and_not_lost(job, hook, answer):
     hook.script = [answer]
     job.run(0, "psi")
-    assert (len(hook.requests), job.desk.undelivered()) == (1, 1)
-    assert job.desk.deliver() == 0
+    assert (len(hook.requests), job.alerts.undelivered()) == (1, 1)
+    assert job.alerts.deliver() == 0
 
 
 def test_what_could_not_be_sent_goes_out_later_in_order(job, hook):
     hook.script = [500] * 2 * retry.ATTEMPTS
     job.run(0, "psi"), job.run(1)
-    assert job.desk.undelivered() == 2
-    assert [event.delivered for event in job.desk.events()] == [False, False]
+    assert job.alerts.undelivered() == 2
+    assert [event.delivered for event in job.alerts.events()] == [False, False]
     job.run(2, "psi")
     assert story(hook) == [("firing", day(0)), ("resolved", day(1)), ("firing", day(2))]
-    assert all(event.delivered for event in job.desk.events())
+    assert all(event.delivered for event in job.alerts.events())
 
 
-def test_a_broken_channel_holds_up_no_other_and_gets_its_alerts_once_mended(tmp_path, hook):
-    with listening(Receiver()) as broken, listening(Receiver()) as mended:
+def test_a_broken_channel_holds_up_no_other_and_gets_its_alerts_once_fixed(tmp_path, hook):
+    with listening(Receiver()) as broken, listening(Receiver()) as fixed:
         broken.script = [404]
         Nights(tmp_path, [Webhook(url=broken.url), Webhook(url=hook.url)]).run(0, "psi")
-        assert Nights(tmp_path, [Webhook(url=mended.url), Webhook(url=hook.url)]).desk.deliver() == 0
-    assert story(hook) == story(mended) == [("firing", day(0))]
+        assert Nights(tmp_path, [Webhook(url=fixed.url), Webhook(url=hook.url)]).alerts.deliver() == 0
+    assert story(hook) == story(fixed) == [("firing", day(0))]
 
 
 def test_a_message_that_is_always_refused_does_not_block_the_channel_for_ever(job, hook):
     hook.answer = lambda body: 400 if body["batch"] == day(0) else 200
     for _ in range(5):
         job.run(0, "psi")
-    assert job.desk.undelivered() == 1
+    assert job.alerts.undelivered() == 1
     job.run(1, "psi", "!gap")
-    assert (story(hook), job.desk.undelivered()) == ([("firing", day(1))], 0)
-    assert [event.delivered for event in job.desk.events()] == [False, True]
+    assert (story(hook), job.alerts.undelivered()) == ([("firing", day(1))], 0)
+    assert [event.delivered for event in job.alerts.events()] == [False, True]
 
 
 def test_a_full_outbox_keeps_the_last_word_on_every_rule(job, hook, monkeypatch):
-    monkeypatch.setattr(outbox, "LETTERS_KEPT", 5)
+    monkeypatch.setattr(outbox, "MESSAGES_KEPT", 5)
     job.observe(0, "!gap")
     for number in range(1, 30):
         job.observe(number, "!gap", *(["psi"] if number % 2 else []))
-    assert job.desk.undelivered() == 5
-    job.desk.deliver()
+    assert job.alerts.undelivered() == 5
+    job.alerts.deliver()
     assert [batch for _, batch in story(hook)] == [day(number) for number in (0, 26, 27, 28, 29)]
 
 
 def test_a_removed_channel_leaves_nothing_waiting(tmp_path, job, caplog):
     job.observe(0, "psi")
     Nights(tmp_path, []).run(0, "psi")
-    assert (job.desk.undelivered(), job.desk.events()[0].delivered) == (0, False)
+    assert (job.alerts.undelivered(), job.alerts.events()[0].delivered) == (0, False)
     assert "no longer has" in caplog.text
 
 
@@ -105,7 +105,7 @@ def test_a_server_that_never_answers_times_out(tmp_path, caplog):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         job = Nights(tmp_path, [Webhook(url=f"http://127.0.0.1:{silent.getsockname()[1]}", timeout=0.05)])
         job.run(0, "psi")
-    assert job.desk.undelivered() == 1
+    assert job.alerts.undelivered() == 1
     assert "no answer in 0.05 s" in caplog.text
 
 
@@ -129,7 +129,7 @@ def test_no_secret_reaches_a_log_an_error_or_the_state(tmp_path, hook, caplog):
     hook.script = [500, 200, 403, (301, {"Location": hook.url})]
     job.run(0, "psi"), beat(hook.url)
     with pytest.raises(ShiftwatchError, match=r"webhook: .* 301 .* webhook-2: .*connection failed") as raised:
-        job.desk.send_test()
+        job.alerts.send_test()
     assert hook.requests[0][2]["Authorization"] == SECRET
     assert "heartbeat was not sent" in caplog.text
     assert SECRET not in caplog.text + str(raised.value) + repr(channels) + (tmp_path / "alerts.json").read_text()
@@ -149,9 +149,9 @@ from tests.alerts.audits import Nights
 job = Nights(Path(sys.argv[1]), [Webhook(url=sys.argv[2])])
 for number in range(40):
     job.observe(number, *(["psi"] if number % 2 == 0 else []))
-    if job.desk.undelivered():
+    if job.alerts.undelivered():
         print(flush=True)
-        job.desk.deliver()
+        job.alerts.deliver()
 """
 
 
@@ -167,4 +167,4 @@ def test_killed_at_any_moment_it_loses_no_alert(tmp_path, job, hook):
             process.communicate()
     once_each = {body["id"]: (body["status"], body["batch"]) for body in hook.accepted}
     assert list(once_each.values()) == [("resolved" if number % 2 else "firing", day(number)) for number in range(40)]
-    assert (job.desk.undelivered(), {file.name for file in tmp_path.iterdir()}) == (0, {"alerts.json", "reserve"})
+    assert (job.alerts.undelivered(), {file.name for file in tmp_path.iterdir()}) == (0, {"alerts.json", "reserve"})

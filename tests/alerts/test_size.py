@@ -54,7 +54,10 @@ def test_the_desk_raises_and_resolves_it(nights, sent):
     job = nights(batch_size=Levels(3, 8))
     for number, rows in enumerate([1000, 1100, 900, 100, 1000]):
         job.run(number, rows=rows)
-    assert [(notice.status, notice.severity) for notice in sent] == [("firing", "critical"), ("resolved", "critical")]
+    assert [(notification.status, notification.severity) for notification in sent] == [
+        ("firing", "critical"),
+        ("resolved", "critical"),
+    ]
     assert sent[0].alerts[0].message == "The batch has 100 rows, 10.0 times fewer than the usual 1,000."
 
 
@@ -64,5 +67,5 @@ def test_a_day_audited_before_its_end_is_not_too_small(nights):
         job.run(number)
     audit = audit_of(3, rows=100)
     morning = replace(audit, run=replace(audit.run, audited_at=f"{day(3)}T06:00:00+00:00"))
-    assert job.desk.observe(morning, order=day(3), link="", usual_rows=(), quiet=False) == ()
+    assert job.alerts.observe(morning, order=day(3), link="", usual_rows=(), quiet=False) == ()
     assert [alert.rule for alert in job.run(3, rows=100, revision=2)] == ["batch_size"]

@@ -15,7 +15,10 @@ from tests.alerts.audits import Nights, day
 
 
 def story(sent):
-    return [(notice.status, notice.brief.batch, *(alert.rule for alert in notice.alerts)) for notice in sent]
+    return [
+        (notification.status, notification.annotations.batch, *(alert.rule for alert in notification.alerts))
+        for notification in sent
+    ]
 
 
 def test_an_alert_is_sent_when_it_starts_worsens_or_resolves(nights, sent):
@@ -24,8 +27,8 @@ def test_an_alert_is_sent_when_it_starts_worsens_or_resolves(nights, sent):
         for _ in range(2):
             assert len(job.run(number, *alerts)) == len(alerts)
     assert story(sent) == [("firing", day(1), "psi"), ("firing", day(3), "psi"), ("resolved", day(6), "psi")]
-    assert [notice.severity for notice in sent] == ["warning", "critical", "warning"]
-    assert [(event.status, event.delivered) for event in job.desk.events()] == [
+    assert [notification.severity for notification in sent] == ["warning", "critical", "warning"]
+    assert [(event.status, event.delivered) for event in job.alerts.events()] == [
         ("firing", True),
         ("firing", True),
         ("resolved", True),
@@ -73,7 +76,7 @@ def test_a_resolved_alert_does_not_come_back_with_a_revision_of_its_batch(nights
     job = nights()
     job.run(0, "psi", labelled=0), job.run(1)
     assert job.run(0, "psi", revision=2)
-    assert [notice.status for notice in sent] == ["firing", "resolved"]
+    assert [notification.status for notification in sent] == ["firing", "resolved"]
 
 
 def test_late_labels_raise_an_alert_even_behind_a_healthy_batch(nights, sent):
@@ -102,7 +105,7 @@ def test_an_expected_value_resolves_a_floor_only_until_labels_have_shown_it(nigh
         job.run(number, labelled=0)
     job.run(1, revision=2)
     assert story(sent) == [("firing", day(0), rule), ("resolved", day(1), rule)] * 2
-    assert sent[-1].brief.revision == 2
+    assert sent[-1].annotations.revision == 2
 
 
 def test_too_small_an_effective_sample_resolves_no_rule_on_the_model(nights):
@@ -161,12 +164,12 @@ def test_a_backfill_pages_no_one_and_the_next_live_run_does(nights, sent, live):
     assert story(sent) == [("firing", day(live), "psi")]
 
 
-def test_a_gap_that_a_backfill_found_is_told_by_a_live_run_that_has_no_labels(nights, sent):
+def test_a_gap_that_a_backfill_found_is_notified_by_a_live_run_that_has_no_labels(nights, sent):
     nights().run(0, "gap", quiet=True), nights().run(1, labelled=0)
     assert story(sent) == [("firing", day(0), "gap")]
 
 
-def test_what_no_one_was_told_is_resolved_in_silence(nights, sent):
+def test_what_no_one_was_notified_is_resolved_in_silence(nights, sent):
     (
         nights().run(0, "psi", quiet=True),
         nights().run(1),
@@ -195,7 +198,7 @@ def test_a_channel_for_critical_alerts_hears_of_no_warning(tmp_path, sent):
     assert story(sent) == [("firing", day(1), "psi"), ("resolved", day(2), "psi")]
 
 
-def test_a_new_channel_is_told_what_is_firing(tmp_path, nights, sent):
+def test_a_new_channel_is_notified_what_is_firing(tmp_path, nights, sent):
     Nights(tmp_path, []).run(0, "psi")
     nights().run(0, "psi")
     assert story(sent) == [("firing", day(0), "psi")]
@@ -216,15 +219,15 @@ def test_the_state_stops_growing_and_a_forgotten_batch_pages_no_one(tmp_path, ni
 
 
 def test_reading_writes_nothing(tmp_path, nights):
-    desk = nights().desk
-    assert (desk.firing(), desk.events(), desk.undelivered(), desk.deliver()) == ((), (), 0, 0)
+    alerts = nights().alerts
+    assert (alerts.firing(), alerts.events(), alerts.undelivered(), alerts.deliver()) == ((), (), 0, 0)
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("text", "mend"), [('{"format_version": 2, "firing": 1}', "Upgrade"), ('{"fir', "delete it")])
-def test_a_state_that_cannot_be_read_is_named_and_left_alone(tmp_path, nights, text, mend):
+@pytest.mark.parametrize(("text", "fix"), [('{"format_version": 2, "firing": 1}', "Upgrade"), ('{"fir', "delete it")])
+def test_a_state_that_cannot_be_read_is_named_and_left_alone(tmp_path, nights, text, fix):
     (tmp_path / "alerts.json").write_text(text)
-    with pytest.raises(StoreError, match=mend):
+    with pytest.raises(StoreError, match=fix):
         nights().run(0)
     assert (tmp_path / "alerts.json").read_text() == text
 

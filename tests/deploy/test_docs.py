@@ -8,9 +8,8 @@ from typing import get_args
 
 import msgspec
 
-from shiftwatch.alerts import payloads
-from shiftwatch.alerts.channels import Channel
-from shiftwatch.alerts.notice import Notice, brief_of
+from shiftwatch.alerts.channels import Channel, webhook
+from shiftwatch.alerts.notification import Notification, annotations_of
 from shiftwatch.nightly.job import JobFile
 from shiftwatch.results.audit import VerdictCode
 from shiftwatch.server.prometheus import GAUGES
@@ -51,6 +50,6 @@ def test_the_examples_are_real():
     keys = tomllib.loads(example("toml").replace("${SLACK_URL}", "https://example.org"))
     job = parse(keys | {"name": "a", "source": {"validation": "v", "production": "p"}}, JobFile)
     assert [channel.kind for channel in job.notify] == ["slack", "pagerduty"]
-    sent = payloads.webhook(Notice("", "", "", "firing", brief_of(audit_of(0), "", ""), (), ()))
+    sent = webhook.payload(Notification("", "", "", "firing", annotations_of(audit_of(0), "", ""), (), ()))
     shown = json.loads(example("json"))
     assert (shown.keys(), shown["numbers"].keys()) == (sent.keys(), sent["numbers"].keys())

@@ -37,7 +37,7 @@ def test_a_file_saved_on_windows_is_the_same_job(load, encoding):
 
 
 @pytest.mark.parametrize("path", [r'"C:\Users\v.csv"', r'"data\new.csv"', r'"data\val.csv"', r"'data\val.csv'"])
-def test_a_backslash_path_is_answered_with_its_mend(load, path):
+def test_a_backslash_path_is_answered_with_its_fix(load, path):
     with pytest.raises(SettingsError, match=r"backslash.*forward slashes"):
         load(JOB.replace('"validation.parquet"', path))
 

@@ -11,7 +11,7 @@ from scipy import stats
 from shiftwatch.errors import StoreError
 from shiftwatch.files import folder_name
 from shiftwatch.nightly.backfill import backfill
-from shiftwatch.nightly.store.challengers import judge
+from shiftwatch.nightly.store.challengers import rank_challengers
 from shiftwatch.nightly.store.history import job_history, latest_audit, store_of
 from tests.nightly.shop import BY_TIME, day
 
@@ -22,7 +22,7 @@ def test_any_name_is_one_visible_folder_of_its_own(name, other):
     folder = folder_name(name)
     assert folder[0].isalnum()
     assert len(folder) <= 80
-    assert all(letter.isascii() and (letter.isalnum() or letter in "_.+-~") for letter in folder)
+    assert all(message.isascii() and (message.isalnum() or message in "_.+-~") for message in folder)
     assert folder != "index.html"
     assert (folder == folder_name(other)) == (name == other)
 
@@ -31,8 +31,10 @@ def test_any_name_is_one_visible_folder_of_its_own(name, other):
 def job(shop):
     shop.night(1)
     shop.night(2, shift=1.0)
-    job = shop.job(production=BY_TIME.replace(" FROM", ", 1 - score AS rival FROM"), audit='challengers = ["rival"]')
-    shop.sql("CREATE OR REPLACE TABLE validation AS SELECT *, 1 - score AS rival FROM validation")
+    job = shop.job(
+        production=BY_TIME.replace(" FROM", ", 1 - score AS challenger FROM"), audit='challengers = ["challenger"]'
+    )
+    shop.sql("CREATE OR REPLACE TABLE validation AS SELECT *, 1 - score AS challenger FROM validation")
     backfill(job, day(1), day(2))
     return job
 
@@ -70,17 +72,17 @@ def test_a_damaged_audit_is_passed_over_and_a_later_format_is_refused(shop, job,
     assert backfill(job, day(1), day(1))[0].entry.summary.revision == 2
 
 
-def test_the_contest_agrees_with_scipy(job):
-    [standing] = job_history(job).contest.standings
-    assert (standing.name, standing.batches, standing.wins, standing.outcome) == ("rival", 2, 0, "unclear")
+def test_the_ranking_agrees_with_scipy(job):
+    [standing] = job_history(job).ranking.standings
+    assert (standing.name, standing.batches, standing.wins, standing.outcome) == ("challenger", 2, 0, "unclear")
 
     entry = store_of(job).entries()[0]
     better, same, worse = np.random.default_rng(0).normal([[0.02], [0], [-0.02]], 0.01, size=(3, 20))
     rounds = [{"better": b, "same": s, "worse": w, "twin": 0.0} for b, s, w in zip(better, same, worse, strict=True)]
-    contest = judge([replace(entry, advantages=margins, higher_is_better=False) for margins in rounds])
-    assert [standing.outcome for standing in contest.standings] == ["better", "unclear", "worse", "unclear"]
-    assert contest.standings[0].median_difference == pytest.approx(-np.median(better))  # a loss falls
+    ranking = rank_challengers([replace(entry, advantages=margins, higher_is_better=False) for margins in rounds])
+    assert [standing.outcome for standing in ranking.standings] == ["better", "unclear", "worse", "unclear"]
+    assert ranking.standings[0].median_difference == pytest.approx(-np.median(better))  # a loss falls
     least = min(stats.wilcoxon(margins).pvalue for margins in (better, worse))
-    assert min(standing.p_value for standing in contest.standings) == pytest.approx(4 * least)
+    assert min(standing.p_value for standing in ranking.standings) == pytest.approx(4 * least)
     zeros = np.zeros(20)
-    assert contest.friedman_p_value == pytest.approx(stats.friedmanchisquare(zeros, better, same, worse, zeros).pvalue)
+    assert ranking.friedman_p_value == pytest.approx(stats.friedmanchisquare(zeros, better, same, worse, zeros).pvalue)

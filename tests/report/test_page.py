@@ -131,6 +131,6 @@ def test_a_thousand_nights_each_link_to_their_report():
 
 
 def test_a_job_with_no_batch_and_an_index_with_no_job_say_what_to_do():
-    empty = records.history(0, status=records.status(latest=None), contest=None)
+    empty = records.history(0, status=records.status(latest=None), ranking=None)
     assert "shiftwatch run" in words(render_job_page(empty, NOW))
     assert "shiftwatch init" in words(render_index([], NOW))

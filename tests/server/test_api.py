@@ -39,13 +39,13 @@ def test_the_api_gives_jobs_batches_audits_and_alerts(tmp_path, serve):
     assert "s3cr3t" not in alerts.text + str(status)
 
 
-def test_a_wrong_request_is_answered_with_its_mend(tmp_path, serve):
+def test_a_wrong_request_is_answered_with_its_fix(tmp_path, serve):
     client = serve(job_in(tmp_path))
     wanted = {"chrun": (404, "Did you mean 'churn'"), "churn/batches/1999": (404, "no audit")}
     wanted |= {f"churn/batches?last={last}": (400, "whole number") for last in ("0", "-1", "x", "9" * 5000)}
-    for path, (code, mend) in wanted.items():
+    for path, (code, fix) in wanted.items():
         answer = client.get(f"/api/jobs/{path}")
-        assert (answer.status_code, mend in answer.json()["error"]) == (code, True)
+        assert (answer.status_code, fix in answer.json()["error"]) == (code, True)
 
 
 def test_metrics_hold_the_state_of_each_job(tmp_path, serve):

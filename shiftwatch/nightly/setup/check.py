@@ -17,7 +17,7 @@ from shiftwatch.sources.table import Table
 
 Line = tuple[str, str]  # the topic, and what was found
 ALL_TIME = (datetime(1900, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC))
-STAND_IN_ROWS = 10_000
+STAND_IN_ROWS = 10_000  # enough to check columns, and quick to copy
 
 
 def check_job(job: Job, date: str | None, now: datetime) -> Iterator[Line]:

@@ -112,8 +112,8 @@ def _choose_roles(validation: Columns, production: Columns, labels: Columns, giv
     if (score or prediction) and not label:
         raise SettingsError(f"Cannot tell which column holds labels. Name it with --label. {suggest('', validation)}")
     if label and not (score or prediction):
-        mend = f"Name it with --score or --prediction. {suggest('', shared)}"
-        raise SettingsError(f"Cannot tell which column holds the model's output. {mend}")
+        fix = f"Name it with --score or --prediction. {suggest('', shared)}"
+        raise SettingsError(f"Cannot tell which column holds the model's output. {fix}")
     return {"label": label, "score": score, "prediction": prediction, "id": key}
 
 

@@ -7,10 +7,10 @@ from typing import Literal
 from shiftwatch.nightly.store.entry import Entry
 from shiftwatch.results.history import ChallengerRanking, Standing
 
-LEVEL = 0.05
+SIGNIFICANCE = 0.05  # the usual chance of a false finding
 
 
-def judge(entries: Sequence[Entry]) -> ChallengerRanking | None:
+def rank_challengers(entries: Sequence[Entry]) -> ChallengerRanking | None:
     """The challengers of the newest labelled batch, over every labelled batch with the same primary metric."""
     labelled = [entry for entry in entries if entry.advantages]
     if not labelled:
@@ -40,7 +40,9 @@ def _signed_ranks(margins: list[list[float]]) -> list[tuple[float, bool]]:
 
 
 def _standing(name: str, margins: list[float], sign: int, p_value: float, ahead: bool) -> Standing:
-    outcome: Literal["better", "worse", "unclear"] = "unclear" if p_value >= LEVEL else "better" if ahead else "worse"
+    outcome: Literal["better", "worse", "unclear"] = (
+        "unclear" if p_value >= SIGNIFICANCE else "better" if ahead else "worse"
+    )
     wins = sum(margin > 0 for margin in margins)
     return Standing(name, len(margins), wins, sign * median(margins), p_value if len(margins) > 1 else None, outcome)
 

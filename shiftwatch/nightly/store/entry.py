@@ -54,7 +54,7 @@ def summarise(audit: Audit, run: Run) -> BatchSummary:
 def advantages(audit: Audit) -> dict[str, float]:
     # Expected differences all rest on one validation set, so across batches they are not independent evidence.
     return {
-        rival.name: difference if audit.metrics[rival.metric].higher_is_better else -difference
-        for rival in audit.challengers
-        if (difference := rival.observed_difference.value) is not None
+        challenger.name: difference if audit.metrics[challenger.metric].higher_is_better else -difference
+        for challenger in audit.challengers
+        if (difference := challenger.observed_difference.value) is not None
     }

@@ -26,6 +26,7 @@ from shiftwatch.results.estimate import Record
 
 log = logging.getLogger(__name__)
 R = TypeVar("R")
+SHORT_WAIT = 60  # seconds for a lock whose holder should only be writing a few files
 
 
 class BusyError(StoreError):

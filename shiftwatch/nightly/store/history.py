@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from msgspec import field
+
 from shiftwatch.alerts.job_alerts import JobAlerts
 from shiftwatch.nightly.cron import times_after
 from shiftwatch.nightly.job import Job
@@ -18,7 +20,7 @@ class LastRun(Versioned, frozen=True, kw_only=True):
 
 
 class StoredRanking(Versioned, frozen=True, kw_only=True):
-    contest: ChallengerRanking | None
+    ranking: ChallengerRanking | None = field(name="contest")
 
 
 def store_of(job: Job) -> Store:
@@ -40,19 +42,19 @@ def job_status(job: Job) -> JobStatus:
 
 
 def job_history(job: Job) -> JobHistory:
-    store, desk = store_of(job), alerts_of(job)
+    store, alerts = store_of(job), alerts_of(job)
     entries, stored = store.entries(), store.recall("contest", StoredRanking)
     return JobHistory(
-        status=_status(job, entries, desk),
+        status=_status(job, entries, alerts),
         batches=tuple(entry.summary for entry in entries),
-        events=desk.events(),
+        events=alerts.events(),
         auc_warning=job.alerts.shift_auc.warning,
         auc_critical=job.alerts.shift_auc.critical,
-        contest=stored.contest if stored else None,
+        ranking=stored.ranking if stored else None,
     )
 
 
-def _status(job: Job, entries: Sequence[Entry], desk: JobAlerts) -> JobStatus:
+def _status(job: Job, entries: Sequence[Entry], alerts: JobAlerts) -> JobStatus:
     store = store_of(job)
     latest = entries[-1].summary if entries else None
     run = store.recall("last-run", LastRun) or (LastRun(at=latest.audited_at) if latest else None)
@@ -65,8 +67,8 @@ def _status(job: Job, entries: Sequence[Entry], desk: JobAlerts) -> JobStatus:
         last_run=run.at if run else None,
         overdue_after=_overdue_after(job, run.at) if run else None,
         failure=run.failure if run else None,
-        firing=desk.firing(),
-        undelivered=desk.undelivered(),
+        firing=alerts.firing(),
+        undelivered=alerts.undelivered(),
     )
 
 

@@ -5,12 +5,10 @@ from pathlib import Path
 
 from shiftwatch.files import replace_file
 from shiftwatch.nightly.job import Job
-from shiftwatch.nightly.store.challengers import judge
-from shiftwatch.nightly.store.folders import Versioned, locked, read_record
+from shiftwatch.nightly.store.challengers import rank_challengers
+from shiftwatch.nightly.store.folders import SHORT_WAIT, Versioned, locked, read_record
 from shiftwatch.nightly.store.history import StoredRanking, job_history, store_of
 from shiftwatch.results.history import JobStatus
-
-INDEX_WAIT_SECONDS = 60
 
 
 class StoredStatus(Versioned, frozen=True, kw_only=True):
@@ -22,7 +20,7 @@ class StoredStatus(Versioned, frozen=True, kw_only=True):
 def refresh_ranking(job: Job) -> None:
     """Judged when audits change, and stored, so that reading history needs no statistics library."""
     store = store_of(job)
-    store.remember("contest", StoredRanking(contest=judge(store.entries())))
+    store.remember("contest", StoredRanking(ranking=rank_challengers(store.entries())))
 
 
 def refresh_pages(job: Job) -> None:
@@ -42,7 +40,7 @@ def refresh_job_page(job: Job) -> None:
 def refresh_index(output: Path) -> None:
     from shiftwatch.report.dashboard import render_index
 
-    with locked(output / ".state", INDEX_WAIT_SECONDS):
+    with locked(output / ".state", SHORT_WAIT):
         stored = (read_record(path, StoredStatus) for path in sorted(output.glob("*/.state/status.json")))
         page = render_index([found.status for found in stored if found], datetime.now(UTC))
         replace_file(output / "index.html", page.encode())

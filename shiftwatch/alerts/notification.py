@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from typing import Literal
+from urllib.parse import quote
 
 from msgspec import field
 
@@ -10,8 +11,10 @@ from shiftwatch.results.audit import Alert, Audit, Metric, VerdictCode
 from shiftwatch.results.estimate import Estimate, Record
 
 Status = Literal["firing", "resolved"]
-TOP_FEATURES = 5
-LONGEST_TEXT = 2000
+TOP_FEATURES = 5  # as many as fit on a line
+LEAST_IMPORTANCE = 0.05  # a smaller share of the shift is not worth naming
+LONGEST_TEXT = 2000  # bytes: within every channel's limit for one field
+LONGEST_NAME = 200
 
 
 class TopFeature(Record, frozen=True):
@@ -20,7 +23,7 @@ class TopFeature(Record, frozen=True):
     importance: float
 
 
-class Brief(Record, frozen=True):
+class Annotations(Record, frozen=True):
     """The part of an audit that a message repeats. A run that failed has no verdict and no numbers."""
 
     batch: str
@@ -35,12 +38,12 @@ class Brief(Record, frozen=True):
     top_features: tuple[TopFeature, ...] = ()
 
 
-class Notice(Record, frozen=True):
+class Notification(Record, frozen=True):
     id: str  # the same on every attempt, so that a receiver can drop a repeat
     at: str
     job: str
     status: Status
-    brief: Brief
+    annotations: Annotations = field(name="brief")
     alerts: tuple[Alert, ...]  # those that started, worsened or resolved
     firing: tuple[Alert, ...]  # all that fire now
 
@@ -52,20 +55,28 @@ class Notice(Record, frozen=True):
     def title(self) -> str:
         level = self.severity if self.status == "firing" else "resolved"
         rules = ", ".join(alert.rule for alert in self.alerts)
-        return f"[{level.upper()}] {self.job} {self.brief.batch}: {rules}"
+        return f"[{level.upper()}] {self.job} {self.annotations.batch}: {rules}"
+
+    @property
+    def web_link(self) -> str:
+        """Empty where the link is to a file, or too long to send."""
+        address = quote(self.annotations.link, safe="%/:?#[]@!$&'()*+,;=")
+        return address if address.startswith(("http://", "https://")) and len(address) < LONGEST_TEXT else ""
 
     def paragraphs(self) -> list[str]:
         """The body for people, without the link."""
-        brief = self.brief
-        verdict = f"Verdict: {brief.verdict}. {brief.summary}" if brief.verdict else brief.summary
+        annotations = self.annotations
+        verdict = (
+            f"Verdict: {annotations.verdict}. {annotations.summary}" if annotations.verdict else annotations.summary
+        )
         changed = {alert.rule for alert in self.alerts}
         others = ", ".join(f"{alert.rule} ({alert.severity})" for alert in self.firing if alert.rule not in changed)
-        features = ", ".join(f"{feature.name} (PSI {show_psi(feature.psi)})" for feature in brief.top_features)
+        features = ", ".join(f"{feature.name} (PSI {show_psi(feature.psi)})" for feature in annotations.top_features)
         paragraphs = [
-            f"{verdict}\n{brief.action}".strip(),
+            f"{verdict}\n{annotations.action}".strip(),
             "\n".join(map(self.line, self.alerts)),
             others and f"Still firing: {others}",
-            "\n".join(brief.figures),
+            "\n".join(annotations.figures),
             features and f"Top features: {features}",
         ]
         return list(filter(None, paragraphs))
@@ -90,7 +101,7 @@ def clip(text: str, most: int = LONGEST_TEXT) -> str:
     return encoded.decode() if len(encoded) <= most else encoded[: most - 3].decode(errors="ignore") + "..."
 
 
-def brief_of(audit: Audit, batch: str, link: str) -> Brief:
+def annotations_of(audit: Audit, batch: str, link: str) -> Annotations:
     name = audit.verdict.metric or audit.primary_metric
     metric = audit.metrics.get(name or "")
     numbers: dict[str, int | float | None] = {
@@ -104,8 +115,8 @@ def brief_of(audit: Audit, batch: str, link: str) -> Brief:
         numbers |= {part: getattr(metric, part).value for part in ("validation", "expected", "observed", "gap")}
     # With no shift, importance ranks noise.
     shifted = audit.shift.low is not None and audit.shift.low > 0.5
-    top = [feature for feature in audit.features if feature.drifted or (shifted and feature.importance >= 0.05)]
-    return Brief(
+    top = [f for f in audit.features if f.drifted or (shifted and f.importance >= LEAST_IMPORTANCE)]
+    return Annotations(
         batch=batch,
         summary=clip(audit.verdict.summary),
         action=clip(audit.verdict.action),
@@ -115,7 +126,7 @@ def brief_of(audit: Audit, batch: str, link: str) -> Brief:
         metric=name,
         numbers=numbers,
         figures=_figures(audit, metric),
-        top_features=tuple(TopFeature(clip(f.name, 200), f.psi, f.importance) for f in top[:TOP_FEATURES]),
+        top_features=tuple(TopFeature(clip(f.name, LONGEST_NAME), f.psi, f.importance) for f in top[:TOP_FEATURES]),
     )
 
 

@@ -1,4 +1,4 @@
-"""A notice as plain-text mail, over SMTP."""
+"""A notification as plain-text mail, over SMTP."""
 
 import logging
 import smtplib
@@ -8,25 +8,26 @@ from contextlib import closing, suppress
 from datetime import datetime
 from email.message import EmailMessage
 
-from shiftwatch.alerts.channels import Email
-from shiftwatch.alerts.notice import Notice, clip
-from shiftwatch.alerts.retry import DeliveryError, persist
+from shiftwatch.alerts.channels.email import Email
+from shiftwatch.alerts.notification import Notification, clip
+from shiftwatch.alerts.retry import DeliveryError, with_retries
 
 log = logging.getLogger(__name__)
 TLS_PORT = 465
+LONGEST_SUBJECT = 200  # mail programs cut longer ones
 
 
-def compose(notice: Notice, channel: Email) -> EmailMessage:
+def compose(notification: Notification, channel: Email) -> EmailMessage:
     message = EmailMessage()
-    one_line = "".join(character if character.isprintable() else " " for character in notice.title)
-    message["Subject"] = clip(one_line, 200).replace("=?", "= ?")  # which would open an encoded word
+    one_line = "".join(character if character.isprintable() else " " for character in notification.title)
+    message["Subject"] = clip(one_line, LONGEST_SUBJECT).replace("=?", "= ?")  # which would open an encoded word
     message["From"] = channel.sender
     message["To"] = ", ".join(channel.recipients)
-    message["Date"] = datetime.fromisoformat(notice.at)
-    message["Message-ID"] = f"<{notice.id}@shiftwatch.invalid>"
+    message["Date"] = datetime.fromisoformat(notification.at)
+    message["Message-ID"] = f"<{notification.id}@shiftwatch.invalid>"
     message["Auto-Submitted"] = "auto-generated"
-    link = [f"Report: {notice.brief.link}"] if notice.brief.link else []
-    message.set_content("\n\n".join([notice.title, *notice.paragraphs(), *link]), cte="quoted-printable")
+    link = [f"Report: {notification.annotations.link}"] if notification.annotations.link else []
+    message.set_content("\n\n".join([notification.title, *notification.paragraphs(), *link]), cte="quoted-printable")
     return message
 
 
@@ -39,14 +40,14 @@ def security_of(channel: Email) -> str:
     return "none" if channel.host in ("localhost", "127.0.0.1", "::1") else "starttls"
 
 
-def send_mail(notice: Notice, channel: Email) -> None:
+def send_mail(notification: Notification, channel: Email) -> None:
     def attempt() -> None:
         try:
-            _hand_over(compose(notice, channel), channel)
+            _hand_over(compose(notification, channel), channel)
         except (OSError, ValueError) as error:  # smtplib's own errors are OSErrors
             raise _explain(error) from None
 
-    persist(attempt)
+    with_retries(attempt)
 
 
 def _hand_over(message: EmailMessage, channel: Email) -> None:
@@ -71,12 +72,14 @@ def _hand_over(message: EmailMessage, channel: Email) -> None:
 def _explain(error: Exception) -> DeliveryError:
     match error:
         case smtplib.SMTPRecipientsRefused(recipients=recipients):
-            passing = all(code < 500 for code, _ in recipients.values())
-            return DeliveryError("the mail server refused every recipient. Check 'to'.", passing=passing)
+            retryable = all(code < 500 for code, _ in recipients.values())
+            return DeliveryError("the mail server refused every recipient. Check 'to'.", retryable=retryable)
         case smtplib.SMTPResponseException(smtp_code=code):
-            mend = "'username' and 'password'" if isinstance(error, smtplib.SMTPAuthenticationError) else "its log"
+            fix = "'username' and 'password'" if isinstance(error, smtplib.SMTPAuthenticationError) else "its log"
             refused = isinstance(error, smtplib.SMTPDataError) and code >= 500
-            return DeliveryError(f"the mail server answered {code}. Check {mend}.", passing=code < 500, refused=refused)
+            return DeliveryError(
+                f"the mail server answered {code}. Check {fix}.", retryable=code < 500, refused=refused
+            )
         case smtplib.SMTPNotSupportedError():
             return DeliveryError("the mail server offers no STARTTLS or no login. Check 'port' and 'security'.")
         case ssl.SSLCertVerificationError():
@@ -84,4 +87,4 @@ def _explain(error: Exception) -> DeliveryError:
         case ValueError():
             return DeliveryError("a setting holds a character that mail cannot carry. Keep them to ASCII.")
     cause = f"the connection failed ({type(error).__name__}). Check 'host', 'port' and 'security'."
-    return DeliveryError(cause, passing=True)
+    return DeliveryError(cause, retryable=True)

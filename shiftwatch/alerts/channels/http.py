@@ -7,10 +7,10 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
-from shiftwatch.alerts.retry import DeliveryError, persist
+from shiftwatch.alerts.retry import DeliveryError, with_retries
 from shiftwatch.version import __version__
 
-LONGEST_RETRY_AFTER = 24 * 3600
+LONGEST_RETRY_AFTER = 24 * 3600  # a wrong header must not silence a channel for longer
 
 
 def request(method: str, url: str, *, timeout: float, body: object = None, headers: Mapping[str, str] = {}) -> None:
@@ -26,17 +26,17 @@ def request(method: str, url: str, *, timeout: float, body: object = None, heade
             with httpx.stream(method, url, json=body, headers=sent, timeout=timeout) as response:
                 _check(response)
         except httpx.TimeoutException:
-            raise DeliveryError(f"no answer in {timeout:g} s. Check the url and the network.", passing=True) from None
+            raise DeliveryError(f"no answer in {timeout:g} s. Check the url and the network.", retryable=True) from None
         except httpx.TransportError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise DeliveryError("its certificate is not trusted. Name its issuer's in SSL_CERT_FILE.") from None
             cause = f"the connection failed ({type(error).__name__}). Check the url and the network."
-            raise DeliveryError(cause, passing=True) from None
+            raise DeliveryError(cause, retryable=True) from None
         except (httpx.InvalidURL, ValueError, OSError, ImportError) as error:
             cause = f"the request cannot be made ({type(error).__name__}). Check the url, proxy and SSL variables."
             raise DeliveryError(cause) from None
 
-    persist(attempt)
+    with_retries(attempt)
 
 
 def _check(response: httpx.Response) -> None:
@@ -46,7 +46,7 @@ def _check(response: httpx.Response) -> None:
     answer = f"it answered {code} {httpx.codes.get_reason_phrase(code)}".strip()
     if code in (408, 429) or response.is_server_error:
         wait = seconds_to_wait(response.headers.get("Retry-After", ""))
-        raise DeliveryError(f"{answer}. Try again later.", passing=True, retry_after=wait)
+        raise DeliveryError(f"{answer}. Try again later.", retryable=True, retry_after=wait)
     raise DeliveryError(f"{answer}. Check the url and the key.", refused=code in (400, 413, 422))
 
 
