@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 
 import shiftwatch
 from benchmarks.worlds import World, lose_accuracy
-from tests.pipeline.samples import ROW, TASKS, audit, audited, fired, labelled_only, near, sides, where
+from tests.pipeline.samples import ROW, TASKS, audit, audited, fired, labelled_only, near, sampling_error, sides, where
 
 SCORE, PREDICTION = pl.col("score"), pl.col("prediction")
 
@@ -50,7 +50,7 @@ def test_five_points_lost_on_top_of_a_shift_is_degradation(seed):
     assert found.verdict.code == "model_degraded"
     assert "unmeasured" in found.verdict.action
     assert "gap" in fired(found)
-    assert near(found.metrics["accuracy"].gap, -0.05)
+    assert near(found.metrics["accuracy"].gap, -0.05, sampling_error(10_000, 5000, auc=0.65))
 
 
 def test_broken_calibration_is_degradation_though_accuracy_and_ranking_hold():
@@ -138,7 +138,7 @@ def test_a_shift_among_many_levels_is_not_degradation(levels):
 
     found = shiftwatch.audit(orders(np.ones(levels)), orders(np.exp(-2.5 * ease)), label="label", score="score").audit
     assert found.verdict.code == "shift_harmful"
-    assert near(found.metrics["accuracy"].gap, 0)
+    assert near(found.metrics["accuracy"].gap, 0, sampling_error(20_000 / 1.47, 20_000))  # 1.47 is E[weight^2]
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -155,7 +155,9 @@ def test_constant_outputs_and_infinite_features_are_audited(task):
     constant = [pl.lit(column[0]).alias(column.name) for column in frames[0].select("^score.*$", "prediction")]
     found = audit(*(where(side, ROW % 20 == 0, x0=np.inf, x1=-1e308).with_columns(constant) for side in frames), task)
     assert found.verdict.code == "stable"
-    assert near(found.metrics[found.primary_metric].gap, 0)
+    label, guess = frames[0]["label"], frames[0]["prediction"][0]
+    losses = (label - guess).abs() if task == "regression" else (label != guess).cast(int)
+    assert near(found.metrics[found.primary_metric].gap, 0, sampling_error(500, 500, spread=losses.std()))
 
 
 def test_few_groups_are_inconclusive_for_want_of_groups():

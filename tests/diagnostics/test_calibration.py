@@ -9,7 +9,8 @@ from sklearn.isotonic import IsotonicRegression
 from shiftwatch.diagnostics.calibration import check_calibration
 from shiftwatch.diagnostics.recalibration import Points, fit_isotonic
 from shiftwatch.settings import AuditSettings
-from tests.metrics.samples import sample, shifted, values, weighted_rows
+from tests.metrics.samples import MEAN_SQUARED_WEIGHT, sample, shifted, values, weighted_rows
+from tests.pipeline.samples import near
 
 
 def check(weighted, labelled=True, expected=True, **settings):
@@ -43,7 +44,7 @@ def test_copies_of_rows_leave_the_noise_floor_as_it_was():
 
 
 @pytest.mark.parametrize("labelled", [True, False])
-def test_platt_mends_overconfidence(labelled):
+def test_platt_fixes_overconfidence(labelled):
     found = check(shifted(20_000, 0, score=lambda z: expit(2 * z + 1)), labelled)
     assert found.basis == ("observed" if labelled else "expected")
     assert helping(found) == {"platt", "isotonic"}
@@ -51,10 +52,14 @@ def test_platt_mends_overconfidence(labelled):
     slope, intercept = map(float, re.fullmatch(r"p = sigmoid\((.*) \* logit\(s\) - (.*)\)", platt.formula).groups())
     assert (slope, intercept) == pytest.approx((0.5, 0.5), abs=0.06)
     z = np.random.default_rng(1).normal(1, 2, 500_000)
-    assert platt.brier_change.low < -np.mean((expit(2 * z + 1) - expit(z)) ** 2) < platt.brier_change.high
+    labels = np.random.default_rng(2).random(len(z)) < expit(z)
+    changes = (expit(z) - labels) ** 2 - (expit(2 * z + 1) - labels) ** 2
+    assert near(
+        platt.brier_change, changes.mean(), changes.std() * np.sqrt((1 if labelled else MEAN_SQUARED_WEIGHT) / 20_000)
+    )
 
 
-def test_isotonic_mends_a_step_better_than_platt():
+def test_isotonic_fixes_a_step_better_than_platt():
     platt, isotonic = check(shifted(10_000, 0, truth=lambda z: np.where(z > 1, 0.8, 0.3))).recalibrations
     assert isotonic.brier_change.high < platt.brier_change.value
 

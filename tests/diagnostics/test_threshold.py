@@ -4,7 +4,8 @@ from scipy.special import expit
 
 from shiftwatch.diagnostics.threshold import choose_threshold
 from shiftwatch.settings import AuditSettings
-from tests.metrics.samples import names, shifted
+from tests.metrics.samples import MEAN_SQUARED_WEIGHT, names, shifted
+from tests.pipeline.samples import near
 
 COSTS = {"fp": 1.0, "fn": 4.0}
 
@@ -14,9 +15,13 @@ def choose(weighted, costs=COSTS, labelled=True, **options):
     return choose_threshold(weighted, weighted if labelled else None, names(2), settings, 0.5, True, **options)
 
 
-def cost_at(side, threshold):
+def row_costs(side, threshold):
     flagged = side.outputs.scores >= threshold
-    return np.mean(flagged * (1 - side.labels) + 4 * ~flagged * side.labels)
+    return flagged * (1 - side.labels) + 4 * ~flagged * side.labels
+
+
+def cost_at(side, threshold):
+    return row_costs(side, threshold).mean()
 
 
 def test_known_threshold():
@@ -44,7 +49,8 @@ def test_miscalibrated_scores_move_the_best_threshold(labelled):
     )
     assert found.basis == ("observed" if labelled else "expected")
     assert found.best == pytest.approx(score(np.log(1 / 4)), abs=0.08)
-    assert found.best_cost.low < cost_at(truth, found.best) < found.best_cost.high
+    costs = row_costs(truth, found.best)
+    assert near(found.best_cost, costs.mean(), costs.std() * np.sqrt((1 if labelled else MEAN_SQUARED_WEIGHT) / 20_000))
 
 
 @pytest.mark.parametrize("copies", [1, 5])

@@ -22,6 +22,7 @@ from tests.pipeline.samples import (
     error_of,
     labelled_only,
     near,
+    sampling_error,
     sides,
     where,
 )
@@ -45,6 +46,12 @@ def by_sklearn(task, frame, weights=None):
     }
 
 
+def row_spreads(task, frames, weigh=lambda frame: None):
+    """Each metric's standard deviation over independent draws, scaled to one row."""
+    draws = pl.DataFrame([by_sklearn(task, frame, weigh(frame)) for frame in frames])
+    return (draws.std() * np.sqrt(len(frames[0]))).row(0, named=True)
+
+
 @pytest.mark.parametrize("task", TASKS)
 def test_validation_ipw_and_observed_equal_scikit_learn(task):
     result, (validation, production) = audited(task, 0.7), sides(task, 0.7)
@@ -56,11 +63,17 @@ def test_validation_ipw_and_observed_equal_scikit_learn(task):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_expected_and_ipw_find_the_metric_of_the_new_mix(task):
-    metrics = audited(task, 0.7).audit.metrics
-    for name, truth in by_sklearn(task, sides(task, 0.7, 1, batch=60_000, seed=1)[1]).items():
-        assert near(metrics[name].expected, truth), name
-        assert near(metrics[name].ipw, truth), name
-        assert near(metrics[name].gap, 0), name
+    def true_weights(frame):
+        return np.exp(np.sqrt(2) * stats.norm.ppf(0.7) * (0.8 * frame["x0"] + 0.6 * frame["x1"]).to_numpy())
+
+    metrics, (validation, production) = audited(task, 0.7).audit.metrics, sides(task, 0.7, 60_000, seed=1)
+    weighted = row_spreads(task, list(validation.iter_slices(3000)), true_weights)
+    plain = row_spreads(task, list(production.iter_slices(3000)))
+    for name, truth in by_sklearn(task, production).items():
+        error = weighted[name] / np.sqrt(3000)
+        assert near(metrics[name].expected, truth, error), name
+        assert near(metrics[name].ipw, truth, error), name
+        assert near(metrics[name].gap, 0, np.hypot(error, plain[name] / np.sqrt(3000))), name
 
 
 def test_expected_agrees_with_a_plain_doubly_robust_estimator():
@@ -119,7 +132,7 @@ def test_labels_on_some_rows_are_compared_on_those_rows(labelled):
     metric = found.metrics["accuracy"]
     assert found.rows.labelled == len(seen)
     assert metric.observed.value == pytest.approx(accuracy(seen))
-    assert near(metric.gap, 0)
+    assert near(metric.gap, 0, sampling_error(len(validation.filter(labelled)), len(seen), auc=0.6))
     assert found.verdict.code != "model_degraded"
 
 
@@ -128,7 +141,7 @@ def test_a_loss_is_seen_through_labels_on_the_easiest_rows():
     batch = labelled_only(lose_accuracy(production, 0.08, np.random.default_rng(0)), pl.col("score") > 0.7)
     found = audit(validation, batch)
     assert found.verdict.code == "model_degraded"
-    assert near(found.metrics["accuracy"].gap, -0.08 * 0.77 / 0.7)
+    assert near(found.metrics["accuracy"].gap, -0.08 * 0.77 / 0.7, sampling_error(*[batch["label"].count()] * 2))
 
 
 def test_only_the_shifted_feature_that_matters_moves_the_metric():
@@ -174,9 +187,12 @@ def test_a_model_of_34_small_classes_audits_cleanly():
     found = audit(validation, production, "multiclass")
     assert (found.verdict.code, found.alerts) == ("stable", ())
     assert found.classes.names == tuple(names)
+    spreads = row_spreads("multiclass", [rows() for _ in range(12)])
     for name, truth in by_sklearn("multiclass", production).items():
         assert found.metrics[name].observed.value == pytest.approx(truth, abs=1e-9)
-        assert near(found.metrics[name].gap, 0)
+        assert near(
+            found.metrics[name].gap, 0, sampling_error(len(validation), len(production), spread=spreads[name])
+        ), name
 
 
 def test_the_forecast_follows_recent_labels_and_expected_does_not():

@@ -92,6 +92,9 @@ def binary_outputs(scores):
     return Outputs((scores >= 0.5).astype(int), scores)
 
 
+MEAN_SQUARED_WEIGHT = np.exp(0.5**2)  # of `shifted` at its usual shift: what reweighting multiplies a variance by
+
+
 def shifted(rows, seed, score=expit, truth=expit, shift=0.5, fade=1.0):
     """A binary model of one normal feature whose mean moves by `shift`, with the true density ratio as weights."""
     rng = np.random.default_rng(seed)

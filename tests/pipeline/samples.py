@@ -6,6 +6,7 @@ import duckdb
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import ndtri
 
 import shiftwatch
 from benchmarks.worlds import World
@@ -66,9 +67,20 @@ def error_of(estimate):
     return (estimate.high - estimate.low) / (2 * 1.96)
 
 
-def near(estimate, truth):
-    """Within 3.3 standard errors, which a sound estimate misses once in a thousand."""
-    return abs(estimate.value - truth) <= 3.3 * error_of(estimate)
+def sampling_error(validation_rows, batch_rows, auc=0.5, spread=(0.7 * 0.3) ** 0.5):
+    """The standard error of a batch's mean less validation's reweighted one. `spread` is one row's: 70% accuracy.
+
+    Under a normal shift of this AUC, the true weights multiply validation's variance by exp(distance^2).
+    """
+    return spread * np.sqrt(np.exp(2 * ndtri(auc) ** 2) / validation_rows + 1 / batch_rows)
+
+
+def near(estimate, truth, error):
+    """Within 3.3 standard errors, missed once in a thousand, with an interval under twice as wide as they imply.
+
+    `error` must come from sample sizes or a simulation, never from the audit.
+    """
+    return abs(estimate.value - truth) <= 3.3 * error and error_of(estimate) < 2 * error
 
 
 def flat(value, path=""):

@@ -7,7 +7,19 @@ from scipy import stats
 from scipy.special import expit
 
 import shiftwatch
-from tests.pipeline.samples import BINARY, ROW, accuracy, audit, audited, matching, near, sides, where, wrong_on
+from tests.pipeline.samples import (
+    BINARY,
+    ROW,
+    accuracy,
+    audit,
+    audited,
+    matching,
+    near,
+    sampling_error,
+    sides,
+    where,
+    wrong_on,
+)
 
 
 @pytest.mark.parametrize("column", ["x4", "x0"])
@@ -20,7 +32,7 @@ def test_named_segments_split_the_batch_as_their_sql_does(column):
         assert segment.validation.value == pytest.approx(accuracy(own))
         assert segment.observed.value == pytest.approx(accuracy(other))
         assert (segment.labelled_rows, segment.production_share) == (len(other), pytest.approx(len(other) / 3000))
-        assert near(segment.gap, 0)
+        assert near(segment.gap, 0, sampling_error(len(own), len(other), auc=0.65))
         assert not segment.degraded
     assert sum(segment.labelled_rows for segment in segments) == 3000
 
@@ -41,7 +53,8 @@ def test_the_search_finds_the_broken_slice_and_confirms_it_on_other_rows():
     assert segment.degraded
     assert (inside & truth).sum() / (inside | truth).sum() > 0.8
     assert segment.labelled_rows == pytest.approx(inside.sum() / 2, rel=0.2)
-    assert near(segment.gap, -accuracy(production.filter(broken)) / 2)
+    error = sampling_error(len(validation.filter(broken)), truth.sum() / 2, auc=0.65)
+    assert near(segment.gap, -accuracy(production.filter(broken)) / 2, error)
     assert segment.description in found.verdict.action
 
 
@@ -67,8 +80,10 @@ def test_the_best_threshold_on_calibrated_scores_is_the_cost_ratio(basis):
     assert found.threshold.basis == basis
     assert found.threshold.if_calibrated == pytest.approx(200 / 8200)
     assert cost(found.threshold.best) == pytest.approx(cost(200 / 8200), rel=0.02)
-    assert near(found.threshold.current_cost, cost(0.5))
-    assert near(found.metrics["cost"].expected, cost(0.5))
+    spread = np.std((score >= 0.5) * np.where(production["label"], -8000, 200))
+    error = sampling_error(8000, np.inf, auc=0.61, spread=spread)  # a move of 0.4 deviations has this AUC
+    assert near(found.threshold.current_cost, cost(0.5), error)
+    assert near(found.metrics["cost"].expected, cost(0.5), error)
     assert found.threshold.saving.low > 0
 
 

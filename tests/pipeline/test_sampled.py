@@ -15,6 +15,7 @@ from tests.pipeline.samples import (
     labelled_only,
     matching,
     near,
+    sampling_error,
     shuffled,
     sides,
     where,
@@ -38,13 +39,14 @@ def test_observed_metrics_cover_every_row():
     assert observed["accuracy"] == pytest.approx(accuracy(production), abs=1e-9)
     assert observed["log_loss"] == pytest.approx(sk.log_loss(y, score), abs=1e-9)
     assert observed["roc_auc"] == pytest.approx(sk.roc_auc_score(y, score), abs=1e-4)
-    assert near(found.metrics["accuracy"].gap, 0)
+    assert near(found.metrics["accuracy"].gap, 0, sampling_error(5000, 20_000, auc=0.6))
 
 
 def test_sampling_widens_the_expected_interval():
     whole, sampled = (audit(*large("regression"), "regression", sample_rows=rows) for rows in (20_000, 1000))
     assert error_of(sampled.metrics["mae"].expected) > error_of(whole.metrics["mae"].expected)
-    assert near(sampled.metrics["mae"].expected, whole.metrics["mae"].expected.value)
+    losses = large("regression")[1].select(pl.col("label") - pl.col("prediction")).to_series().abs()
+    assert near(sampled.metrics["mae"].expected, losses.mean(), sampling_error(5000, 1000, 0.6, losses.std()))
     assert {f.name: f.psi for f in sampled.features} == pytest.approx({f.name: f.psi for f in whole.features})
 
 
@@ -83,8 +85,8 @@ def test_a_few_labels_are_all_used():
     metric = found.metrics["accuracy"]
     assert found.rows.labelled == 300
     assert metric.observed.value == pytest.approx(accuracy(production[:300]))
-    assert near(metric.gap, 0)
-    assert error_of(metric.gap) < 1.5 * np.sqrt(0.7 * 0.3 * (1 / 300 + 1 / 5000))
+    assert near(metric.gap, 0, sampling_error(5000, 300))
+    assert error_of(metric.gap) < 1.5 * sampling_error(5000, 300)
 
 
 def test_a_rare_predicted_class_keeps_its_share_and_its_precision():

@@ -95,7 +95,8 @@ def test_weights_follow_the_true_density_ratio():
     log_ratio = distance * (0.8 * validation["x0"] + 0.6 * validation["x1"]).to_numpy()
     assert np.corrcoef(np.log(result.weights), log_ratio)[0, 1] > 0.95
     shift, weights = result.audit.shift, result.audit.weights
-    assert shift.low < 0.7 < shift.high
+    error = 0.0067  # Hanley and McNeil's, for an AUC of 0.7 on 3,000 rows a side
+    assert 0.7 - 6 * error < shift.low < 0.7 < shift.high < 0.7 + 6 * error
     assert shift.p_value < 1e-6
     assert shift.auc_reweighted == pytest.approx(0.5, abs=0.02)
     assert weights.ess == pytest.approx(result.weights.sum() ** 2 / (result.weights**2).sum())
