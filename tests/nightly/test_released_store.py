@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from shiftwatch.nightly.job import load_job
 from shiftwatch.nightly.runner import Plan, run_job
@@ -70,6 +71,8 @@ def test_a_rerun_delivers_its_outbox_and_adds_nothing(job, channels):
 
 
 def test_its_open_alerts_resolve_under_the_keys_that_the_channels_were_given(job, channels):
+    like_validation = replace(job.source, production="SELECT * FROM stays(890 + day($date), 0, false)")
+    job = replace(job, source=like_validation)
     for night in (3, 4):
         run_job(job, Plan(date=day(night)))
     assert job_status(job).firing == ()
