@@ -50,9 +50,8 @@ def check_calibration(
     if chosen is None:
         return Calibration(curves, "expected" if labelled is None else "observed", (), top_class)
     negative_share = None if top_class else settings.negative_share
-    tried = try_recalibrations(
-        chosen, scorer.only(["brier"]), sums[chosen.estimator].bucketed.sum(axis=0), negative_share
-    )
+    by_bucket = sums[chosen.estimator].bucketed.sum(axis=0)
+    tried = try_recalibrations(chosen, scorer.only(["brier"]), by_bucket, negative_share)
     return Calibration(curves, chosen.estimator, tuple(tried), top_class)
 
 
@@ -60,21 +59,19 @@ def _as_binary(weighted: WeightedRows) -> WeightedRows:
     """With more than two classes, the question is whether the class scored highest is the right one."""
 
     def reduced(side: Side) -> Side:
-        assert side.outputs.scores is not None
-        top = side.outputs.scores.argmax(axis=1)
+        top = side.outputs.given_scores.argmax(axis=1)
         right = pick(side.soft.mass, top)
         return replace(
             side,
-            outputs=Outputs(np.ones_like(top), pick(side.outputs.scores, top)),
+            outputs=Outputs(np.ones_like(top), pick(side.outputs.given_scores, top)),
             labels=np.where(np.isnan(side.labels), np.nan, side.labels == top),
             soft=LabelMass(np.column_stack([row_sums(side.soft.mass) - right, right, np.zeros(len(top))])),
         )
 
     if weighted.classes == 2:
         return weighted
-    return replace(
-        weighted, validation=reduced(weighted.validation), production=reduced(weighted.production), classes=2
-    )
+    validation, production = reduced(weighted.validation), reduced(weighted.production)
+    return replace(weighted, validation=validation, production=production, classes=2)
 
 
 def _reliability(estimator: Estimator, sums: _Sums) -> Reliability:

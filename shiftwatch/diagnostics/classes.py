@@ -117,9 +117,8 @@ def _estimate_classes(weighted: WeightedRows, estimator: Estimator) -> _ClassEst
     )
     matrix = _as_shares(np.sum(list(by_prediction), axis=0).T)
     rows = len((weighted.production if estimator == "observed" else weighted.validation).labels)
-    return _ClassEstimates(
-        weighted.draws(_ClassScorer(weighted.classes), estimator), matrix, rows, soft=estimator == "expected"
-    )
+    draws = weighted.draws(_ClassScorer(weighted.classes), estimator)
+    return _ClassEstimates(draws, matrix, rows, soft=estimator == "expected")
 
 
 def _as_shares(matrix: Floats) -> Floats | None:
@@ -151,18 +150,13 @@ def describe_classes(
     settings: AuditSettings,
     expected: bool,
 ) -> Classes:
-    estimates = {
-        estimator: _estimate_classes(rows, estimator)
-        for estimator, rows in every_estimator(weighted, labelled, expected)
-    }
-    shares = {estimator: found.matrix for estimator, found in estimates.items() if found.matrix is not None}
+    found = {name: _estimate_classes(rows, name) for name, rows in every_estimator(weighted, labelled, expected)}
+    shares = {estimator: each.matrix for estimator, each in found.items() if each.matrix is not None}
     if "observed" in shares and shares["observed"][-1].any():
         names = (*names, UNSEEN)
 
     def cell(metric: str, index: int) -> ClassMetric:
-        return ClassMetric(
-            *(estimates[b].estimate(metric, index) if b in estimates else undefined(ABSENT[b]) for b in ABSENT)
-        )
+        return ClassMetric(*(found[e].estimate(metric, index) if e in found else undefined(ABSENT[e]) for e in ABSENT))
 
     def matrix(estimator: Estimator) -> Matrix | None:
         size = len(names)

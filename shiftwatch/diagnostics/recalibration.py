@@ -10,10 +10,9 @@ from scipy.special import expit, logit
 from shiftwatch.arrays import Floats
 from shiftwatch.diagnostics.row_choice import FOLDS, ChosenRows, fold_of
 from shiftwatch.estimation.estimators import Side, WeightedRows
-from shiftwatch.metrics.curves import running
 from shiftwatch.metrics.mass import Outputs
 from shiftwatch.metrics.scorer import Scorer
-from shiftwatch.metrics.sums import DUST, ratio
+from shiftwatch.metrics.sums import DUST
 from shiftwatch.results.details import Recalibration
 from shiftwatch.stats.bootstrap import Draws
 from shiftwatch.stats.linear import fit_logistic
@@ -44,18 +43,17 @@ def try_recalibrations(
         slope, intercept = _fit_platt(Points.of(by_bucket.sum(axis=0)))
         formula = f"p = sigmoid({slope:.4g} * logit(s) {'-' if intercept < 0 else '+'} {abs(intercept):.4g})"
         yield judged("platt", [partial(_platt, *_fit_platt(points)) for points in training], formula)
-        yield judged("isotonic", [partial(_between, points.score, fit_isotonic(points)) for points in training], None)
+        yield judged("isotonic", list(map(_isotonic, training)), None)
     if negative_share is not None:
         formula = f"p = {negative_share:g} * s / ({negative_share:g} * s - s + 1)"
         yield judged("prior_correction", [partial(prior_correction, negative_share)] * FOLDS, formula)
 
 
 def _rescored(side: Side, maps: list[Rescore]) -> Outputs:
-    assert side.outputs.scores is not None
     folds, scores = fold_of(side.buckets), np.empty(len(side.buckets))
     for fold, recalibrate in enumerate(maps):
         rows = np.flatnonzero(folds == fold)
-        scores[rows] = recalibrate(side.outputs.scores[rows])
+        scores[rows] = recalibrate(side.outputs.given_scores[rows])
     return Outputs(side.outputs.predicted, scores)
 
 
@@ -78,10 +76,13 @@ class Points(NamedTuple):
 
 
 def fit_isotonic(points: Points) -> Floats:
-    """The rate at bin k is the max over i <= k of the min over j >= k of the rate of bins i to j."""
-    events, mass = running(points.events), running(points.mass)
-    rates = ratio(events[1:] - events[:-1, None], mass[1:] - mass[:-1, None], otherwise=-np.inf)
-    return np.asarray(np.clip(np.minimum.accumulate(rates[:, ::-1], axis=1).max(axis=0)[::-1], 0, 1))
+    from scipy.optimize import isotonic_regression  # slow to import, and only probabilities need it
+
+    return np.asarray(isotonic_regression(points.events / points.mass, weights=points.mass).x.clip(0, 1))
+
+
+def _isotonic(points: Points) -> Rescore:
+    return lambda scores: np.interp(scores, points.score, fit_isotonic(points))
 
 
 def _fit_platt(points: Points) -> tuple[float, float]:
@@ -99,10 +100,6 @@ def _log_odds(scores: Floats) -> Floats:
 
 def _platt(slope: float, intercept: float, scores: Floats) -> Floats:
     return np.asarray(expit(slope * _log_odds(scores) + intercept))
-
-
-def _between(knots: Floats, rates: Floats, scores: Floats) -> Floats:
-    return np.asarray(np.interp(scores, knots, rates))
 
 
 def prior_correction(negative_share: float, scores: Floats) -> Floats:

@@ -56,8 +56,7 @@ class _CostCurve(NamedTuple):
 
 
 def _scores(outputs: Outputs) -> Floats:
-    assert outputs.scores is not None
-    return np.asarray(np.clip(outputs.scores, -LARGEST_SCORE, LARGEST_SCORE, dtype=float))
+    return np.asarray(np.clip(outputs.given_scores, -LARGEST_SCORE, LARGEST_SCORE, dtype=float))
 
 
 def calibrated_threshold(matrix: Floats) -> float | None:
@@ -96,9 +95,8 @@ def choose_threshold(
     rows, cost = chosen.weighted, cost_definition(matrix)
     scorer = Scorer([cost], 2, [])
     before = rows.draws(scorer, chosen.estimator)[cost.name]
-    after = rows.with_outputs(decided(rows.validation), decided(rows.production)).draws(scorer, chosen.estimator)[
-        cost.name
-    ]
+    moved = rows.with_outputs(decided(rows.validation), decided(rows.production))
+    after = moved.draws(scorer, chosen.estimator)[cost.name]
     return Threshold(
         basis=chosen.estimator,
         current=current,

@@ -38,12 +38,9 @@ class Term(NamedTuple):
 class Spread(NamedTuple):
     """What resampling the buckets leaves out."""
 
-    unseen: Floats | float = 0.0
+    unseen: Floats | float
     inflation: float = 1.0
     freedom: float = np.inf  # Satterthwaite's: a few heavy weights make the variance itself uncertain
-
-
-AS_RESAMPLED = Spread()
 
 
 @dataclass(frozen=True)
@@ -78,25 +75,24 @@ class WeightedRows:
             production=replace(self.production, outputs=production),
         )
 
-    def terms(self, estimator: Estimator) -> list[Term]:
-        validation, production = self.validation, self.production
-
-        def term(side: Side, labels: LabelMass, weights: Floats) -> Term:
-            name: Literal["validation", "production"] = "validation" if side is validation else "production"
-            return Term(side.outputs, labels.scaled(weights), side.buckets, name)
-
+    def _labelled(self, estimator: Estimator) -> tuple[Side, Floats, float]:
+        """The rows whose real labels an estimator reads, their weights, and the inflation of its error."""
         if estimator == "observed":
-            return [term(production, LabelMass.of(production.labels, self.classes), production.weights)]
-        actual = LabelMass.of(validation.labels, self.classes)
+            return self.production, self.production.weights, 1.0
         if estimator == "validation":
-            return [term(validation, actual, np.ones(len(validation.labels)))]
+            return self.validation, np.ones(len(self.validation.labels)), 1.0
         if estimator == "ipw" or not self.trust_outputs:
-            return [term(validation, actual, validation.weights)]
-        return [
-            term(production, production.soft, production.weights),
-            term(validation, actual, self.correction),
-            term(validation, validation.soft, -self.correction),
-        ]
+            return self.validation, self.validation.weights, self.ipw_inflation
+        return self.validation, self.correction, self.expected_inflation
+
+    def terms(self, estimator: Estimator) -> list[Term]:
+        (side, weights, _), batch = self._labelled(estimator), self.production
+        labels = LabelMass.of(side.labels, self.classes).scaled(weights)
+        actual = Term(side.outputs, labels, side.buckets, "production" if estimator == "observed" else "validation")
+        if estimator != "expected" or not self.trust_outputs:
+            return [actual]
+        modelled = Term(batch.outputs, batch.soft.scaled(batch.weights), batch.buckets, "production")
+        return [modelled, actual, actual._replace(labels=side.soft.scaled(-weights))]
 
     def tallies(self, scorer: Scorer, estimator: Estimator) -> dict[str, Tally]:
         totals: dict[str, Tally] = {}
@@ -106,19 +102,9 @@ class WeightedRows:
         return totals
 
     def draws(self, scorer: Scorer, estimator: Estimator) -> dict[str, Draws]:
-        corrected = estimator == "expected" and self.trust_outputs
-        side = self.production if estimator == "observed" else self.validation
-        weights = (
-            self.correction if corrected else np.ones(len(side.labels)) if estimator == "validation" else side.weights
-        )
-        inflation = (
-            self.expected_inflation if corrected else self.ipw_inflation if estimator in ("ipw", "expected") else 1.0
-        )
-        spread = Spread(
-            unseen_rows(scorer, side, weights, self.classes, self.seed, estimator == "observed"),
-            inflation,
-            effective_size(np.bincount(side.buckets, weights**2)),
-        )
+        side, weights, inflation = self._labelled(estimator)
+        unseen = unseen_rows(scorer, side, weights, self.classes, self.seed, estimator == "observed")
+        spread = Spread(unseen, inflation, effective_size(np.bincount(side.buckets, weights**2)))
         return resample(scorer, self.tallies(scorer, estimator), self.seed, spread)
 
 
@@ -146,7 +132,7 @@ def unseen_rows(scorer: Scorer, side: Side, weights: Floats, classes: int, seed:
     return prior_multipliers(seed, stream) @ tally.bucketed
 
 
-def resample(scorer: Scorer, tallies: dict[str, Tally], seed: int, spread: Spread = AS_RESAMPLED) -> dict[str, Draws]:
+def resample(scorer: Scorer, tallies: dict[str, Tally], seed: int, spread: Spread) -> dict[str, Draws]:
     """Exact values, with replicates from resampling each side's buckets."""
     exact = np.sum([tally.exact for tally in tallies.values()], axis=0)
     whole = np.sum([tally.bucketed.sum(axis=0) for tally in tallies.values()], axis=0)

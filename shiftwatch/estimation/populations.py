@@ -63,7 +63,8 @@ def weight_populations(
         rows = Rows.concat([sample, in_order(dataset.rare[is_known(dataset.rare)])])
         drawn = sum(OutcomeCounts.of(part, model.classes).predicted for part in (dataset.sample, dataset.rare))
         counts = (dataset.predicted_counts / np.maximum(1, drawn))[outputs_of(rows).predicted.astype(int)]
-    batch = population(rows, counts, len(sample) >= NEARLY_ALL * other.known.sum(), trust_outputs)
+    all_scored = len(sample) >= NEARLY_ALL * other.known.sum()
+    batch = population(rows, counts, all_scored, trust_outputs)
     if dataset.labelled_sample is not None:
         labelled = dataset.labelled_sample
         rows = in_order(labelled[is_known(labelled) & judgeable(labelled)])
@@ -71,18 +72,17 @@ def weight_populations(
         return Populations(batch, batch if len(rows) else None)
     else:
         rows = rows[has_label]
-    like_the_batch = dataset.labelled >= NEARLY_ALL * dataset.rows and len(sample) >= NEARLY_ALL * other.known.sum()
+    like_the_batch = dataset.labelled >= NEARLY_ALL * dataset.rows and all_scored
     if not len(rows):
         return Populations(batch, None)
     # Weights on features cannot match rows that were picked for labelling by their score; the outcome model can.
-    labelled_population = population(
-        rows, np.ones(len(rows)), like_the_batch, trust_outputs or _picked_by_output(rows, sample)
-    )
+    trust_outputs = trust_outputs or _picked_by_output(rows, sample)
+    with_labels = population(rows, np.ones(len(rows)), like_the_batch, trust_outputs)
     if model.classes and not like_the_batch and np.ptp(rows.labels) == 0 and enough(rows):
-        chance = np.mean(labelled_population.weighted.production.soft.mass[:, int(rows.labels[0])]) ** len(rows)
+        chance = np.mean(with_labels.weighted.production.soft.mass[:, int(rows.labels[0])]) ** len(rows)
         if chance < ONE_CLASS_BY_CHANCE:
-            return Populations(batch, replace(labelled_population, estimable=False), ONE_CLASS)
-    return Populations(batch, labelled_population)
+            return Populations(batch, replace(with_labels, estimable=False), ONE_CLASS)
+    return Populations(batch, with_labels)
 
 
 def _picked_by_output(labelled: Rows, batch: Rows) -> bool:

@@ -35,17 +35,13 @@ class Curves:
 
     def scores(self, outputs: Outputs) -> Floats:
         """(curves, rows)"""
-        assert outputs.scores is not None
-        if outputs.scores.ndim == 1:
-            return outputs.scores[None]
-        return outputs.scores.max(axis=1)[None] if self.top_only else outputs.scores.T
+        return np.atleast_2d(outputs.strength if self.top_only else outputs.given_scores.T)
 
     def events(self, outputs: Outputs, mass: Floats) -> Floats:
         """(curves, rows)"""
-        assert outputs.scores is not None
-        if outputs.scores.ndim == 1:
+        if outputs.given_scores.ndim == 1:
             return mass[None, :, 1]
-        return pick(mass, outputs.scores.argmax(axis=1))[None] if self.top_only else mass[:, :-1].T
+        return pick(mass, outputs.given_scores.argmax(axis=1))[None] if self.top_only else mass[:, :-1].T
 
 
 class _Grid:

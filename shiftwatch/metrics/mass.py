@@ -21,6 +21,11 @@ class Outputs:
         return len(self.predicted)
 
     @property
+    def given_scores(self) -> Floats:
+        assert self.scores is not None
+        return self.scores
+
+    @property
     def strength(self) -> Ints | Floats:
         """One number a row: the score, the top score, or without scores the prediction."""
         if self.scores is None:

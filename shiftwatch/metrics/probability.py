@@ -19,8 +19,7 @@ SCORED_CURVES = Curves(with_scores=True, bins=256)
 
 
 def _probabilities(outputs: Outputs) -> Floats:
-    assert outputs.scores is not None
-    scores = outputs.scores.astype(float, copy=False)
+    scores = outputs.given_scores.astype(float, copy=False)
     return np.column_stack([1 - scores, scores]) if scores.ndim == 1 else scores
 
 

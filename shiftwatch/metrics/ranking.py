@@ -72,8 +72,7 @@ def _over_classes(per_curve: PerCurve, curves: Floats, *, weighted: bool = False
 
 def _top_k_miss(k: int, outputs: Outputs, labels: LabelMass) -> Floats:
     """Of tied classes the later ranks higher, as in scikit-learn."""
-    scores = outputs.scores
-    assert scores is not None
+    scores = outputs.given_scores
     k = min(k, scores.shape[1])
     last = np.partition(scores, -k, axis=1)[:, -k, None]
     above, tied = scores > last, scores == last
@@ -88,8 +87,7 @@ def _complement(total: Floats) -> Floats:
 
 def _hinge(outputs: Outputs, labels: LabelMass) -> Floats:
     """max(0, 1 - margin), on the scores as they are. An unseen label gets the worst margin of its row."""
-    assert outputs.scores is not None
-    scores = outputs.scores.astype(float, copy=False)
+    scores = outputs.given_scores.astype(float, copy=False)
     if scores.ndim == 1:
         return with_unseen(np.maximum(0, np.column_stack([1 + scores, 1 - scores])), labels)
     second, first = np.partition(scores, -2, axis=1)[:, -2:].T.copy()

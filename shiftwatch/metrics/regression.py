@@ -1,6 +1,6 @@
 """Metrics of predicted numbers. The error is the prediction minus the label."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -28,18 +28,8 @@ def _sizes(labels: LabelMass) -> Floats:
     return np.abs(labels.values)
 
 
-def _signed(outputs: Outputs, labels: LabelMass) -> Floats:
-    return row_dots(labels.mass, _errors(outputs, labels))
-
-
-def _absolute(outputs: Outputs, labels: LabelMass) -> Floats:
-    errors = _errors(outputs, labels)
-    return row_dots(labels.mass, np.abs(errors, out=errors))
-
-
-def _squared(outputs: Outputs, labels: LabelMass) -> Floats:
-    errors = _errors(outputs, labels)
-    return row_dots(labels.mass, np.square(errors, out=errors))
+def _of_error(loss: Callable[[Floats], Floats], outputs: Outputs, labels: LabelMass) -> Floats:
+    return row_dots(labels.mass, loss(_errors(outputs, labels)))
 
 
 def _size(outputs: Outputs, labels: LabelMass) -> Floats:
@@ -52,18 +42,12 @@ def _percentage(outputs: Outputs, labels: LabelMass) -> Floats:
     return row_dots(labels.mass, np.where(labels.mass == 0, 0, ratio(np.abs(_errors(outputs, labels)), divisors)))
 
 
-def _huber(delta: float, outputs: Outputs, labels: LabelMass) -> Floats:
-    return row_dots(labels.mass, huber(delta, _errors(outputs, labels)))
+def _log_cosh(errors: Floats) -> Floats:
+    return np.asarray(np.abs(errors) + np.log1p(np.expm1(-2 * np.abs(errors)) / 2))  # cosh itself overflows at 710
 
 
-def _log_cosh(outputs: Outputs, labels: LabelMass) -> Floats:
-    sizes = np.abs(_errors(outputs, labels))
-    return row_dots(labels.mass, sizes + np.log1p(np.expm1(-2 * sizes) / 2))  # cosh itself overflows at 710
-
-
-def _pinball(quantile: float, outputs: Outputs, labels: LabelMass) -> Floats:
-    errors = _errors(outputs, labels)
-    return row_dots(labels.mass, np.maximum(-quantile * errors, (1 - quantile) * errors))
+def _pinball(quantile: float, errors: Floats) -> Floats:
+    return np.asarray(np.maximum(-quantile * errors, (1 - quantile) * errors))
 
 
 def _root_mean(total: Floats) -> Floats:
@@ -80,17 +64,19 @@ def _wape(absolute: Floats, size: Floats) -> Floats:
 
 
 def definitions(settings: AuditSettings) -> Iterator[Definition]:
-    mae, mse = mean_loss("mae", "MAE", _absolute), mean_loss("mse", "MSE", _squared)
+    signed, absolute, squared = (partial(_of_error, loss) for loss in (np.positive, np.abs, np.square))
+    mae, mse = mean_loss("mae", "MAE", absolute), mean_loss("mse", "MSE", squared)
     yield mae
     yield mse
     yield replace(mse, name="rmse", title="RMSE", formula=_root_mean)
-    needs, constant = (Total(_squared), Moments()), "Every label has the same value."
-    yield Definition("r2", "R²", _r2, needs, _squared, scale="unit", bounds=(-np.inf, 1.0), undefined_when=constant)
-    yield replace(mean_loss("mean_error", "Mean error", _signed, UNBOUNDED), row_loss=_squared)
+    needs, constant = (Total(squared), Moments()), "Every label has the same value."
+    yield Definition("r2", "R²", _r2, needs, squared, scale="unit", bounds=(-np.inf, 1.0), undefined_when=constant)
+    yield replace(mean_loss("mean_error", "Mean error", signed, UNBOUNDED), row_loss=squared)
     zero = "A label is zero, where a percentage error is undefined. Use wape instead."
     yield replace(mean_loss("mape", "MAPE", _percentage), scale="share", undefined_when=zero)
     wape = replace(mae, name="wape", title="WAPE", scale="share", undefined_when="Every label is zero.")
-    yield replace(wape, formula=_wape, needs=(Total(_absolute), Total(_size)))
-    yield mean_loss("huber", f"Huber loss (delta {settings.huber_delta:g})", partial(_huber, settings.huber_delta))
-    yield mean_loss("log_cosh", "Log-cosh loss", _log_cosh)
-    yield mean_loss("pinball", f"Pinball loss at {settings.quantile:g}", partial(_pinball, settings.quantile))
+    yield replace(wape, formula=_wape, needs=(Total(absolute), Total(_size)))
+    delta, quantile = settings.huber_delta, settings.quantile
+    yield mean_loss("huber", f"Huber loss (delta {delta:g})", partial(_of_error, partial(huber, delta)))
+    yield mean_loss("log_cosh", "Log-cosh loss", partial(_of_error, _log_cosh))
+    yield mean_loss("pinball", f"Pinball loss at {quantile:g}", partial(_of_error, partial(_pinball, quantile)))

@@ -25,9 +25,6 @@ class Tally:
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(self.exact + other.exact, self.bucketed + other.bucketed)
 
-    def __mul__(self, factor: float) -> "Tally":
-        return Tally(self.exact * factor, self.bucketed * factor)
-
 
 class Scorer:
     """Score grids come from `reference`: ranking metrics are exact on its rows, and near-exact on others."""

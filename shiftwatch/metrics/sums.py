@@ -73,8 +73,7 @@ class Chunk:
 class Summer(Protocol):
     """Adds up one block of sums: finely over all rows, and perhaps more coarsely for each bucket."""
 
-    @property
-    def shapes(self) -> tuple[Shape, Shape]: ...
+    shapes: tuple[Shape, Shape]
 
     def add_up(self, chunk: Chunk) -> tuple[Floats, Floats]: ...
 
@@ -85,16 +84,11 @@ class Need(Protocol):
     def prepare(self, classes: int, reference: Sequence[Outputs]) -> Summer: ...
 
 
-@dataclass(frozen=True)
 class _ByBucket:
     """Sums few enough to be kept whole for each bucket."""
 
-    shape: Shape
-    sums: Callable[[Chunk], Floats]
-
-    @property
-    def shapes(self) -> tuple[Shape, Shape]:
-        return self.shape, self.shape
+    def __init__(self, shape: Shape, sums: Callable[[Chunk], Floats]) -> None:
+        self.shapes, self.sums = (shape, shape), sums
 
     def add_up(self, chunk: Chunk) -> tuple[Floats, Floats]:
         bucketed = self.sums(chunk)

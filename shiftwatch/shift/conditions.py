@@ -26,10 +26,6 @@ class Between:
     low: float = -math.inf
     high: float = math.inf
 
-    @property
-    def bounded(self) -> bool:
-        return math.isfinite(self.low) or math.isfinite(self.high)
-
     def mask(self, column: pl.Series) -> pl.Series:
         values = column.cast(pl.Float64)
         inside = values.is_not_null()

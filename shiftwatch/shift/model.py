@@ -55,9 +55,8 @@ class ShiftModel:
         """Weights for the known validation rows, to match the known production rows."""
         own, other = known & ~self.side, known & self.side
         logit, tails = self.logit, [(t.levels[own], t.levels[other], t.variance) for t in self.tails.values()]
-        return weigh(
-            self.codes[own], self.codes[other], logit[own], logit[other], self.propensity.candidates, tails, seed
-        )
+        sides = self.codes[own], self.codes[other]
+        return weigh(*sides, logit[own], logit[other], self.propensity.candidates, tails, seed)
 
     def importance(self, seed: int) -> Floats:
         """Each feature's share of the held-out loss that the classifier saves."""

@@ -104,14 +104,10 @@ def _add_single_feature_rules(found: _AcceptedRules, shift_model: ShiftModel) ->
 
 
 def _single_feature_rules(shift_model: ShiftModel) -> Iterator[Rule]:
-    rows, other_rows, tries = (
-        len(shift_model.validation),
-        len(shift_model.production),
-        len(shift_model.encoder.features),
-    )
+    validation, production, tries = shift_model.validation, shift_model.production, len(shift_model.encoder.features)
     for feature, coding in zip(shift_model.encoder.features, shift_model.encoder.columns, strict=True):
-        own, other = shift_model.validation.features[feature.name], shift_model.production.features[feature.name]
-        if unsupported(own.null_count(), rows, other.null_count(), other_rows, tries):
+        own, other = validation.features[feature.name], production.features[feature.name]
+        if unsupported(own.null_count(), len(own), other.null_count(), len(other), tries):
             yield Rule((Among(feature, (None,)),))
         if isinstance(coding, Numbers):
             yield from (Rule((between(feature, *span, other),)) for span in coding.unknown[:MOST_RULES])
@@ -225,7 +221,8 @@ def _widened(rule: Rule, validation: pl.DataFrame, production: pl.DataFrame) -> 
                 (low,), (high,) = clear_between(near, below, above)
                 inside = production[name].filter(rest.mask(production))
                 conditions[at] = between(condition.feature, low, high, inside)
-    return Rule(tuple(c for c in conditions if not isinstance(c, Between) or c.bounded) or rule.conditions)
+    # A range with neither bound says nothing.
+    return Rule(tuple(c for c in conditions if c != Between(c.feature)) or rule.conditions)
 
 
 def _confirmed(shift_model: ShiftModel, inside: Bools) -> bool:

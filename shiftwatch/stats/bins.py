@@ -38,9 +38,8 @@ class Codes:
         matrix[:, :-1], matrix[:, -1] = self.values.T, last_column
         return matrix
 
-    def counts(self, weights: Floats | None = None) -> list[Floats]:
-        pairs = zip(self.values, self.sizes, strict=True)
-        return [np.bincount(column, weights, size).astype(float) for column, size in pairs]
+    def counts(self) -> list[Floats]:
+        return [np.bincount(self.values[at], minlength=size).astype(float) for at, size in enumerate(self.sizes)]
 
 
 def cut_points(validation: Floats, production: Floats, spans: Sequence[Span]) -> Floats:

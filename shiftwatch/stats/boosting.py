@@ -17,6 +17,7 @@ LOSSES: dict[Objective, Callable[[Floats, Floats], Floats]] = {
     "l2": lambda raw, y: (raw - y) ** 2,
     "gamma": lambda raw, y: raw + y * np.exp(-raw),
 }
+FEWEST_ROWS, FEWEST_TRAINING_ROWS = 100, 40  # in all, and for one fold's model: 40 rows fill two leaves
 ROUNDS_PER_CHECK = 6
 MOST_CHECKS = 30
 QUIET: dict[str, Any] = {"verbosity": -1}  # LightGBM keeps its log level for each thread
@@ -54,10 +55,7 @@ def boost(problem: Problem) -> Trees:
     rows, loss_of = len(problem.y), LOSSES[problem.objective]
     held = [np.flatnonzero(problem.folds == fold) for fold in range(len(problem.starts))]
     nothing = Trees((), 0, np.zeros(rows))
-    if rows < 100 or max(map(len, held)) > rows - 40:
-        return nothing
-    boosters = _boosters(problem)
-    if not boosters:
+    if rows < FEWEST_ROWS or rows - max(map(len, held)) < FEWEST_TRAINING_ROWS or not (boosters := _boosters(problem)):
         return nothing
     held_x = [problem.x[index] for index in held]
     start, added = np.zeros(rows), np.zeros(rows)
@@ -91,13 +89,12 @@ def _boosters(problem: Problem) -> list[lgb.Booster]:
     whole.construct()
     if not any(whole.feature_num_bin(column) for column in range(problem.x.shape[1])):
         return []
-
-    def booster(fold: int) -> lgb.Booster:
+    boosters = []
+    for fold, start in enumerate(problem.starts):
         train = np.flatnonzero(problem.folds != fold)
         part = whole.subset(train, params=settings).construct()  # type: ignore[arg-type]
-        return lgb.Booster(settings, part.set_init_score(problem.starts[fold][train]))
-
-    return [booster(fold) for fold in range(len(problem.starts))]
+        boosters.append(lgb.Booster(settings, part.set_init_score(start[train])))
+    return boosters
 
 
 def _settings(rows: int, objective: Objective) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A greedy search for a short rule over coded features: the rows where one tally is high against another."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -42,12 +43,8 @@ def search(codes: Codes, first: Floats, second: Floats, merit: Merit, features: 
     def best(box: Box, candidates: Sequence[int]) -> tuple[float, Condition]:
         rows = np.flatnonzero(contains(box, codes))
         a, b = first[rows], second[rows]
-        return max(
-            (_best_condition(codes, f, codes.values[f][rows], a, b, merit) for f in candidates), key=lambda s: s[0]
-        )
-
-    def value(box: Box) -> float:
-        return worth(box, codes, first, second, merit)
+        found = (_best_condition(codes, f, codes.values[f][rows], a, b, merit) for f in candidates)
+        return max(found, key=lambda pair: pair[0])
 
     def recut(box: Box) -> list[Condition]:
         conditions = list(box)
@@ -55,10 +52,9 @@ def search(codes: Codes, first: Floats, second: Floats, merit: Merit, features: 
             conditions[place] = best([*conditions[:place], *conditions[place + 1 :]], [condition.feature])[1]
         return conditions
 
+    value = partial(worth, codes=codes, first=first, second=second, merit=merit)
     box = recut(recut(start)) if len(start) > 1 else list(start)
-    while len(box) < MOST_CONDITIONS and (
-        free := [f for f in features if f not in {condition.feature for condition in box}]
-    ):
+    while len(box) < MOST_CONDITIONS and (free := [f for f in features if f not in dict(box)]):
         gained, condition = best(box, free)
         if box and gained <= value(box) + WORTH_A_CONDITION * abs(gained):
             break

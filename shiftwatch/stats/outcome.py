@@ -8,7 +8,7 @@ from scipy.special import expit, logit, ndtr, ndtri
 
 from shiftwatch.arrays import Floats, Ints
 from shiftwatch.metrics.mass import LabelMass, Outputs
-from shiftwatch.stats.boosting import Objective, Problem, boost
+from shiftwatch.stats.boosting import Objective, Problem
 from shiftwatch.stats.linear import apply_linear, fit_least_squares, fit_logistic
 from shiftwatch.stats.parallel import side_by_side
 from shiftwatch.stats.refinement import Booster, refine
@@ -32,7 +32,7 @@ class Labelled:
     fold_count: int
 
 
-def fit_outcome(data: Labelled, classes: int, seed: int, booster: Booster = boost) -> Predict:
+def fit_outcome(data: Labelled, classes: int, seed: int, booster: Booster) -> Predict:
     """`classes` is 0 for regression. A row given its own fold is predicted by trees that did not see it."""
     predict = _fit_classes(data, classes, seed, booster) if classes else _fit_numbers(data, seed, booster)
     step = max(1000, min(25_000, CHUNK_CELLS // max(classes, data.x.shape[1], 1)))

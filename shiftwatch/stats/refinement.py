@@ -61,9 +61,7 @@ def refine(problem: Problem, booster: Booster, seed: int) -> Refinement:
     linear = _candidates(x, problem.categorical)
     design = linear.design(x)
     residual, curvature = _slopes_of_loss(problem.objective, start[rows], problem.y[rows])
-    slopes = np.array(
-        [_newton_step(*(a[folds != fold] for a in (design, residual, curvature))) for fold in range(count)]
-    )
+    slopes = np.array([_newton_step(*(a[folds != f] for a in (design, residual, curvature))) for f in range(count)])
     used = np.flatnonzero(slopes.any(axis=0))
     linear, slopes = linear.only(used), slopes[:, used]
     starts = start + slopes @ linear.design(problem.x).T

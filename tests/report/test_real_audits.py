@@ -6,6 +6,7 @@ import pytest
 
 import shiftwatch
 from shiftwatch.report.page import render_report
+from shiftwatch.report.sections.data import columns
 from shiftwatch.report.text import markdown_summary, terminal_summary
 
 OUTPUTS = {
@@ -34,6 +35,12 @@ def patients(seed, mean_age, rows=600):
             "guessed_band": np.digitize(age, [55, 65]),
         }
     )
+
+
+def test_an_embedding_is_listed_once_among_the_columns():
+    sides = (pl.DataFrame({"note": np.random.default_rng(seed).normal(size=(200, 6))}) for seed in (0, 1))
+    html = columns(shiftwatch.audit(*sides, embeddings="note").audit).__html__()
+    assert html.count("6 dimensions") == 1
 
 
 @pytest.mark.parametrize("task", OUTPUTS)

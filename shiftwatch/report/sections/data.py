@@ -168,11 +168,6 @@ def quality(audit: Audit) -> Section:
 def columns(audit: Audit) -> Section:
     rows = [(each.name, "Left out", each.reason) for each in audit.left_out]
     rows += [(each.name, "Converted", each.how) for each in audit.converted]
-    for each in audit.embeddings:
-        how = f"Its {each.width:,} dimensions became {each.components} components"
-        rows.append(
-            (each.name, "Reduced", f"{how}, which hold {whole_percent(each.explained_variance)} of its variance.")
-        )
     left_out = counted(len(audit.left_out), "column") if audit.left_out else "no column"
     lead = f"The audit compared {counted(len(audit.features), 'feature')} and left out {left_out}."
     listed = text_table("columns", ("Column", "Treatment", "Reason"), rows) if rows else None

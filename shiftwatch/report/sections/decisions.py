@@ -57,7 +57,7 @@ def _reliability(curves: list[Reliability]) -> Plot:
 
 def _errors(curves: list[Reliability]) -> Table:
     columns = [
-        Column("Basis", kind="text"),
+        Column("Estimate", kind="text"),
         Column("ECE", "Expected calibration error: the mean distance of a curve from the diagonal."),
         Column("Noise floor", "The ECE that a perfectly calibrated model would show on this many rows."),
     ]

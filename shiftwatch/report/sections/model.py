@@ -67,8 +67,12 @@ def _metric_row(name: str, metric: Metric) -> Row:
     )
 
 
-def _by_style(row: Metric | Segment) -> dict[str, Estimate]:
+def _by_style(row: Metric | Segment | ClassMetric) -> dict[str, Estimate]:
     return {"validation": row.validation, "expected": row.expected, "observed": row.observed}
+
+
+def _level_cells(row: Segment | ClassMetric, scale: str) -> list[Cell]:
+    return [estimate_cell(level, scale) for level in _by_style(row).values()]
 
 
 def segments(audit: Audit) -> Section | None:
@@ -99,7 +103,7 @@ def _segment_row(segment: Segment, scale: str, axis: Axis) -> Row:
         Cell(segment.description, origin + size, block=Flag("Degraded", "bad") if segment.degraded else None),
         Cell(block=interval_plot(_by_style(segment), axis)),
         Cell(show(share, "share"), f"was {show(segment.validation_share, 'share')}", share),
-        *(estimate_cell(level, scale) for level in _by_style(segment).values()),
+        *_level_cells(segment, scale),
         estimate_cell(segment.gap, scale, signed=True),
     ]
     return Row(cells, Code(segment.sql, "SQL"))
@@ -109,7 +113,7 @@ def classes(audit: Audit) -> Section | None:
     found = audit.classes
     if found is None:
         return None
-    basis = "observed" if found.observed else "expected" if found.expected else "validation"
+    estimator = "observed" if found.observed else "expected" if found.expected else "validation"
     columns = [
         Column("Class", kind="text"),
         Column("Share", "Of all rows, those truly in the class."),
@@ -120,12 +124,12 @@ def classes(audit: Audit) -> Section | None:
         Column("F1 in validation"),
     ]
     listed = list(found.table)
-    lead = f"Figures are {basis if basis != 'validation' else 'from validation'}, with 95% intervals."
-    if len(listed) > ROWS_AT_FIRST and basis != "validation":
-        listed.sort(key=lambda row: _change(row.f1.validation, getattr(row.f1, basis)))
+    lead = f"Figures are {estimator if estimator != 'validation' else 'from validation'}, with 95% intervals."
+    if len(listed) > ROWS_AT_FIRST and estimator != "validation":
+        listed.sort(key=lambda row: _change(row.f1.validation, getattr(row.f1, estimator)))
         lead += " Those whose F1 fell most come first."
     blocks = [
-        table("classes", columns, [_class_row(row, basis) for row in listed], sortable=True),
+        table("classes", columns, [_class_row(row, estimator) for row in listed], sortable=True),
         Note(found.undefined_rule) if len(found.names) > 2 else None,
         _matrices(found),
         Panels([_confusions(found)]) if len(found.names) > 2 and found.commonest else None,
@@ -137,32 +141,28 @@ def _change(before: Estimate, after: Estimate) -> float:
     return math.inf if before.value is None or after.value is None else after.value - before.value
 
 
-def _class_row(row: ClassRow, basis: str) -> Row:
+def _class_row(row: ClassRow, estimator: str) -> Row:
     measures = {"Share": row.share, "Precision": row.precision, "Recall": row.recall, "F1": row.f1}
     scales = dict.fromkeys(measures, "share") | {"F1": "unit"}
     columns = [Column("Measure", kind="text"), *(Column(title) for _, title in _SERIES)]
-    compared = [Row([Cell(name), *_class_cells(measure, scales[name])]) for name, measure in measures.items()]
-    cells = [estimate_cell(getattr(measure, basis), scales[name]) for name, measure in measures.items()]
-    cells.append(estimate_cell(row.f1.expected, "unit") if basis == "observed" else Cell())
-    cells.append(estimate_cell(row.f1.validation, "unit") if basis != "validation" else Cell())
+    compared = [Row([Cell(name), *_level_cells(measure, scales[name])]) for name, measure in measures.items()]
+    cells = [estimate_cell(getattr(measure, estimator), scales[name]) for name, measure in measures.items()]
+    cells.append(estimate_cell(row.f1.expected, "unit") if estimator == "observed" else Cell())
+    cells.append(estimate_cell(row.f1.validation, "unit") if estimator != "validation" else Cell())
     return Row([Cell(row.name), *cells], table(f"class {row.name}", columns, compared))
-
-
-def _class_cells(measure: ClassMetric, scale: str) -> list[Cell]:
-    return [estimate_cell(level, scale) for level in (measure.validation, measure.expected, measure.observed)]
 
 
 def _matrices(found: Classes) -> Panels:
     """The last two of validation, expected and observed, on the classes most often confused."""
     known = {"validation": found.validation, "expected": found.expected, "observed": found.observed}
-    shown = [(basis, matrix) for basis, matrix in known.items() if matrix][-2:]
+    shown = [(estimator, matrix) for estimator, matrix in known.items() if matrix][-2:]
     latest, count = shown[-1][1], len(found.names)
     errors = [sum(latest[i]) + sum(row[i] for row in latest) - 2 * latest[i][i] for i in range(count)]
     chosen = sorted(sorted(range(count), key=lambda i: -errors[i])[:_MOST_IN_MATRIX])
     caption = "Where each true class (a row) was predicted (a column), in percent of that class."
     if count > len(chosen):
         caption += f" These are the {len(chosen)} most confused of {count} classes."
-    return Panels([Panel(f"Confusion, {basis}", caption, [_grid(found.names, m, chosen)]) for basis, m in shown])
+    return Panels([Panel(f"Confusion, {name}", caption, [_grid(found.names, m, chosen)]) for name, m in shown])
 
 
 def _grid(names: Sequence[str], matrix: Matrix, chosen: Sequence[int]) -> Grid:

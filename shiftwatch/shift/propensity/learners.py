@@ -44,10 +44,8 @@ def fit_learner(
 def _classifier(learner: Any, rows: int, seed: int) -> Any:
     if not isinstance(learner, str):
         copy = clone(learner)
-        unseeded = [
-            name for name, value in copy.get_params().items() if name.endswith("random_state") and value is None
-        ]
-        return copy.set_params(**dict.fromkeys(unseeded, seed))
+        unset = (name for name, value in copy.get_params().items() if value is None)
+        return copy.set_params(**{name: seed for name in unset if name.endswith("random_state")})
     if learner == "logistic":
         return LogisticRegression(solver="newton-cholesky")
     return RandomForestClassifier(60, min_samples_leaf=10, max_samples=min(rows, 20_000), random_state=seed)
