@@ -19,7 +19,8 @@ from shiftwatch.results import details
 from shiftwatch.results.details import Challenger, McNemar
 from shiftwatch.stats.bootstrap import Draws, holm
 
-LEVEL = 0.05
+LEVEL = 0.05  # the customary one, after Holm's correction
+DEPENDENT_RATIO, DEPENDENT_SLACK = 1.5, 4  # of the variance of wins over that of independent rows; choices
 SUM_TOLERANCE = 0.02  # class scores are often stored rounded
 
 
@@ -171,4 +172,5 @@ def _mcnemar(labelled: WeightedRows, outputs: ChallengerOutputs) -> McNemar | No
 def _dependent(wins: Ints, buckets: Ints) -> bool:
     """Whether wins vary between buckets far more than independent rows would make them. The exact test then lies."""
     centred = wins - wins.mean()
-    return bool(np.square(np.bincount(buckets, centred)).sum() > 1.5 * np.square(centred).sum() + 4)
+    between_buckets = np.square(np.bincount(buckets, centred)).sum()
+    return bool(between_buckets > DEPENDENT_RATIO * np.square(centred).sum() + DEPENDENT_SLACK)

@@ -16,9 +16,9 @@ from shiftwatch.metrics.sums import DUST, Chunk, Margins, ratio
 from shiftwatch.results.details import Classes, ClassMetric, ClassRow, Confusion, Matrix
 from shiftwatch.results.estimate import Estimate, undefined
 from shiftwatch.settings import AuditSettings
-from shiftwatch.stats.bootstrap import Draws
+from shiftwatch.stats.bootstrap import UPPER, Draws
 
-COMMONEST = 10
+COMMONEST = 10  # confusions listed; a choice
 UNSEEN = "(not in validation)"
 RULES = {
     "skip": "A class absent from both labels and predictions is left out of macro averages.",
@@ -92,7 +92,7 @@ class _ClassEstimates(NamedTuple):
         wholes = [self.draws[f"{name} {index}"] for name in DENOMINATORS[metric]]
         counted = max(1.0, max(((_rows_behind(w) or self.rows) * w.value for w in wholes), default=self.rows))
         rows = min(_rows_behind(draws) or counted, np.inf if self.soft else counted)
-        return _wilson(draws.value, rows, float(stdtrit(draws.freedom, 0.975)))
+        return _wilson(draws.value, rows, float(stdtrit(draws.freedom, UPPER)))
 
 
 def _rows_behind(share: Draws) -> float | None:

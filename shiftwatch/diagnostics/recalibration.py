@@ -17,7 +17,7 @@ from shiftwatch.results.details import Recalibration
 from shiftwatch.stats.bootstrap import Draws
 from shiftwatch.stats.linear import fit_logistic
 
-WORTHWHILE = 0.01  # the least share of the Brier score that a recalibration must save
+WORTHWHILE = 0.01  # the least share of the Brier score that a recalibration must save; a choice
 Rescore = Callable[[Floats], Floats]
 Method = Literal["platt", "isotonic", "prior_correction"]
 

@@ -9,9 +9,9 @@ from shiftwatch.arrays import Ints
 from shiftwatch.estimation.estimators import Estimator, WeightedRows
 from shiftwatch.results import details
 
-FOLDS = 5
-ENOUGH_LABELS = 100
-ENOUGH_OF_EACH = 10  # positives and negatives, to place a threshold or fit a curve
+FOLDS = 5  # the customary number
+ENOUGH_LABELS = 100  # from here on, the batch's labels outrank the label-free estimate; a choice
+ENOUGH_OF_EACH = 10  # positives and negatives, to place a threshold or fit a curve; a choice
 NO_LABELS = "The batch has too few labels."
 NO_OVERLAP = "Too much of the batch is unlike the validation set."
 

@@ -14,7 +14,7 @@ from shiftwatch.metrics.scorer import Scorer
 from shiftwatch.results.details import Threshold
 from shiftwatch.settings import AuditSettings
 
-CURVE_POINTS = 60
+CURVE_POINTS = 60  # enough for a smooth chart; the best threshold is sought among all scores
 LARGEST_SCORE = 1e300  # an infinite margin still needs a finite threshold beside it
 
 

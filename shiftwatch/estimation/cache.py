@@ -13,7 +13,7 @@ import numpy as np
 from shiftwatch.stats.boosting import Problem, Trees, boost
 from shiftwatch.version import __version__
 
-MOST_FILES = 6
+MOST_FILES = 6  # a regression keeps two, so this holds three validation sets
 
 
 def cached_boost(folder: Path, problem: Problem) -> Trees:

@@ -10,8 +10,9 @@ from shiftwatch.shift.comparison import Comparison
 from shiftwatch.stats.additive import backfit
 from shiftwatch.stats.sampling import pick
 
-MOST_FEATURES = 8
-ROWS = 30_000
+MOST_FEATURES, ROWS, PASSES = 8, 30_000, 6  # choices that bound the time
+LEAST_IMPORTANCE = 0.002  # a feature with less of the shift gets no effect; a choice
+LEAST_LOG_WEIGHT = -7  # a row that counts for a thousandth or less must not steer the fit
 
 
 def metric_effects(
@@ -22,12 +23,13 @@ def metric_effects(
     `scorer` holds the one metric.
     """
     found, own = comparison.shift_model, comparison.validation
-    leading = [at for at in np.argsort(-importance, kind="stable")[:MOST_FEATURES].tolist() if importance[at] > 0.002]
+    ranked = np.argsort(-importance, kind="stable")[:MOST_FEATURES].tolist()
+    leading = [at for at in ranked if importance[at] > LEAST_IMPORTANCE]
     rows = np.flatnonzero(judgeable(own.rows) & (comparison.weights > 0))
     if not found or not leading or not len(rows):
         return {}
     rows = rows[pick(len(rows), ROWS, seed)]
-    log_weights = np.maximum(np.log(comparison.weights[rows]), -7)
+    log_weights = np.maximum(np.log(comparison.weights[rows]), LEAST_LOG_WEIGHT)
     outputs, labels = outputs_of(own.rows)[rows], LabelMass.of(own.rows.labels[rows], classes)
 
     def metric(log_weight: Floats) -> float:
@@ -36,7 +38,7 @@ def metric_effects(
 
     plain, shifted = metric(np.zeros(len(rows))), metric(log_weights)
     codes = found.codes[rows]
-    tables = backfit(codes, log_weights, leading, passes=6)
+    tables = backfit(codes, log_weights, leading, PASSES)
     parts = [table[codes.values[at]] for at, table in zip(leading, tables, strict=True)]
     effects = [(metric(part) - plain + shifted - metric(log_weights - part)) / 2 for part in parts]
     return {found.encoder.features[at].name: e for at, e in zip(leading, effects, strict=True) if np.isfinite(e)}

@@ -20,7 +20,7 @@ from shiftwatch.sources.table import Table
 from shiftwatch.stats.boosting import boost
 from shiftwatch.stats.bootstrap import REPLICATES, Draws
 
-MOST_BATCHES = 4
+MOST_BATCHES = 4  # recent ones, which share one sample's rows; a choice
 HALF_TRUST_ROWS = 100  # a batch with this many labels moves the level by half of what it shows
 
 

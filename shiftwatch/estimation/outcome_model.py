@@ -15,7 +15,7 @@ from shiftwatch.shift.model import spread_out, training_rows
 from shiftwatch.shift.propensity.weights import UNBRIDGED, UNBRIDGED_BY_REGRESSION, Weighting
 from shiftwatch.stats.outcome import Labelled, Predict, fit_outcome
 from shiftwatch.stats.refinement import Booster
-from shiftwatch.stats.sampling import Keys, buckets_of, deal_folds, pick
+from shiftwatch.stats.sampling import Keys, buckets_of, deal_folds, fold_count, pick
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def fit_outcome_model(schema: Schema, rows: Rows, settings: AuditSettings, boost
     rows = subset(rows, judgeable(rows))
     seed, classes, outputs = settings.seed, len(schema.classes), outputs_of(rows)
     keys, matrix = unit_keys(rows, 0, seed), Matrix.fit(schema.features, rows)
-    count = 4 if len(rows) < 30_000 else 2
+    count = fold_count(len(rows))
     strata: Ints = rows.labels.astype(int) if classes else np.zeros(len(rows), dtype=int)
     folds, x = deal_folds(keys, strata, count), matrix.of(rows)
     train = pick(len(rows), training_rows(settings), seed)

@@ -17,7 +17,10 @@ from shiftwatch.shift.propensity.weights import Weighting
 from shiftwatch.stats.separation import placements
 
 NEARLY_ALL = 0.99  # rows missing beyond this share may differ from the rest, so the weights are fitted again
-ONE_CLASS_BY_CHANCE = 1e-3
+ONE_CLASS_BY_CHANCE = 1e-3  # labels of one class that are less likely than this were picked by class; a choice
+# Labelled rows were picked by output when their Kolmogorov distance from the batch passes a chosen allowance plus
+# the test's critical value at about 0.001.
+ALLOWED_DISTANCE, KOLMOGOROV_CRITICAL = 0.05, 2
 ONE_CLASS = "The labels that have arrived are all of one class, so they are no sample of the batch. Label the rest."
 
 
@@ -90,4 +93,4 @@ def _picked_by_output(labelled: Rows, batch: Rows) -> bool:
         return False
     ranks = np.sort(placements(*(outputs_of(rows).strength.astype(float) for rows in (labelled, batch))))
     distance = np.abs(placements(ranks, ranks) - ranks).max()
-    return bool(distance > 0.05 + 2 / np.sqrt(len(ranks)))
+    return bool(distance > ALLOWED_DISTANCE + KOLMOGOROV_CRITICAL / np.sqrt(len(ranks)))

@@ -14,7 +14,8 @@ from shiftwatch.metrics.mass import Outputs
 from shiftwatch.metrics.sums import DUST, Chunk, Shape, Summer, pick, ratio
 
 MOST_CELLS = 2**21  # over all classes; a larger grid is thinned
-FEWEST_BINS = 32
+FEWEST_BINS = 32  # for each class's curve, however many classes share the bins; a choice
+POINT_BINS = 256  # a metric read at one point of a curve needs finer bins for its replicates than an area does
 REMEMBERED = 2  # an audit sums its two sides several times each, and finding their cells is most of the work
 
 
@@ -28,7 +29,7 @@ class Curves:
 
     with_scores: bool = False
     top_only: bool = False
-    bins: int = 64
+    bins: int = 64  # for the replicates of an area; a choice, for speed
 
     def prepare(self, classes: int, reference: Sequence[Outputs]) -> Summer:
         return _Grid(self, 1 if classes == 2 or self.top_only else classes, reference)

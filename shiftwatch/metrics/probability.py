@@ -8,14 +8,14 @@ import numpy as np
 
 from shiftwatch.arrays import Floats
 from shiftwatch.metrics.classification import Shares
-from shiftwatch.metrics.curves import Curves, read_at, running
+from shiftwatch.metrics.curves import POINT_BINS, Curves, read_at, running
 from shiftwatch.metrics.definition import Definition, mean_loss
 from shiftwatch.metrics.mass import LabelMass, Outputs
 from shiftwatch.metrics.sums import Margins, Total, mean, ratio, row_dots, row_sums
 
-QUANTILE_BINS = 10
+QUANTILE_BINS = 10  # the customary number for a calibration error
 LEAST_PROBABILITY = float(np.finfo(float).eps)  # as scikit-learn clips
-SCORED_CURVES = Curves(with_scores=True, bins=256)
+SCORED_CURVES = Curves(with_scores=True, bins=POINT_BINS)
 
 
 def _probabilities(outputs: Outputs) -> Floats:

@@ -7,14 +7,13 @@ from functools import partial
 import numpy as np
 
 from shiftwatch.arrays import Floats
-from shiftwatch.metrics.curves import Curves, read_at, running
+from shiftwatch.metrics.curves import POINT_BINS, Curves, read_at, running
 from shiftwatch.metrics.definition import NOT_NEGATIVE, Definition, mean_loss
 from shiftwatch.metrics.mass import LabelMass, Outputs
 from shiftwatch.metrics.sums import DUST, RowLoss, Total, mean, ratio, row_dots, row_sums
 from shiftwatch.settings import AuditSettings
 
 PerCurve = Callable[[Floats, Floats], Floats]  # positive mass and all mass by cell, to a value for each curve
-POINT_BINS = 256  # a metric read at one point of a curve needs finer bins for its replicates than an area does
 
 
 def _shares(cells: Floats) -> Floats:

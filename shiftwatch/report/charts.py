@@ -11,7 +11,7 @@ from shiftwatch.report.templating import Block
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.features import Histogram
 
-_MOST_BINS = 24
+_MOST_BINS = 24  # rows of a chart that fit a screen; the smallest bins are pooled
 _LONGEST_LABEL = 60
 Point = tuple[float, float]
 

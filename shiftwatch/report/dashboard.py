@@ -14,8 +14,8 @@ from shiftwatch.report.wording import HEADLINES, Headline, rule_title, show_time
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.history import AlertEvent, BatchSummary, JobHistory, JobStatus
 
-_RECENT_BATCHES = 45
-_MOST_EVENTS = 1000
+_RECENT_BATCHES = 45  # few enough to select one by one
+_MOST_EVENTS = 1000  # bounds the page's size
 _NO_AUDIT = Headline("No batch has been audited yet", "No audit yet", "unsure")
 
 

@@ -19,7 +19,7 @@ from shiftwatch.results.audit import Audit
 from shiftwatch.results.features import FeatureDrift
 from shiftwatch.sources.limits import FEWEST_SHOWN
 
-SAMPLE_ROWS = 5_000
+SAMPLE_ROWS = 5_000  # a side; this and the next two bound the page's size and time
 MOST_FEATURES = 50
 _MOST_LEVELS = 30
 _TEST = "shiftwatch_psi"

@@ -8,7 +8,7 @@ from shiftwatch.formatting import show_parts
 from shiftwatch.report.templating import Block
 from shiftwatch.results.estimate import Estimate
 
-ROWS_AT_FIRST = 12
+ROWS_AT_FIRST = 12  # about a screenful; the rest wait behind a button
 
 
 class Column(NamedTuple):

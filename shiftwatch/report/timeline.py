@@ -17,9 +17,9 @@ from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.history import BatchSummary, JobHistory
 
 Batches = Sequence[BatchSummary]
-_MOST_APART = 90
-_MOST_FEATURES = 20
-_PSI_STEPS = (0.1, 0.25, 1.0)
+_MOST_APART = 90  # batches that can still be drawn one by one
+_MOST_FEATURES = 20  # rows of the heat map; the rest share one
+_PSI_STEPS = (0.1, 0.25, 1.0)  # the customary moderate and major, and one shade beyond
 _PSI_LEGEND = (
     ("heat0", "Under 0.1"),
     ("heat1", "0.1 to 0.25, moderate"),

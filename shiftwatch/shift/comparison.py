@@ -14,9 +14,9 @@ from shiftwatch.shift.model import ShiftModel, fit_shift_model, spread_out
 from shiftwatch.shift.overlap import UnknownRegions, find_unknown_regions
 from shiftwatch.shift.propensity.weights import Weighting
 
-FEWEST_ROWS = 50  # a side
-FEWEST_UNITS = 8
-MOST_UNKNOWN = 0.5  # beyond this share of the batch, no expected metric is given
+FEWEST_ROWS = 50  # a side; a choice, below which a share is not known to within 14 points
+FEWEST_UNITS = 8  # groups of dependent rows; a choice
+MOST_UNKNOWN = 0.5  # beyond this share, an estimate would speak for a minority of the batch, so none is given
 
 
 @dataclass(frozen=True)

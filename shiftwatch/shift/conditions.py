@@ -15,7 +15,7 @@ from shiftwatch.stats.bins import MISSING
 from shiftwatch.stats.boxes import Box
 
 ROUNDING_SHARE = 0.005  # of a range's rows may be given up for a bound that is short to read
-LEVELS_IN_WORDS = 5
+LEVELS_IN_WORDS = 5  # so that a description fits a line; the SQL lists all
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from shiftwatch.stats.parallel import side_by_side
 from shiftwatch.stats.sampling import Keys, scramble
 from shiftwatch.stats.support import Span, empty_spans
 
-MOST_LEVELS = 120
-FEWEST_LEVEL_ROWS = 20
+MOST_LEVELS = 120  # with the missing and pooled codes, fits LightGBM's 127 bins
+FEWEST_LEVEL_ROWS = 20  # a rarer level is pooled; a choice, equal to the smallest leaf of a tree
 HUGE = 1e300  # stands in for infinity, which has no midpoint
 
 

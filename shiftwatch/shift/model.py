@@ -18,8 +18,8 @@ from shiftwatch.stats.linear import log_loss
 from shiftwatch.stats.sampling import Keys
 from shiftwatch.stats.separation import Separation, separation
 
-AMPLE_ROWS = 50_000
-LEAST_TAIL_SHARE = 0.02  # of the rows, in the levels that a feature's codes pool
+AMPLE_ROWS = 50_000  # trees get all of a sample up to this size; a choice
+LEAST_TAIL_SHARE = 0.02  # of the rows, in the levels that a feature's codes pool, to be worth a model; a choice
 
 
 @dataclass(frozen=True)

@@ -19,15 +19,18 @@ from shiftwatch.stats.bins import Codes
 from shiftwatch.stats.sampling import pick
 from shiftwatch.stats.support import FEWEST_ROWS, UNKNOWN_RATIO, beyond_chance, clear_between, strays, unsupported
 
-MOST_RULES = 8
-MOST_LISTED_LEVELS = 200
+MOST_RULES = 8  # so that the list stays short to read
+MOST_LISTED_LEVELS = 200  # so that a rule's SQL stays usable
 # Below this share, rows beyond validation's reach are the thin tail that any strong shift has. They stay in
 # the comparison, and widen its intervals.
 LEAST_DIFFUSE_SHARE = 0.08
-LEAST_UNRULED_SHARE = 0.03
-SEARCH_ROWS = 40_000
-SEARCH_FEATURES = 8
+LEAST_UNRULED_SHARE = 0.03  # of the batch must be such rows that no rule holds; both shares are choices
+SEARCH_ROWS = 40_000  # of production in the search for a joint rule, for speed
+SEARCH_FEATURES = 8  # the classifier's leading ones, likewise
 RIM_ROWS = 1  # bounds fitted on half of the rows let in about this many of the other half
+TARGET_SHARE, TARGET_ROWS = 0.002, 5  # the search aims beyond all but this much of validation; choices
+SIZE_EXPONENT = 1.5  # a rough box's merit is its purity times the root of its hits; a choice
+TRIES_PER_FEATURE = 20  # a round allowance for the tails and unseen levels that exact counts are tested on
 
 
 @dataclass(frozen=True)
@@ -137,6 +140,7 @@ def _rules_too_small_to_sample(dataset: Dataset, found: Sequence[Rule]) -> Itera
     if len(dataset.sample) == dataset.rows:
         return
     ruled = UnknownRegions(found).masks(dataset.sample)[1]
+    tries = TRIES_PER_FEATURE * len(dataset.schema.features)
     for feature in dataset.schema.features:
         if not (outside := dataset.outside.get(feature.name)):
             continue
@@ -145,7 +149,7 @@ def _rules_too_small_to_sample(dataset: Dataset, found: Sequence[Rule]) -> Itera
             counted += [(Between(feature, high=outside.low), outside.below)]
             counted += [(Between(feature, low=outside.high), outside.above)]
         for condition, count in counted:
-            if unsupported(0, len(dataset.validation), count, dataset.rows, 20 * len(dataset.schema.features)):
+            if unsupported(0, len(dataset.validation), count, dataset.rows, tries):
                 sampled = (rule := Rule((condition,))).mask(dataset.sample.features)
                 if not ruled[sampled].any():
                     yield rule
@@ -165,7 +169,8 @@ def _add_joint_rule(found: _AcceptedRules, shift_model: ShiftModel, seed: int) -
     """Find a hole on half of the rows, confirm it on the other half, then fit its bounds on all."""
     side, logit = shift_model.side, shift_model.propensity.logit
     # Fold models disagree at a hole's rim, so aim at the likeliest production rows rather than at a clean cut.
-    target = found.known & side & (logit > np.quantile(logit[~side], 1 - max(0.002, 5 / (~side).sum())))
+    passed = max(TARGET_SHARE, TARGET_ROWS / (~side).sum())
+    target = found.known & side & (logit > np.quantile(logit[~side], 1 - passed))
     features = shift_model.propensity.used[:SEARCH_FEATURES].tolist()
     if target.sum() < max(2 * FEWEST_ROWS, UNKNOWN_RATIO * side.sum() / (~side).sum()) or not features:
         return False
@@ -200,7 +205,7 @@ def _rough_box(codes: Codes, hit: Floats, features: Sequence[int]) -> boxes.Box:
     """The search also starts from half of the leading feature, since on a chequerboard no first cut gains."""
 
     def merit(hits: Floats, misses: Floats) -> Floats:
-        return np.asarray(hits**1.5 / (hits + misses + 1))
+        return np.asarray(hits**SIZE_EXPONENT / (hits + misses + 1))
 
     size = codes.sizes[features[0]]
     upper = np.arange(size) >= size // 2

@@ -10,9 +10,11 @@ from shiftwatch.arrays import Floats
 from shiftwatch.stats.support import Span, clear_between, with_open_ends
 
 MISSING = 0
-_TAIL = np.array([0.001, 0.003, 0.006, 0.012])
-QUANTILES = np.concatenate([_TAIL, np.arange(1, 48) / 48, 1 - _TAIL[::-1]])
-MOST_SPANS = 8
+BINS = 48  # of equal rows; a choice, which with the tails and spans keeps a code within one byte
+_TAIL = np.array([0.001, 0.003, 0.006, 0.012])  # finer cuts at the ends, where the two sides part first
+QUANTILES = np.concatenate([_TAIL, np.arange(1, BINS) / BINS, 1 - _TAIL[::-1]])
+MOST_SPANS = 8  # one-sided spans that get cuts of their own; a choice
+QUANTILE_ROWS = 20_000  # a larger side is thinned towards this many, for speed
 
 
 @dataclass(frozen=True)
@@ -44,13 +46,13 @@ class Codes:
 
 def cut_points(validation: Floats, production: Floats, spans: Sequence[Span]) -> Floats:
     """Cuts at pooled quantiles and at the ends of one-sided spans. Both samples are sorted and finite."""
-    pooled = np.sort(np.concatenate([side[:: max(1, len(side) // 20_000)] for side in (validation, production)]))
+    pooled = np.sort(np.concatenate([side[:: max(1, len(side) // QUANTILE_ROWS)] for side in (validation, production)]))
     if not len(pooled):
         return np.zeros(0)
     at = pooled[(QUANTILES * (len(pooled) - 1)).astype(int)]
     # Cut on both sides of a repeated value, so that a rare neighbour does not share its bin.
     above, below = np.searchsorted(pooled, at, "right"), np.searchsorted(pooled, at, "left")
-    places = np.unique(np.append(above, below[above - below > len(pooled) / 48]))
+    places = np.unique(np.append(above, below[above - below > len(pooled) / BINS]))
     places = places[(places > 0) & (places < len(pooled))]
     cuts = pooled[places - 1] / 2 + pooled[places] / 2
     if len(validation):

@@ -18,8 +18,10 @@ LOSSES: dict[Objective, Callable[[Floats, Floats], Floats]] = {
     "gamma": lambda raw, y: raw + y * np.exp(-raw),
 }
 FEWEST_ROWS, FEWEST_TRAINING_ROWS = 100, 40  # in all, and for one fold's model: 40 rows fill two leaves
-ROUNDS_PER_CHECK = 6
-MOST_CHECKS = 30
+ROUNDS_PER_CHECK = 6  # for speed: each check scores every held-out row
+MOST_CHECKS = 30  # bounds the time
+# A check must save this share of the starting loss, plus this share of what is saved so far; both are choices.
+LEAST_GAIN, LEAST_FURTHER_GAIN = 2e-4, 0.005
 QUIET: dict[str, Any] = {"verbosity": -1}  # LightGBM keeps its log level for each thread
 
 
@@ -31,7 +33,7 @@ class Problem:
     starts: Sequence[Floats]  # for each fold's model, the starting raw score of every row
     categorical: Sequence[int]
     objective: Objective
-    least_gain: float = 0.0  # standard errors by which the trees must beat the start to be kept
+    least_z: float = 0.0  # standard errors by which the trees must beat the start to be kept
 
 
 @dataclass(frozen=True)
@@ -77,10 +79,10 @@ def boost(problem: Problem) -> Trees:
         gain = least.mean() - losses.mean()
         if gain > 0:
             best, least = Trees(boosters, check * ROUNDS_PER_CHECK, added.copy()), losses
-        if gain <= 2e-4 * abs(first.mean()) + 0.005 * (first.mean() - least.mean()):
+        if gain <= LEAST_GAIN * abs(first.mean()) + LEAST_FURTHER_GAIN * (first.mean() - least.mean()):
             break
     saved = first - least
-    return best if saved.mean() > problem.least_gain * saved.std() / np.sqrt(rows) else nothing
+    return best if saved.mean() > problem.least_z * saved.std() / np.sqrt(rows) else nothing
 
 
 def _boosters(problem: Problem) -> list[lgb.Booster]:
@@ -100,7 +102,7 @@ def _boosters(problem: Problem) -> list[lgb.Booster]:
 def _settings(rows: int, objective: Objective) -> dict[str, Any]:
     return {
         "objective": objective,
-        # More rows bear larger trees and longer steps, and so need fewer rounds.
+        # The figures are choices. More rows bear larger trees and longer steps, and so need fewer rounds.
         "num_leaves": int(np.clip(np.sqrt(rows) / 10, 4, 24)),
         "learning_rate": float(np.clip(np.sqrt(rows) / 700, 0.12, 0.3)),
         "min_data_in_leaf": int(np.clip(rows / 200, 20, 100)),

@@ -12,9 +12,10 @@ from scipy.special import ndtri, stdtr, stdtrit
 from shiftwatch.arrays import Floats
 from shiftwatch.results.estimate import Estimate, undefined
 
-BUCKETS = 256
-REPLICATES = 1000
-PRIOR_ROWS = 4
+BUCKETS = 256  # a variance from this many sums is good to about 9%, whatever the number of rows
+REPLICATES = 1000  # leaves 25 beyond each end of an interval
+PRIOR_ROWS = 4  # a right and a wrong row for each of two predictions
+UPPER = 0.975  # the quantile at the top of a 95% interval
 UNDEFINED = "It is undefined on these rows."
 
 
@@ -75,10 +76,10 @@ class Draws:
         if not self.defined:
             return undefined(self.reason or UNDEFINED)
         ordered = np.sort(self._finite)
-        ends = ordered[[round(share * (len(ordered) - 1)) for share in (0.025, 0.975)]] - self.value
+        ends = ordered[[round(share * (len(ordered) - 1)) for share in (1 - UPPER, UPPER)]] - self.value
         if self.difference:
-            ends = np.array([min(ends[0], -ndtri(0.975) * self.error), max(ends[1], ndtri(0.975) * self.error)])
-        below, above = ends * stdtrit(self.freedom, 0.975) / ndtri(0.975)
+            ends = np.array([min(ends[0], -ndtri(UPPER) * self.error), max(ends[1], ndtri(UPPER) * self.error)])
+        below, above = ends * stdtrit(self.freedom, UPPER) / ndtri(UPPER)
         value, low, high = np.clip(self.value + np.array([0, min(0, below), max(0, above)]), *bounds).tolist()
         return Estimate(value, low, high)
 

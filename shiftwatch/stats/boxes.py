@@ -10,9 +10,9 @@ from shiftwatch.arrays import Bools, Floats
 from shiftwatch.stats.bins import MISSING, Codes
 
 Merit = Callable[[Floats, Floats], Floats]  # of a set of rows, from its two sums
-MOST_CONDITIONS = 3
-MOST_LEVELS = 6
-WORTH_A_CONDITION = 0.02  # a further condition must add this share of the merit
+MOST_CONDITIONS = 3  # so that a rule stays short to read
+MOST_LEVELS = 6  # in one condition, for the same reason
+WORTH_A_CONDITION = 0.02  # a further condition must add this share of the merit; a choice
 
 
 class Condition(NamedTuple):

@@ -75,7 +75,7 @@ def _gram(x: Floats, weights: Floats) -> Floats:
 def _minimise(objective: Objective, ridge: Floats, tolerance: float) -> Floats:
     beta = np.zeros(len(ridge))
     loss, slopes = objective(beta)
-    for _ in range(50):
+    for _ in range(50):  # a bound on time: the tolerance ends a fit that converges
         gradient, hessian = slopes()
         gradient = gradient + ridge * beta
         step = np.linalg.solve(hessian + np.diag(ridge + 1e-10 * hessian.diagonal() + 1e-12), gradient)

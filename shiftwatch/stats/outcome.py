@@ -16,10 +16,20 @@ from shiftwatch.stats.sampling import pick
 
 Predict = Callable[[Floats, Outputs, Ints], LabelMass]  # features, outputs, the fold whose trees to use
 CONTENDERS = 3  # of a multiclass row's classes, the likeliest are refined by the trees
-CALIBRATION_CELLS = 200_000
-CHUNK_CELLS = 1_000_000
+CALIBRATION_CELLS = 200_000  # (row, class) pairs that fit the recalibration, for speed
+CHUNK_CELLS = 1_000_000  # bounds the memory of one prediction
 # Shares of the standardised errors that each atom stands for: finest in the tails, where squared losses live.
 ATOM_EDGES = np.concatenate([[0], ndtr(np.linspace(-3.3, 3.3, 23)), [1]])
+FEWEST_TREE_ROWS = 20_000  # a multiclass set is thinned for speed, but not below this
+MOST_LOGIT = 25  # keeps a probability off 0 and 1
+LEAST_FLOOR, MOST_FLOOR = 1e-7, 1e-3  # a score of 0 counts as half the least positive one, held within these
+# The rest are choices that keep a fit on few rows near a straight line in the model's own output.
+SCORE_PIECES, PREDICTION_PIECES = 4, 5  # of the broken line
+FEWEST_MISSES = 50  # cells that place its knots, beside those that hit
+SLOPE_RIDGE, BEND_RIDGE, CLASS_RIDGE, ERROR_RIDGE = 1e-3, 4, 10, 5.0
+DECISION_RIDGE, LONE_DECISION_RIDGE = 10, 0.01  # on the predicted class: beside a score, and as the only output
+OUTLIER_SHARE = 0.001  # of the errors, at each end, are clipped so that they cannot steer the fit
+LEAST_SPREAD = 0.01  # of the mean error, so that an exact prediction has a logarithm
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,10 @@ def fit_outcome(data: Labelled, classes: int, seed: int, booster: Booster) -> Pr
     return in_chunks
 
 
+def _bounded(logits: Floats) -> Floats:
+    return logits.clip(-MOST_LOGIT, MOST_LOGIT)
+
+
 def _spline(reference: Floats, pieces: int) -> Callable[[Floats], Floats]:
     """A broken line through the reference's quantiles, level beyond its range."""
     knots = np.quantile(reference, np.linspace(0, 1, pieces + 1))
@@ -60,7 +74,7 @@ def _spline(reference: Floats, pieces: int) -> Callable[[Floats], Floats]:
 
 
 def _normal_scores(reference: Floats) -> Callable[[Floats], Floats]:
-    shares = ndtr(np.linspace(-3, 3, 49))
+    shares = ndtr(np.linspace(-3, 3, 49))  # a knot at every eighth of a standard deviation
     knots, first = np.unique(np.quantile(reference, shares), return_index=True)
     return lambda values: np.interp(values, knots, ndtri(shares[first]))
 
@@ -77,7 +91,7 @@ def _fit_classes(data: Labelled, classes: int, seed: int, booster: Booster) -> P
         top_start = np.take_along_axis(start, top, axis=1).ravel()
         return top, top_start, np.column_stack([x.repeat(contenders, 0), top.ravel(), top_start]).astype(np.float32)
 
-    rows = pick(len(data.x), max(len(data.x) // contenders, 20_000), seed)
+    rows = pick(len(data.x), max(len(data.x) // contenders, FEWEST_TREE_ROWS), seed)
     top, top_start, x = cells(data.x[rows], recalibrate(data.outputs[rows]))
     y = (asked[top] == data.labels[rows, None]).ravel().astype(float)
     categorical = [*data.categorical, data.x.shape[1]]
@@ -88,7 +102,7 @@ def _fit_classes(data: Labelled, classes: int, seed: int, booster: Booster) -> P
         raw = recalibrate(outputs)
         top, top_start, cell_x = cells(x, raw)
         refined = refinement.apply(cell_x, top_start, folds.repeat(contenders))
-        np.put_along_axis(raw, top, refined.reshape(top.shape).clip(-25, 25), axis=1)
+        np.put_along_axis(raw, top, _bounded(refined.reshape(top.shape)), axis=1)
         mass = np.zeros((len(x), classes + 1))
         mass[:, asked] = expit(raw)
         if classes == 2:
@@ -106,7 +120,7 @@ def _fit_recalibration(data: Labelled, asked: Ints, seed: int) -> Callable[[Outp
     scores = reference.scores
     link: Callable[[Floats], Floats] = np.zeros_like
     if scores is not None and scores.min() >= 0 and scores.max() <= 1:
-        least = max(1e-7, min(1e-3, *(side[side > 0].min(initial=1) / 2 for side in (scores, 1 - scores))))
+        least = max(LEAST_FLOOR, min(MOST_FLOOR, *(side[side > 0].min(initial=1) / 2 for side in (scores, 1 - scores))))
         link = lambda values: logit(np.clip(values, least, 1 - least))  # noqa: E731
     elif scores is not None:
         link = _normal_scores(scores.ravel())
@@ -118,17 +132,19 @@ def _fit_recalibration(data: Labelled, asked: Ints, seed: int) -> Callable[[Outp
     # Knots go where the labels are uncertain: among both the cells that hit and as many that missed.
     strengths = strength(reference)
     misses = strengths[hits == 0]
-    spline = _spline(np.append(strengths[hits == 1], misses[pick(len(misses), max(50, int(hits.sum())), seed)]), 4)
+    misses = misses[pick(len(misses), max(FEWEST_MISSES, int(hits.sum())), seed)]
+    spline = _spline(np.append(strengths[hits == 1], misses), SCORE_PIECES)
 
     def design(outputs: Outputs) -> Floats:
         predicted = (outputs.predicted[:, None] == asked)[..., None]
-        return np.concatenate([spline(strength(outputs)), predicted], axis=-1).reshape(-1, 5)
+        return np.concatenate([spline(strength(outputs)), predicted], axis=-1).reshape(-1, SCORE_PIECES + 1)
 
     x = design(reference)
-    beta = fit_logistic(x, hits.ravel(), ridge=np.array([1e-3, 4, 4, 4, 0.01 if scores is None else 10]))
+    ridge = [SLOPE_RIDGE, *[BEND_RIDGE] * (SCORE_PIECES - 1), LONE_DECISION_RIDGE if scores is None else DECISION_RIDGE]
+    beta = fit_logistic(x, hits.ravel(), ridge=np.array(ridge))
     fitted = expit(apply_linear(x, beta)).reshape(hits.shape)
-    by_class = (hits - fitted).sum(axis=0) / ((fitted * (1 - fitted)).sum(axis=0) + 10)
-    return lambda outputs: np.clip(apply_linear(design(outputs), beta).reshape(-1, len(asked)) + by_class, -25, 25)
+    by_class = (hits - fitted).sum(axis=0) / ((fitted * (1 - fitted)).sum(axis=0) + CLASS_RIDGE)
+    return lambda outputs: _bounded(apply_linear(design(outputs), beta).reshape(-1, len(asked)) + by_class)
 
 
 def _fit_numbers(data: Labelled, seed: int, booster: Booster) -> Predict:
@@ -137,7 +153,7 @@ def _fit_numbers(data: Labelled, seed: int, booster: Booster) -> Predict:
     unit = np.abs(data.labels - predicted).mean() or 1.0
     errors = (data.labels - predicted) / unit
     rank = _normal_scores(predicted)
-    spline = _spline(rank(predicted), 5)
+    spline = _spline(rank(predicted), PREDICTION_PIECES)
 
     def inputs(x: Floats, outputs: Outputs) -> tuple[Floats, Floats]:
         position = rank(outputs.predicted.astype(float))
@@ -150,11 +166,11 @@ def _fit_numbers(data: Labelled, seed: int, booster: Booster) -> Predict:
         refinement = refine(Problem(x, y, data.folds, starts, data.categorical, objective), booster, seed)
         return lambda line, x, folds: refinement.apply(x, apply_linear(line, coefficients), folds)
 
-    tamed = np.clip(errors, *np.quantile(errors, [0.001, 0.999]))
-    centre_of = fit(tamed, fit_least_squares(line, tamed, 5.0), "l2")
+    tamed = np.clip(errors, *np.quantile(errors, [OUTLIER_SHARE, 1 - OUTLIER_SHARE]))
+    centre_of = fit(tamed, fit_least_squares(line, tamed, ERROR_RIDGE), "l2")
     residuals = errors - centre_of(line, x, data.folds)
-    sizes = np.minimum(np.abs(residuals), np.quantile(np.abs(residuals), 0.999)) + 0.01
-    spread_line = fit_least_squares(line, np.log(sizes), 5.0)
+    sizes = np.minimum(np.abs(residuals), np.quantile(np.abs(residuals), 1 - OUTLIER_SHARE)) + LEAST_SPREAD
+    spread_line = fit_least_squares(line, np.log(sizes), ERROR_RIDGE)
     spread_line[-1] += np.log(np.mean(sizes / np.exp(apply_linear(line, spread_line))))
     log_spread_of = fit(sizes, spread_line, "gamma")
     atoms, shares = _atoms(residuals / np.exp(log_spread_of(line, x, data.folds)))

@@ -11,9 +11,10 @@ from shiftwatch.stats.boosting import Objective, Problem, Trees
 from shiftwatch.stats.sampling import pick
 
 Booster = Callable[[Problem], Trees]
-LINEAR_CELLS = 1_500_000
-NOISE = 2.5  # standard errors; a term that shows less is left out
-MOST_TERMS = 40
+LINEAR_CELLS, FEWEST_ROWS = 1_500_000, 3000  # the linear step sees a sample of this size, for speed
+NOISE = 2.5  # standard errors; a term that shows less is left out, as are 99% of useless ones
+MOST_TERMS = 40  # a choice, which bounds the time
+TRIM, MOST_OUTPUT = 200, 4  # against outliers, one value in 200 is clipped at each end, and the centred output at 4
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class LinearTerms:
     def design(self, x: Floats) -> Floats:
         values = np.nan_to_num(np.clip(x[:, self.columns].astype(float), *self.bounds) - self.centre)
         values /= self.bounds[1] - self.bounds[0]
-        return np.asarray(values * np.where(self.crossed, np.clip(x[:, -1:] - self.output_centre, -4, 4), 1))
+        output = np.clip(x[:, -1:] - self.output_centre, -MOST_OUTPUT, MOST_OUTPUT)
+        return np.asarray(values * np.where(self.crossed, output, 1))
 
     def only(self, terms: Ints) -> "LinearTerms":
         picked = self.columns[terms], self.crossed[terms], self.bounds[:, terms], self.centre[terms]
@@ -56,7 +58,7 @@ class Refinement:
 def refine(problem: Problem, booster: Booster, seed: int) -> Refinement:
     """Every fold of `problem` has the same start."""
     start, count = problem.starts[0], len(problem.starts)
-    rows = pick(len(start), max(3000, LINEAR_CELLS // problem.x.shape[1]), seed)
+    rows = pick(len(start), max(FEWEST_ROWS, LINEAR_CELLS // problem.x.shape[1]), seed)
     x, folds = problem.x[rows], problem.folds[rows]
     linear = _candidates(x, problem.categorical)
     design = linear.design(x)
@@ -72,7 +74,7 @@ def _candidates(x: Floats, categorical: Sequence[int]) -> LinearTerms:
     columns, bounds, centres = [], [], []
     for column in sorted(set(range(x.shape[1])) - set(categorical)):
         values = np.sort(x[:, column][np.isfinite(x[:, column])]).astype(float)
-        if len(values) and (low := values[len(values) // 200]) < (high := values[-1 - len(values) // 200]):
+        if len(values) and (low := values[len(values) // TRIM]) < (high := values[-1 - len(values) // TRIM]):
             columns.append(column)
             bounds.append((low, high))
             centres.append(values.clip(low, high).mean())

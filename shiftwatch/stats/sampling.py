@@ -7,7 +7,9 @@ from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.stats.bootstrap import BUCKETS
 
 Keys = NDArray[np.uint64]
-MANY_UNITS = 200
+MANY_UNITS = 200  # from here on, chance alone fills the folds about evenly
+PROBED_KEYS = 4000  # units are counted among this many rows, for speed
+TWO_FOLD_ROWS = 30_000  # a side; four folds train on more of a small sample, and two are faster on a large one
 
 
 def scramble(values: Ints, seed: int) -> Keys:
@@ -22,9 +24,14 @@ def buckets_of(keys: Keys) -> Ints:
     return (keys % np.uint64(BUCKETS)).astype(np.intp)
 
 
+def fold_count(rows: int) -> int:
+    return 4 if rows < TWO_FOLD_ROWS else 2
+
+
 def deal_folds(keys: Keys, strata: Ints | Bools, folds: int) -> Ints:
     """Whole units go to folds by their keys. A few are dealt in turn, stratum by stratum, to spread evenly."""
-    if np.bincount(strata).min() >= MANY_UNITS and len(np.unique(keys[:: 1 + len(keys) // 4000])) >= 2 * MANY_UNITS:
+    probed = keys[:: 1 + len(keys) // PROBED_KEYS]
+    if np.bincount(strata).min() >= MANY_UNITS and len(np.unique(probed)) >= 2 * MANY_UNITS:
         return (keys // np.uint64(BUCKETS) % np.uint64(folds)).astype(np.intp)
     _, first, unit = np.unique(keys, return_index=True, return_inverse=True)
     turn = np.empty(len(first), dtype=np.intp)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from shiftwatch.arrays import Floats, Ints
+from shiftwatch.stats.bootstrap import UPPER
 
 # Each fold's rows also train the other folds' models, which up to doubles the variance of a cross-fitted AUC.
 CROSS_FIT_VARIANCE = 2
@@ -40,6 +41,6 @@ def separation(validation: Floats, production: Floats, validation_units: Ints, p
     # A classifier that found nothing, or everything, has no spread of its own; fall back on that of chance.
     floor = chance * 4 * auc * (1 - auc) * max(0.0, 1 - 4 * abs(auc - 0.5))
     error = np.sqrt(max(CROSS_FIT_VARIANCE * variance, floor))
-    reach = float(stdtrit(freedom, 0.975) * error)
+    reach = float(stdtrit(freedom, UPPER) * error)
     p_value = float(stdtr(freedom, (0.5 - auc) / max(error, np.sqrt(CROSS_FIT_VARIANCE * chance))))
     return Separation(auc, max(0.0, auc - reach), min(1.0, auc + reach), p_value)

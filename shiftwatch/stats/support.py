@@ -7,11 +7,17 @@ from scipy.special import bdtr
 
 from shiftwatch.arrays import Bools, Floats, Ints
 
-# A region is unknown where each validation row in it, and one more for luck, would have to stand for this many.
-UNKNOWN_RATIO = 30
-FALSE_REGION_RATE = 1e-3
-FEWEST_ROWS = 10
+# A region is unknown where each validation row in it, and one more for luck, would have to stand for this many,
+# or for half of the batch. Both are choices.
+UNKNOWN_RATIO, UNKNOWN_SHARE = 30, 0.5
+FALSE_REGION_RATE = 1e-3  # of each test, after its correction; a choice for a job that runs nightly
+FEWEST_ROWS = 10  # a region with fewer is not worth a rule; a choice
 NARROWEST_GAP = 0.1  # of the values' range; in a narrower gap, the rows on either side speak for those within
+FEWEST_STRAYS, ROWS_PER_STRAY, MOST_STRAYS = 2, 10_000, 10  # so that a few typing errors hide no region; choices
+# What counts as rounding. These are choices, but for the last two.
+REPEATS, GRID_VALUES, GRID_SHARE = 3, 8, 0.9  # a grid has this many repeated values, which hold this share of the rows
+CONSTANT_MARGIN, REPEAT_MARGIN = 2e-3, 0.02  # of a lone value; of the way from a repeated value to its neighbour
+GRID_MARGIN, FLOAT32_MARGIN = 0.51, 1e-6  # just over half a step; just over what storing 7 digits loses
 
 
 class Span(NamedTuple):
@@ -23,7 +29,7 @@ class Span(NamedTuple):
 
 def strays(rows: int) -> int:
     """How many of this many validation rows may lie in a region that still counts as unknown."""
-    return min(10, 2 + rows // 10_000)
+    return min(MOST_STRAYS, FEWEST_STRAYS + rows // ROWS_PER_STRAY)
 
 
 def beyond_chance(few: Ints | int, rows: int, many: Ints | int, other_rows: int, tries: float | Ints) -> Bools:
@@ -33,7 +39,7 @@ def beyond_chance(few: Ints | int, rows: int, many: Ints | int, other_rows: int,
 
 def unsupported(few: Ints | int, rows: int, many: Ints | int, other_rows: int, tries: float | Ints) -> Bools:
     """Whether a region holds too few of `rows` to speak for the other sample's, after this many looks for one."""
-    outweighed = many / other_rows >= np.minimum(UNKNOWN_RATIO * (few + 1) / (rows + 1), 0.5)
+    outweighed = many / other_rows >= np.minimum(UNKNOWN_RATIO * (few + 1) / (rows + 1), UNKNOWN_SHARE)
     significant = beyond_chance(few, rows, many, other_rows, tries)
     return np.asarray((few <= strays(rows)) & (many >= FEWEST_ROWS) & outweighed & significant)
 
@@ -42,15 +48,15 @@ def reach(values: Floats, of: Floats) -> Floats:
     """How far a number may differ by rounding alone from each of some of these sorted values. 0 for infinity."""
     starts = np.append(0, np.flatnonzero(values[1:] != values[:-1]) + 1)
     distinct, counts = values[starts], np.diff(starts, append=len(values))
-    repeated = counts >= 3
+    repeated = counts >= REPEATS
     if len(distinct) == 1:
-        margin = np.full(len(of), 2e-3 * abs(distinct[0]) + 1e-9)
-    elif repeated.sum() >= 8 and counts[repeated].sum() >= 0.9 * len(values):
-        margin = np.full(len(of), 0.51 * np.median(np.diff(distinct)))  # a grid, such as whole years
+        margin = np.full(len(of), CONSTANT_MARGIN * abs(distinct[0]) + 1e-9)
+    elif repeated.sum() >= GRID_VALUES and counts[repeated].sum() >= GRID_SHARE * len(values):
+        margin = np.full(len(of), GRID_MARGIN * np.median(np.diff(distinct)))  # a grid, such as whole years
     else:
         at, padded = np.searchsorted(distinct, of).clip(max=len(distinct) - 1), with_open_ends(distinct)
         nearest = np.minimum(padded[at + 1] - padded[at], padded[at + 2] - padded[at + 1])
-        margin = np.maximum(np.where(repeated[at], 0.02 * nearest, 0), 1e-6 * np.abs(distinct[at]))
+        margin = np.maximum(np.where(repeated[at], REPEAT_MARGIN * nearest, 0), FLOAT32_MARGIN * np.abs(distinct[at]))
     return np.where(np.isfinite(of), margin, 0.0)
 
 
@@ -69,7 +75,7 @@ def empty_spans(own: Floats, other: Floats, rows: int, other_rows: int, features
     if not len(own) or not len(other):
         return []
     most, padded = min(strays(rows), len(own) - 1), with_open_ends(own)
-    width = own[len(own) * 99 // 100] - own[len(own) // 100]
+    width = own[len(own) * 99 // 100] - own[len(own) // 100]  # without outliers
     narrowest = NARROWEST_GAP * width
     # A span runs from one of the values to a later one, and passes over the strays between them.
     wide = np.flatnonzero(padded[most + 1 :] - padded[: -most - 1] > narrowest)

@@ -77,7 +77,7 @@ def test_tallies_and_row_losses_are_linear_in_mass(data):
     second = LabelMass(signed_mass(data, 2).mass, first.values)
     masses = first, second, LabelMass(first.mass - 2 * second.mass, first.values)
     one, two, mixed = (tally(scorer, data.outputs, mass) for mass in masses)
-    np.testing.assert_allclose((one + two * -2).exact, mixed.exact, atol=1e-8)
+    np.testing.assert_allclose(one.exact - 2 * two.exact, mixed.exact, atol=1e-8)
     for definition in scorer.definitions:
         one, two, mixed = (scorer.row_losses(definition.name, data.outputs, mass) for mass in masses)
         np.testing.assert_allclose(one - 2 * two, mixed, atol=1e-8)

@@ -13,7 +13,7 @@ from shiftwatch.results.audit import Audit, Metric
 from shiftwatch.results.details import Classes, ClassMetric, ClassRow, Matrix, Segment
 from shiftwatch.results.estimate import Estimate
 
-_MOST_IN_MATRIX = 10
+_MOST_IN_MATRIX = 10  # classes, so that the grid fits a phone
 _SERIES = (("validation", "Validation"), ("expected", "Expected"), ("observed", "Observed"))
 _PLOT = Column("Intervals", kind="chart")
 _VALIDATION = Column("Validation", "Measured on the validation set as it is.")

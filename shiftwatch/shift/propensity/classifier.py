@@ -13,13 +13,16 @@ from shiftwatch.stats.bins import Codes
 from shiftwatch.stats.boosting import Problem, boost
 from shiftwatch.stats.linear import fit_logistic, log_loss
 from shiftwatch.stats.parallel import side_by_side
-from shiftwatch.stats.sampling import Keys, deal_folds, pick
+from shiftwatch.stats.sampling import Keys, deal_folds, fold_count, pick
 
 Model = Callable[[Codes], Floats]  # log density ratio, before calibration
 MOST_IMBALANCE = 10  # rows of the larger side beyond this many times the smaller teach next to nothing
-LINEAR_ROWS = 30_000
-CHUNK_ROWS = 50_000
-MOST_IMPORTANT = 24
+FEWEST_KEPT = 2000  # but a side is not thinned below this; a choice
+TREES_Z = 1.5  # standard errors by which trees must beat the linear model, so that noise is no shift; a choice
+LINEAR_ROWS = 30_000  # fit the linear model, for speed
+CHUNK_ROWS = 50_000  # are scored at once, which bounds the memory
+MOST_IMPORTANT = 24  # features that get an importance, since each costs a pass of the model
+SHUFFLED_ROWS = 1000  # a side, in each of those passes
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,9 @@ class Propensity:
 def fit_propensity(codes: Codes, side: Bools, keys: Keys, learner: Any, most_rows: int, seed: int) -> Propensity:
     """`side` is True for production. Rows that share a key stay in one fold."""
     by_side = [np.flatnonzero(side == which) for which in (False, True)]
-    most = min(most_rows, max(2000, MOST_IMBALANCE * min(map(len, by_side))))
+    most = min(most_rows, max(FEWEST_KEPT, MOST_IMBALANCE * min(map(len, by_side))))
     train = np.concatenate([rows[pick(len(rows), most, seed)] for rows in by_side])
-    count = 4 if len(train) < 60_000 else 2
+    count = fold_count(len(train) // 2)
     folds = deal_folds(keys, side, count)
     fitted = codes[train]
     candidates = candidate_terms(fitted.counts(), codes.ordered)
@@ -78,7 +81,7 @@ def _fit_lightgbm(
     offsets = [start + prior for start, prior in zip(starts, priors, strict=True)]
     # The direction of the shift is a feature too, so that trees can bend along it where no one feature shows it.
     x = codes.matrix(np.choose(folds, [model.along(codes) for model in linear]))
-    trees = boost(Problem(x, side.astype(float), folds, offsets, codes.categorical, "binary", least_gain=1.5))
+    trees = boost(Problem(x, side.astype(float), folds, offsets, codes.categorical, "binary", least_z=TREES_Z))
 
     def logit(fold: int, rows: Codes) -> Floats:
         start = linear[fold].logit(rows)
@@ -127,7 +130,7 @@ def shuffled_losses(propensity: Propensity, codes: Codes, side: Bools, seed: int
     """For each feature, the held-out loss that comes back when it is shuffled."""
     rng = np.random.default_rng(seed)
     held = [np.flatnonzero((side == which) & (propensity.folds == 0)) for which in (False, True)]
-    each = min(1000, *map(len, held))
+    each = min(SHUFFLED_ROWS, *map(len, held))
     harm = np.zeros(len(codes.sizes))
     if not each:
         return harm

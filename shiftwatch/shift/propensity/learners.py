@@ -15,6 +15,8 @@ from shiftwatch.shift.propensity.terms import CandidateTerms
 from shiftwatch.stats.bins import Codes
 
 MOST_LEVELS = 30  # a categorical feature's commonest levels, each as a column
+LEAST_PROBABILITY = 1e-4  # a forest can say 0 or 1, which has no logit
+TREES, LEAF_ROWS, TREE_ROWS = 60, 10, 20_000  # of the forest; choices, for speed and smooth probabilities
 
 
 def fit_learner(
@@ -36,9 +38,8 @@ def fit_learner(
         raise SettingsError(
             f"The learner could not be fitted ({cause}). Pass one that takes a numeric array."
         ) from error
-    return lambda rows: (
-        logit(classifier.predict_proba(design(rows))[:, 1].astype(float).clip(1e-4, 1 - 1e-4)) - logit(share)
-    )
+    bounds = LEAST_PROBABILITY, 1 - LEAST_PROBABILITY
+    return lambda rows: logit(classifier.predict_proba(design(rows))[:, 1].astype(float).clip(*bounds)) - logit(share)
 
 
 def _classifier(learner: Any, rows: int, seed: int) -> Any:
@@ -48,4 +49,6 @@ def _classifier(learner: Any, rows: int, seed: int) -> Any:
         return copy.set_params(**{name: seed for name in unset if name.endswith("random_state")})
     if learner == "logistic":
         return LogisticRegression(solver="newton-cholesky")
-    return RandomForestClassifier(60, min_samples_leaf=10, max_samples=min(rows, 20_000), random_state=seed)
+    return RandomForestClassifier(
+        TREES, min_samples_leaf=LEAF_ROWS, max_samples=min(rows, TREE_ROWS), random_state=seed
+    )

@@ -7,8 +7,8 @@ from scipy.special import expit
 
 from shiftwatch.arrays import Bools, Floats, Ints
 
-STANDARD_ERRORS = 3.5  # that the levels' spread must show, or they are left alone
-MOST_VARIANCE = 4.0
+STANDARD_ERRORS = 3.5  # that the levels' spread must show, or they are left alone; a choice
+MOST_VARIANCE = 4.0  # of the log ratios, so that a level with few rows is always shrunk; a choice
 
 
 class LongTail(NamedTuple):

@@ -9,10 +9,14 @@ from scipy.special import chdtrc, ndtri
 from shiftwatch.arrays import Floats
 from shiftwatch.stats.bins import MISSING, Codes
 
-FALSE_TERM_RATE = 0.01
-MOST_TERMS = 160
-STEPS = 16
-ONE_SIDED_PRIOR = 25.0
+FALSE_TERM_RATE = 0.01  # of each test for shifted terms, over all features; a choice
+MOST_TERMS = 160  # beyond one for each feature, for speed
+STEPS = 16  # coarse bins of a numeric feature; a choice
+ONE_SIDED_PRIOR = 25.0  # a wide variance, since the log ratio is extreme where one side has no rows
+# Choices: a code is one-sided with this many rows due and this many times fewer seen, and a term needs so many in all.
+ROWS_DUE, SHORTFALL, TOTAL_DUE = 5, 50, 30
+STEP_PRIOR = 4  # at most this many times the noise, so that steps only touch up the smooth terms; a choice
+LEAST_RANK = 1e-3  # keeps a normal score within about 3
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ def candidate_terms(counts: Sequence[Floats], ordered: Sequence[bool]) -> Candid
         present = np.arange(len(count)) != MISSING
         if is_ordered:
             share = count * present / max(1.0, count[present].sum())
-            rank = np.clip(np.cumsum(share) - share / 2, 1e-3, 1 - 1e-3)
+            rank = np.clip(np.cumsum(share) - share / 2, LEAST_RANK, 1 - LEAST_RANK)
             score = (ndtri(rank) - share @ ndtri(rank)) * present
             square = (score**2 - share @ score**2) * present
             tables.append(_standardised(np.column_stack([score, square, ~present]), count))
@@ -98,7 +102,7 @@ def shifted_terms(
             chosen += [(max(g**2, shared), feature, column) for g, column in zip(gap, table.T, strict=True)]
             chosen += [(ONE_SIDED_PRIOR, feature, table) for table in _one_sided(first[feature], second[feature])]
             if steps:
-                chosen += [(min(shared, 4 * noise), feature, column) for column in candidates.steps[feature].T]
+                chosen += [(min(shared, STEP_PRIOR * noise), feature, column) for column in candidates.steps[feature].T]
         elif candidates.ordered[feature]:
             quiet.append(feature)
     if thin := _excess(np.array([gaps[feature][0] for feature in quiet]), noise, FALSE_TERM_RATE):
@@ -113,7 +117,7 @@ def _one_sided(first: Floats, second: Floats) -> list[Floats]:
     tables = []
     for own, other in ((first, second), (second, first)):
         due = own * other.sum() / own.sum()
-        if (left := (due >= 5) & (other <= due / 50)).any() and due[left].sum() >= 30:
+        if (left := (due >= ROWS_DUE) & (other <= due / SHORTFALL)).any() and due[left].sum() >= TOTAL_DUE:
             tables.append(left - np.average(left, weights=first + second))
     return tables
 

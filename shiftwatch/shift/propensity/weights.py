@@ -13,11 +13,12 @@ from shiftwatch.stats.bins import Codes
 from shiftwatch.stats.linear import fit_logistic, fit_tilt
 from shiftwatch.stats.sampling import effective_size, pick
 
-BALANCE_ROWS = 50_000
-MOST_FLATTENING = 0.25
-FLATTENING_ROWS = 3000
-FADE_RATIO = 40
-FADE_ROWS = 20
+BALANCE_ROWS = 50_000  # fit the calibration and the tilt, for speed
+MOST_LOG_RATIO = 50  # keeps exp() finite and above 0
+SLOPE_RIDGE = 1.0  # keeps Platt's slope finite where the sides separate
+# Choices that trade a little bias in `correction` for less variance.
+MOST_FLATTENING, FLATTENING_ROWS = 0.25, 3000  # taken off the ratio's exponent; half of it at this effective size
+FADE_RATIO, FADE_ROWS = 40, 20  # a residual counts half at this ratio, and at this effective size
 # These are set by simulation, so that intervals hold their rate; benchmarks/coverage.py checks them on other draws.
 FITTING_NOISE = 1.05
 UNBRIDGED = 0.15
@@ -94,11 +95,11 @@ def weigh(
         tilt = fit_tilt(terms.design(validation[rows]), logits[0][rows], terms.means(counts), noise / terms.priors)
         logits = [logit + terms.apply(side, tilt) for logit, side in zip(logits, (validation, production), strict=True)]
     scale = logsumexp(logits[0]) - np.log(len(validation))
-    return Weighting(np.maximum(logits[0] - scale, -50), np.clip(logits[1] - scale, -50, 50))
+    return Weighting(*(np.clip(logit - scale, -MOST_LOG_RATIO, MOST_LOG_RATIO) for logit in logits))
 
 
 def _calibration_slope(validation: Floats, production: Floats, seed: int) -> float:
     """Platt's slope for held-out logits; 0 where they carry nothing."""
     sides = [logits[pick(len(logits), BALANCE_ROWS, seed)] for logits in (validation, production)]
     logit, y = np.concatenate(sides), np.repeat([0.0, 1.0], list(map(len, sides)))
-    return max(0.0, float(fit_logistic(logit[:, None], y, ridge=1.0)[0]))
+    return max(0.0, float(fit_logistic(logit[:, None], y, ridge=SLOPE_RIDGE)[0]))
