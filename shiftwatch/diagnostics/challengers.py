@@ -8,20 +8,19 @@ import numpy as np
 from msgspec import structs
 from scipy.special import bdtr
 
-from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.arrays import Bools, Ints
+from shiftwatch.dataset.columns.outcomes import why_not_probabilities
 from shiftwatch.diagnostics.row_choice import ENOUGH_LABELS, NO_LABELS, NO_OVERLAP
 from shiftwatch.estimation.estimators import Estimator, WeightedRows
 from shiftwatch.metrics.definition import Definition
 from shiftwatch.metrics.mass import Outputs
 from shiftwatch.metrics.scorer import Scorer
-from shiftwatch.metrics.sums import row_sums
 from shiftwatch.results import details
 from shiftwatch.results.details import Challenger, McNemar
 from shiftwatch.stats.bootstrap import Draws, holm
 
 LEVEL = 0.05  # the customary one, after Holm's correction
 DEPENDENT_RATIO, DEPENDENT_SLACK = 1.5, 4  # of the variance of wins over that of independent rows; choices
-SUM_TOLERANCE = 0.02  # class scores are often stored rounded
 
 
 class ChallengerOutputs(NamedTuple):
@@ -146,15 +145,10 @@ def _unfit(outputs: ChallengerOutputs, champion: Outputs, metric: Definition) ->
         return f"The challenger has no scores, which {metric.name} needs." if lacks else None
     if metric.reads == "either" and champion.scores is None:
         return f"The challenger has scores and the champion has none, so {metric.name} would differ in kind."
-    sides = outputs.validation.scores[outputs.validation_usable], outputs.production.scores[outputs.production_usable]
-    if metric.reads == "probabilities" and not all(map(_are_probabilities, sides)):
+    sides = (outputs.validation, outputs.validation_usable), (outputs.production, outputs.production_usable)
+    if metric.reads == "probabilities" and any(why_not_probabilities(*side) for side in sides):
         return "The challenger's scores are not probabilities."
     return None
-
-
-def _are_probabilities(scores: Floats) -> bool:
-    in_range = bool(((scores >= 0) & (scores <= 1)).all())
-    return in_range and (scores.ndim == 1 or bool((np.abs(row_sums(scores) - 1) <= SUM_TOLERANCE).all()))
 
 
 def _mcnemar(labelled: WeightedRows, outputs: ChallengerOutputs) -> McNemar | None:

@@ -103,6 +103,18 @@ def test_class_scores_that_do_not_sum_to_one_keep_ranking_metrics_only():
     assert "sum to 1" in metrics["brier"]["observed"]["reason"]
 
 
+def test_a_challenger_with_many_rounded_scores_gives_probabilities():
+    def side(seed):
+        rng = np.random.default_rng(seed)
+        scores = rng.dirichlet(np.full(15, 3), 300)
+        assert np.abs(scores.round(2).sum(axis=1) - 1).max() > 0.025
+        columns = {f"{name}_{k}": scores[:, k].round(n) for name, n in (("a", 6), ("b", 2)) for k in range(15)}
+        return pl.DataFrame({"x": rng.random(300), "label": rng.multinomial(1, scores).argmax(axis=1)} | columns)
+
+    audit = audited(side(1), side(2), score="a_{class}", challengers=["b_{class}"], primary_metric="brier")
+    assert audit["challengers"][0]["observed_difference"]["value"] == pytest.approx(0, abs=0.005)
+
+
 def test_null_scores_and_labels_are_counted_and_left_out():
     validation, production = both(600)
     validation[list(range(50)), "label"] = None
