@@ -13,9 +13,11 @@ from shiftwatch.results.features import QualityIssue
 from shiftwatch.stats.sampling import scramble
 
 TIME_BLOCKS = 25  # as long as blocks can be while a side still has enough of them to resample
-BEYOND_CHANCE = 10
+FEWEST_TIME_BLOCKS = 6  # fewer cannot be resampled
+BEYOND_CHANCE = 10  # times more equal rows than independent features give; correlated ones give a few times more
 FEWEST_COPIED = 0.01  # a smaller share of copies changes no interval
-FEWEST_UNITS = 20
+FEWEST_REPORTED = 0.001  # a smaller share of copies is not worth a finding
+FEWEST_UNITS = 20  # fewer distinct rows are a few kinds of row, not copies
 
 
 def with_content(rows: Rows) -> Rows:
@@ -25,7 +27,7 @@ def with_content(rows: Rows) -> Rows:
         if column.dtype == pl.String:
             content ^= column.hash(seed=3).to_numpy()
         else:
-            content ^= single(column.to_numpy())
+            content ^= float32_bits(column.to_numpy())
         content *= np.uint64(0x9E3779B97F4A7C15)
         content ^= content >> np.uint64(32)
     return replace(rows, keys=pl.DataFrame([*rows.keys, pl.Series("content", content)]))
@@ -35,10 +37,10 @@ def contents(rows: Rows, with_outputs: bool = False) -> Hashes:
     content: Hashes = rows.keys["content"].to_numpy()
     if not with_outputs or rows.outputs is None:
         return content
-    return scramble(content ^ single(rows.outputs.strength).astype(np.uint64), 0)
+    return scramble(content ^ float32_bits(rows.outputs.strength).astype(np.uint64), 0)
 
 
-def single(values: Floats | Ints) -> NDArray[np.uint32]:
+def float32_bits(values: Floats | Ints) -> NDArray[np.uint32]:
     """The values' bits at single precision, so that the file format does not matter."""
     with np.errstate(over="ignore"):
         return (values.astype(np.float32) + np.float32(0)).view(np.uint32)  # adding 0 turns -0.0 into 0.0
@@ -83,10 +85,10 @@ class Dependence:
 
 def find_dependence(validation: Rows, production: Rows, group: str | None, time: str | None) -> Dependence:
     sides = (validation, production)
-    twins = _Twins(sides, with_outputs=False)
-    if twins.any_equal and not twins.rich and validation.outputs is not None:
-        twins = _Twins(sides, with_outputs=True)  # the score tells apart rows that the chosen features do not
-    findings = twins.findings()
+    copies = _Copies(sides, with_outputs=False)
+    if copies.any_equal and not copies.rich and validation.outputs is not None:
+        copies = _Copies(sides, with_outputs=True)  # the score tells apart rows that the chosen features do not
+    findings = copies.findings()
     if group is not None:
         ours, theirs = (rows.keys["group"].drop_nulls().n_unique() for rows in sides)
         sentence = f"Rows that share {group!r} count as one unit: {ours:,} in validation and {theirs:,} in production."
@@ -99,8 +101,8 @@ def find_dependence(validation: Rows, production: Rows, group: str | None, time:
             f"{cuts[0]} in validation and {cuts[1]} in production."
         )
         return Dependence(first, second, sentence, findings)
-    if max(*twins.copied, twins.shared) >= FEWEST_COPIED:
-        first, second = (Units("copies", side, None, twins.blocks, twins.with_outputs) for side in (0, 1))
+    if max(*copies.copied, copies.shared) >= FEWEST_COPIED:
+        first, second = (Units("copies", side, None, copies.blocks, copies.with_outputs) for side in (0, 1))
         return Dependence(first, second, "Copies of a row count as one unit.", findings)
     return Dependence(Units(None, 0), Units(None, 1), None, findings)
 
@@ -109,7 +111,7 @@ def _time_units(rows: Rows, side: int) -> Units:
     times = np.sort(rows.keys["time"].drop_nulls().to_numpy())
     edges = np.unique(times[np.arange(1, TIME_BLOCKS) * len(times) // TIME_BLOCKS]) if len(times) else times
     # A batch stamped with a single date would be one unit, and its order says nothing about which rows are alike.
-    return Units("time", side, edges) if len(edges) >= 5 else Units("rows", side)
+    return Units("time", side, edges) if len(edges) + 1 >= FEWEST_TIME_BLOCKS else Units("rows", side)
 
 
 def chance_of_equal_rows(features: pl.DataFrame) -> float:
@@ -127,7 +129,7 @@ def _tie_rate(counts: Ints) -> float:
     return float(np.dot(counts, counts - 1.0) / max(1.0, rows * (rows - 1)))
 
 
-class _Twins:
+class _Copies:
     """Tells copies from rows that are equal by chance.
 
     Chance makes rows equal about as often as independent features would, or else as often across the two sides as
@@ -138,7 +140,7 @@ class _Twins:
         self.with_outputs = with_outputs
         self._sides = sides
         tallies = [np.unique(contents(rows, with_outputs), return_counts=True) for rows in sides]
-        large = [counts > max(10 * np.median(counts), counts.sum() / 100) for _, counts in tallies]
+        large = [counts > max(BEYOND_CHANCE * np.median(counts), FEWEST_COPIED * counts.sum()) for _, counts in tallies]
         self.blocks = np.union1d(tallies[0][0][large[0]], tallies[1][0][large[1]])
         self.block_shares = [counts[big].sum() / counts.sum() for (_, counts), big in zip(tallies, large, strict=True)]
         (ours, first), (theirs, second) = (
@@ -152,7 +154,7 @@ class _Twins:
         if not self.any_equal or not sides[0].features.width:
             return
         chances = [self._chance(side) for side in (0, 1)]
-        self.rich = chances[0] * len(sides[0]) < 0.1
+        self.rich = chances[0] * len(sides[0]) < 0.1  # few rows equal another by chance
         for side, counts in enumerate((first, second)):
             if len(counts) >= FEWEST_UNITS and within[side] > BEYOND_CHANCE * chances[side]:
                 even = counts.mean() >= 2 and counts.var() < counts.mean() / BEYOND_CHANCE  # chance is never so tidy
@@ -166,7 +168,7 @@ class _Twins:
         if self.with_outputs or rows.features.width == 1:
             # One column cannot show whether its own ties are copies, but the other side's can.
             frames = [
-                pl.DataFrame([single(r.outputs.strength)]) if r.outputs and self.with_outputs else r.features
+                pl.DataFrame([float32_bits(r.outputs.strength)]) if r.outputs and self.with_outputs else r.features
                 for r in (rows, other)
             ]
             return min(map(chance_of_equal_rows, frames))
@@ -176,13 +178,13 @@ class _Twins:
         found = [
             QualityIssue("duplicates", None, f"{share:.1%} of {role} rows are duplicates of other rows.")
             for role, share in zip(("validation", "production"), self.copied, strict=True)
-            if share >= FEWEST_COPIED / 10
+            if share >= FEWEST_REPORTED
         ]
         ours, theirs = self.block_shares
-        if self.rich and theirs > max(0.01, 2 * ours):
+        if self.rich and theirs > max(FEWEST_COPIED, 2 * ours):
             message = f"{theirs:.1%} of production rows are in large blocks of duplicates, such as default values give."
             found.append(QualityIssue("identical_rows", None, message))
-        if self.shared >= FEWEST_COPIED / 10:
+        if self.shared >= FEWEST_REPORTED:
             message = f"{self.shared:.1%} of production rows are in validation too, so the two are not independent."
             found.append(QualityIssue("shared_rows", None, message))
         return found

@@ -9,7 +9,10 @@ from shiftwatch.arrays import Floats, Ints
 from shiftwatch.dataset.profile import Cut, LevelScale, NumberScale, Profile
 from shiftwatch.sources.limits import FEWEST_SHOWN
 
-MOST_LEVELS = 30
+MOST_LEVELS = 30  # each bin adds noise to PSI
+RARE_SHARE, COMMON_SHARE = 0.005, 0.05  # a level between them has a bin if the smaller side expects FEWEST_EXPECTED
+FEWEST_EXPECTED = 5  # rows in a bin, as the G-test needs
+MAJOR_SHARE = 0.1  # of either side: such a level comes before all others
 MISSING = "(missing)"
 
 
@@ -37,12 +40,12 @@ def _level_bins(profile: Profile, scale: LevelScale) -> Bins:
     ours, theirs = before.bins[:-2], after.bins[:-2]
     # Levels are chosen on both sides together: those that one side favours by luck would look like drift.
     pooled = (ours + theirs) / (before.rows + after.rows)
-    common = pooled >= np.clip(5 / max(1, min(before.rows, after.rows)), 0.005, 0.05)
+    common = pooled >= np.clip(FEWEST_EXPECTED / max(1, min(before.rows, after.rows)), RARE_SHARE, COMMON_SHARE)
     for counts, rows in ((ours, before.rows), (theirs, after.rows)):
-        common |= counts >= max(0.1 * rows, 3 * FEWEST_SHOWN)
+        common |= counts >= max(MAJOR_SHARE * rows, 3 * FEWEST_SHOWN)
     common &= ours + theirs >= FEWEST_SHOWN
     size = np.maximum(ours / before.rows, theirs / max(1, after.rows))
-    chosen = np.flatnonzero(common)[np.lexsort((-pooled[common], size[common] < 0.1))][:MOST_LEVELS]
+    chosen = np.flatnonzero(common)[np.lexsort((-pooled[common], size[common] < MAJOR_SHARE))][:MOST_LEVELS]
     other = len(chosen)
     production = np.append(np.full(len(ours), other), [other + 1, other + 2])
     production[chosen] = np.arange(other)

@@ -18,12 +18,12 @@ from shiftwatch.dataset.dependence import Units, with_content
 from shiftwatch.dataset.profile import Counts, Scale, signal
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.dataset.sampling import Lottery, Rates
-from shiftwatch.sources.table import Chunk, Table, digest_rows, pieces_of
+from shiftwatch.sources.table import Chunk, Table, digest_rows
 
 P = TypeVar("P")
 R = TypeVar("R")
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # ordered and lazy, as `map` is
-PARTS_AT_ONCE = 2
+PARTS_AT_ONCE = 2  # one is decoded while the other is counted
 
 
 def map_locally(function: Callable[[P], R], parts: Sequence[P]) -> Iterator[R]:
@@ -65,7 +65,7 @@ class Part:
 
     def _typed(self, features: set[str], columns: Sequence[str] | None) -> Iterator[tuple[Rows, Remarks, pl.DataFrame]]:
         at, sources = self.start, columns or self.reader.sources(features)
-        for frame in pieces_of(self.chunk, sources) if sources else [pl.DataFrame(height=self.rows)]:
+        for frame in self.chunk.pieces(sources) if sources else [pl.DataFrame(height=self.rows)]:
             remarks = Remarks()
             yield self.reader.read(frame, range(at, at + frame.height), features, remarks), remarks, frame
             at += frame.height

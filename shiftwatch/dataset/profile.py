@@ -13,7 +13,7 @@ from shiftwatch.sources import limits
 
 DECILES = 10
 ROUNDING = 0.005  # of the central span: a value this near validation's range is inside it
-UNSEEN_KEPT = 2_000
+UNSEEN_KEPT = 2_000  # levels; keeps memory flat where every value is new
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ def read_dataset(
     mapper: Mapper = map_locally,
     progress: Callable[[int], None] = lambda rows: None,
 ) -> Dataset:
-    """`progress` is told how many production rows have been read so far."""
+    """`progress` is called with the number of production rows read so far."""
     _refuse_empty(validation, production)
     plan = Plan(validation.in_memory(), production.in_memory(), settings)
     reference, summariser, ours = _read_validation(plan, validation)
@@ -209,7 +209,7 @@ def _independent(rows: Rows, total: int) -> int:
 def _inspect(
     plan: Plan, profiles: dict[str, Profile], ours: Rows, remarks: tuple[Remarks, Remarks], independent: tuple[int, int]
 ) -> dict[str, Profile]:
-    """The features that can be audited. The plan is told about the others, and of every finding."""
+    """The features that can be audited. The others, and every finding, are recorded in the plan."""
     inspector = quality.Inspector(independent, max(1, len(profiles)))
     wholes = {name: projection.name for projection in plan.production.projections for name in projection.names}
     kept = {}

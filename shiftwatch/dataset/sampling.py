@@ -9,8 +9,9 @@ from shiftwatch.dataset.dependence import chance_of_equal_rows, contents
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.stats.sampling import scramble
 
-RARE_CLASS_ROWS = 2_000
-MOST_COPIES = 10
+RARE_CLASS_ROWS = 2_000  # of each predicted class: its precision is then known to about a point
+FEWEST_CLASS_ROWS = 100  # however many classes share the sample
+MOST_COPIES = 10  # equal rows share a ticket up to here; more would make the sample lumpy
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Lottery:
     @staticmethod
     def like(validation: Rows, rows: int, seed: int) -> "Lottery":
         distinct = len(np.unique(contents(validation))) == len(validation)
-        rich = chance_of_equal_rows(validation.features) * rows < 0.01
+        rich = chance_of_equal_rows(validation.features) * rows < 0.01  # hardly a row equals another by chance
         return Lottery(seed, distinct and rich and len(validation) ** 2 > rows)
 
     def tickets(self, rows: Rows) -> Floats:
@@ -46,8 +47,8 @@ class Rates:
 
     @staticmethod
     def of(size: int, rows: int, labelled: int, predicted: Ints) -> "Rates":
-        ample = size + 10 * np.sqrt(MOST_COPIES * size)
-        quota = min(RARE_CLASS_ROWS, max(100, size // max(1, len(predicted))))
+        ample = size + 10 * np.sqrt(MOST_COPIES * size)  # ten deviations, so that the sample is never short
+        quota = min(RARE_CLASS_ROWS, max(FEWEST_CLASS_ROWS, size // max(1, len(predicted))))
         by_class = quota / np.maximum(predicted, 1) if len(predicted) else None
         return Rates(ample / rows, ample / labelled if 0 < labelled < rows else 0.0, by_class)
 

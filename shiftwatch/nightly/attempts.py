@@ -106,10 +106,10 @@ class BatchAuditor:
 
     def _is_stored(self, stored: Entry, validation: "Table", production: "Table", revisit: bool) -> bool:
         if self.mapper:
-            from shiftwatch.sources.table import digest_rows, pieces_of
+            from shiftwatch.sources.table import digest_rows
 
             columns = production.columns
-            digests = self.mapper(lambda chunk: sum(map(digest_rows, pieces_of(chunk, columns))), production.chunks)
+            digests = self.mapper(lambda chunk: sum(map(digest_rows, chunk.pieces(columns))), production.chunks)
             production.digest = sum(digests)
         if revisit:  # new settings are no reason to rewrite the past
             return production.fingerprint() == stored.production_fingerprint

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from shiftwatch.sources.cells import as_text
-from shiftwatch.sources.table import Chunk, LongChunk, Table, pieces_of
+from shiftwatch.sources.table import Chunk, Table
 
 
 @dataclass(frozen=True)
-class _Matching(LongChunk):
+class _Matching:
     """The rows of a chunk that have one value in a column."""
 
     chunk: Chunk
@@ -21,7 +21,7 @@ class _Matching(LongChunk):
 
     def pieces(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         extra = [] if self.column in columns else [self.column]
-        for piece in pieces_of(self.chunk, [*columns, *extra]):
+        for piece in self.chunk.pieces([*columns, *extra]):
             wanted = as_text(piece.get_column(self.column)).eq_missing(self.value)
             if wanted.any():
                 yield piece.filter(wanted).drop(extra)
@@ -33,7 +33,8 @@ class Partition:
         self._table, column = table, table.names("production").require(column, "batch_column")
         self.chunks: dict[str | None, list[Chunk]] = defaultdict(list)
         for chunk in table.chunks:
-            for value, rows in as_text(chunk.read([column]).to_series()).alias("value").value_counts().rows():
+            values = as_text(pl.concat(chunk.pieces([column])).to_series())
+            for value, rows in values.alias("value").value_counts().rows():
                 self.chunks[value].append(chunk if rows == chunk.rows else _Matching(chunk, column, value, rows))
             if len(self.chunks) > most:
                 break

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from shiftwatch.arrays import Floats, Ints
-from shiftwatch.dataset.dependence import contents, single
+from shiftwatch.dataset.dependence import contents, float32_bits
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.dataset.schema import Feature
 from shiftwatch.stats.bins import MISSING, Codes, bin_numbers, cut_points
@@ -143,7 +143,7 @@ def unit_keys(rows: Rows, side: int, seed: int, part: int = 0) -> Keys:
     """
     if rows.units is not None:
         return scramble(rows.units, seed)
-    values = contents(rows, with_outputs=False) if rows.outputs is None else single(rows.outputs.strength)
+    values = contents(rows, with_outputs=False) if rows.outputs is None else float32_bits(rows.outputs.strength)
     return scramble(scramble(values, 2 * part + side) + _earlier_equals(values), seed)
 
 

@@ -16,7 +16,7 @@ from shiftwatch.sources.decoding import open_text
 from shiftwatch.sources.grid import FOOTER_ROWS, HEAD_ROWS, find_header, is_remark, table_rows
 
 SEPARATORS = "\t;|,"  # a tie goes to the earlier, since commas also stand inside numbers
-BLOCK_BYTES = 2**24
+BLOCK_BYTES = 2**24  # read at once, so also the longest row
 
 
 def read_delimited(path: Path, scratch: Path, notes: list[str]) -> Iterator[pl.DataFrame]:
@@ -51,7 +51,7 @@ def _separator(lines: list[str]) -> str:
         return max(widths.values(), default=0)
 
     best = max(SEPARATORS, key=agreeing)
-    return best if agreeing(best) > len(lines) / 10 else ","
+    return best if agreeing(best) > len(lines) / 10 else ","  # or the file has one column
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:

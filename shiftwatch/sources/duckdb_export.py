@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shiftwatch.errors import SourceError
-from shiftwatch.sources.parquet import from_spool
+from shiftwatch.sources.parquet import spooled
 from shiftwatch.sources.quoting import quote_name, quote_text
 from shiftwatch.sources.table import LIST_CELLS, Spool, Table, rows_at_once
 
@@ -38,8 +38,8 @@ def copy_out(connection: "DuckDBPyConnection", select: str, params: Mapping[str,
     return types
 
 
-def extracted(spool: Spool, path: Path, description: str, types: dict[str, str]) -> Table:
-    table = from_spool(spool, [path], description)
+def extracted(spool: Spool, description: str, types: dict[str, str]) -> Table:
+    table = spooled(spool, description)
     table.unreadable = {name: kind.partition("(")[0] for name, kind in types.items() if _UNREADABLE.match(kind)}
     return table
 
@@ -48,16 +48,25 @@ def extract_relation(relation: Any, role: str) -> Table:
     import duckdb
 
     spool = Spool()
-    path = spool.folder / "rows.parquet"
     try:
         relation = relation.project("*")
         types = dict(zip(relation.columns, map(str, relation.types), strict=True))
         relation.project(_portable(types)).write_parquet(
-            str(path), compression="lz4", row_group_size=_group_rows(types)
+            str(spool.rows), compression="lz4", row_group_size=_group_rows(types)
         )
     except duckdb.Error as error:
         raise SourceError(f"The {role} relation failed: {cause_of(error)} Check its query and connection.") from None
-    return extracted(spool, path, "a DuckDB relation", types)
+    return extracted(spool, "a DuckDB relation", types)
+
+
+def copy_parquet(source: Path, target: Path) -> None:
+    import duckdb
+
+    try:
+        with connect(target.parent) as connection:
+            copy_out(connection, f"FROM read_parquet({quote_text(str(source))}, hive_partitioning = false)", {}, target)
+    except duckdb.Error as error:
+        raise OSError(cause_of(error)) from None
 
 
 def copy_json(source: Path, target: Path, shown: Path) -> None:

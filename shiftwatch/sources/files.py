@@ -2,15 +2,17 @@
 
 import glob
 import re
+import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
 from shiftwatch.errors import SourceError
-from shiftwatch.sources.decoding import copy_as_utf8
+from shiftwatch.sources.decoding import open_text
 from shiftwatch.sources.delimited import read_delimited
-from shiftwatch.sources.duckdb_export import copy_json
-from shiftwatch.sources.parquet import parquet_table, partition_of
+from shiftwatch.sources.duckdb_export import copy_json, copy_parquet
+from shiftwatch.sources.parquet import defeats_polars, parquet_table, partition_of
 from shiftwatch.sources.table import Spool, Table, reading
 from shiftwatch.sources.workbooks import read_workbook
 
@@ -36,20 +38,16 @@ def read_files(source: str, role: str, base: Path = Path()) -> Table:
     kind = next((kind for kind in FORMATS if kind in map(format_of, found)), None) or _guess_format(found[0])
     paths = [path for path in found if format_of(path) in (kind, None)]
     notes = [f"Only its {kind} files were read, not {len(found) - len(paths)} others."] * (len(paths) < len(found))
-    if kind == "parquet":
-        table = parquet_table(paths, source, [partition_of(path, root) for path in paths])
-    else:
-        spool = Spool()
-        pieces = [
-            (piece, path)
-            for index, path in enumerate(paths)
-            for piece in _convert(path, kind, sheet, role, spool.folder / str(index), notes)
-        ]
-        table = parquet_table([piece for piece, _ in pieces], source, [partition_of(path, root) for _, path in pieces])
-        table.spools, table.untyped = (spool,), kind != "json"
-        table = table.in_memory()
-    table.notes = tuple(dict.fromkeys(notes))
-    return table
+    if kind == "parquet" and not any(map(defeats_polars, paths)):
+        return replace(parquet_table({path: partition_of(path, root) for path in paths}, source), notes=tuple(notes))
+    spool = Spool()
+    pieces = {
+        piece: partition_of(path, root)
+        for index, path in enumerate(paths)
+        for piece in _convert(path, kind, sheet, role, spool.folder / str(index), notes)
+    }
+    table, untyped = parquet_table(pieces, source), kind not in ("parquet", "json")
+    return replace(table, spools=(spool,), untyped=untyped, notes=tuple(dict.fromkeys(notes))).in_memory()
 
 
 def find_files(source: str, role: str, base: Path) -> tuple[Path, list[Path]]:
@@ -96,8 +94,12 @@ def _convert(path: Path, kind: str, sheet: str | None, role: str, scratch: Path,
     with reading(path):
         if path.is_file() and not path.stat().st_size:
             raise SourceError(f"{path} is empty. Check that it was written in full.")
-        if kind == "json":
-            copy_as_utf8(path, scratch)
+        if kind == "parquet":
+            copy_parquet(path, scratch.with_suffix(".parquet"))
+            yield scratch.with_suffix(".parquet")
+        elif kind == "json":
+            with open_text(path) as text, scratch.open("w", encoding="utf-8") as copy:
+                shutil.copyfileobj(text, copy)
             copy_json(scratch, scratch.with_suffix(".parquet"), path)
             yield scratch.with_suffix(".parquet")
         else:

@@ -10,8 +10,9 @@ import polars as pl
 from shiftwatch.errors import SourceError
 from shiftwatch.sources import limits
 
-HEAD_ROWS = 100
-FOOTER_ROWS = 10
+HEAD_ROWS = 100  # more than any title takes, and enough to show the separator
+FOOTER_ROWS = 10  # more odd lines than this are damage, not remarks
+NAMED_SHARE = 0.75  # of the columns have a name in the header; a title or a row of group names covers fewer
 _NUMBER = r"^\s*[-+]?\d[\d.,]*([eE][-+]?\d+)?\s*$"
 _TOTAL = re.compile(r"(?i)(grand |sub ?)?(totals?|sum|summe|gesamt|mean|average|count)\b.*")
 _REMARK = re.compile(r"#.*|.*[^\W\d]{2}.*[\s:].*|.*\s.*[^\W\d]{2}.*|(?i:end|eof)")
@@ -34,7 +35,8 @@ def find_header(head: Sequence[Sequence[str | None]], source: object) -> Header:
     )
     tables = [cells for cells in filled if len(cells) > 1]
     needed = set().union(*tables) - {min(used)} if tables else set()  # pandas leaves its index unnamed
-    row = next((at for at, cells in enumerate(filled) if cells and len(cells & needed) >= 0.75 * len(needed)), None)
+    enough = NAMED_SHARE * len(needed)
+    row = next((at for at, cells in enumerate(filled) if cells and len(cells & needed) >= enough), None)
     if row is None:
         raise SourceError(f"{source} has no row that names its columns. Add a header row.")
     cells = {index: " ".join((head[row][index] or "").split()) for index in filled[row]}

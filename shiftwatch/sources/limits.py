@@ -13,6 +13,6 @@ VALIDATION_CELLS = 500_000_000  # rows times features and scores; validation is 
 FEWEST_SHOWN = 10  # a value on fewer rows could point to a person, so no result names it
 
 
-def refuse_above(limit: int, found: int, what: str, mend: str) -> None:
+def refuse_above(limit: int, found: int, what: str, fix: str) -> None:
     if found > limit:
-        raise DataError(f"{what} is {found:,}, and the limit is {limit:,}. {mend}")
+        raise DataError(f"{what} is {found:,}, and the limit is {limit:,}. {fix}")

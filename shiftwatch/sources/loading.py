@@ -9,7 +9,7 @@ from shiftwatch.errors import SourceError
 from shiftwatch.sources.duckdb_export import extract_relation
 from shiftwatch.sources.files import read_files
 from shiftwatch.sources.parquet import spooled
-from shiftwatch.sources.table import Table, reading
+from shiftwatch.sources.table import Spool, Table, reading, rows_at_once
 from shiftwatch.sources.warehouse import Warehouse
 
 __all__ = ["Warehouse", "load"]
@@ -26,7 +26,9 @@ def load(source: object, role: str) -> Table:
         return extract_relation(source, role)
     with reading(f"the {role} frame", "Check that it can be computed, and that its columns have distinct names."):
         if isinstance(source, pl.LazyFrame):
-            return spooled(source, "a polars query")
+            spool, size = Spool(), rows_at_once(source.collect_schema().len())
+            source.sink_parquet(spool.rows, compression="lz4", statistics=False, row_group_size=size)
+            return spooled(spool, "a polars query")
         if isinstance(source, pl.DataFrame):
             return _from_columns(list(source), "a polars frame")
         if hasattr(source, "iloc") and hasattr(source, "columns"):

@@ -1,6 +1,5 @@
 """Parquet files as a table, cut along their row groups."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,11 +8,10 @@ from urllib.parse import unquote
 import polars as pl
 
 from shiftwatch.sources.names import fold
-from shiftwatch.sources.table import LongChunk, Spool, Table, reading, rows_at_once
+from shiftwatch.sources.table import Spool, Table, reading, rows_at_once
 
-# Without this, polars panics on any file that has an INTERVAL column.
-os.environ.setdefault("POLARS_IMPORT_INTERVAL_AS_STRUCT", "1")
-MOST_STREAMED_ROWS = 2**20
+MOST_STREAMED_ROWS = 2**20  # of one row group, in one worker's part
+LONG_GROUP = 2.2  # times the rows read at once; a shorter group is only a page or two a column
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,7 @@ class _Slice:
 
 
 @dataclass(frozen=True)
-class ParquetChunk(LongChunk):
+class ParquetChunk:
     """Part of a large file, or several small ones."""
 
     slices: tuple[_Slice, ...]
@@ -86,9 +84,9 @@ class ParquetChunk(LongChunk):
         return frames if len(self.slices) == 1 else iter([pl.concat(frames)])
 
 
-def parquet_table(paths: Sequence[Path], description: str, partitions: Sequence[dict[str, str | None]] = ()) -> Table:
-    """Files may differ in their columns and types. A column that a file lacks is null there."""
-    files = _spelt_alike([_whole(path, partitions[index] if partitions else {}) for index, path in enumerate(paths)])
+def parquet_table(partitions: dict[Path, dict[str, str | None]], description: str) -> Table:
+    """Files, each with the values in its folders' names. A column that a file lacks is null there."""
+    files = _spelt_alike([_whole(path, partition) for path, partition in partitions.items()])
     with reading(description, "Give its files the same column types."):
         schemas = {tuple(file.stored.items()): pl.DataFrame(schema=file.stored) for file in files}
         types = dict(pl.concat(schemas.values(), how="diagonal_relaxed").schema)
@@ -103,19 +101,18 @@ def parquet_table(paths: Sequence[Path], description: str, partitions: Sequence[
     return Table(description, types, tuple(ParquetChunk(tuple(group), types, size) for group in _packed(slices, size)))
 
 
-def spooled(frame: pl.LazyFrame, description: str) -> Table:
-    """Run a query once, into a temporary file."""
-    spool = Spool()
-    path = spool.folder / "rows.parquet"
-    size = rows_at_once(frame.collect_schema().len())
-    frame.sink_parquet(path, compression="lz4", statistics=False, row_group_size=size)
-    return from_spool(spool, [path], description)
+def spooled(spool: Spool, description: str) -> Table:
+    return replace(parquet_table({spool.rows: {}}, description), spools=(spool,)).in_memory()
 
 
-def from_spool(spool: Spool, paths: Sequence[Path], description: str) -> Table:
-    table = parquet_table(paths, description)
-    table.spools = (spool,)
-    return table.in_memory()
+def defeats_polars(path: Path) -> bool:
+    """Polars panics on a file with an INTERVAL, or with a time zone that is a fixed offset such as +05:30."""
+    from pyarrow.parquet import ParquetFile
+
+    with reading(path), ParquetFile(path) as file:
+        return any(column.converted_type == "INTERVAL" for column in file.schema) or any(
+            mark in str(kind) for kind in file.schema_arrow.types for mark in ("tz=+", "tz=-")
+        )
 
 
 def partition_of(path: Path, root: Path) -> dict[str, str | None]:
@@ -144,7 +141,7 @@ def _cut(file: _Slice, size: int, nested: bool) -> list[_Slice]:
     slices: list[_Slice] = []
     for group in range(metadata.num_row_groups):
         rows = metadata.row_group(group).num_rows
-        if rows > 2.2 * (size if nested else rows_at_once(1)):  # a smaller group is only a page or two a column
+        if rows > LONG_GROUP * (size if nested else rows_at_once(1)):
             starts = range(0, rows, MOST_STREAMED_ROWS)
             slices += [replace(file, offset=at, rows=min(starts.step, rows - at), group=group) for at in starts]
         elif slices and slices[-1].group is None and slices[-1].rows + rows <= size:

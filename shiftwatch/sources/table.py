@@ -7,15 +7,15 @@ import shutil
 import tempfile
 import weakref
 import zlib
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
 import polars as pl
+from polars.exceptions import PanicException, PolarsError
 
 from shiftwatch.arrays import Bools
 from shiftwatch.errors import DataError, SourceError
@@ -23,8 +23,9 @@ from shiftwatch.sources.cells import as_key, as_text
 from shiftwatch.sources.names import Names, in_order
 
 CHUNK_ROWS = 122_880  # a row group, as DuckDB writes them
-CHUNK_CELLS = 8_000_000
+CHUNK_CELLS = 8_000_000  # 64 MB of numbers
 LIST_CELLS = 512  # the width assumed of a list that has not been read
+_READ_ERRORS = (OSError, EOFError, ValueError, zlib.error, csv.Error, PolarsError, PanicException)
 
 
 class Chunk(Protocol):
@@ -33,22 +34,8 @@ class Chunk(Protocol):
     @property
     def rows(self) -> int: ...
 
-    def read(self, columns: Sequence[str]) -> pl.DataFrame: ...
-
-
-class LongChunk(ABC):
-    """A chunk that may be too long to hold at once."""
-
-    @abstractmethod
-    def pieces(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]: ...
-
-    def read(self, columns: Sequence[str]) -> pl.DataFrame:
-        return pl.concat(self.pieces(columns))
-
-
-def pieces_of(chunk: Chunk, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-    """Its rows in order, in frames that are each small enough to hold."""
-    return chunk.pieces(columns) if isinstance(chunk, LongChunk) else iter([chunk.read(columns)])
+    def pieces(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """Its rows in order, in frames that are each small enough to hold."""
 
 
 @dataclass(frozen=True)
@@ -59,12 +46,12 @@ class FrameChunk:
     def rows(self) -> int:
         return self.frame.height
 
-    def read(self, columns: Sequence[str]) -> pl.DataFrame:
-        return _columns(self.frame, columns)
+    def pieces(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        yield _columns(self.frame, columns)
 
 
 @dataclass(frozen=True)
-class _LabelledChunk(LongChunk):
+class _LabelledChunk:
     chunk: Chunk
     labels: pl.Series
 
@@ -74,7 +61,7 @@ class _LabelledChunk(LongChunk):
 
     def pieces(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         others, at = [name for name in columns if name != self.labels.name], 0
-        for piece in pieces_of(self.chunk, others) if others else [self.labels.to_frame()]:
+        for piece in self.chunk.pieces(others) if others else [self.labels.to_frame()]:
             yield _columns(piece.with_columns(self.labels.slice(at, piece.height)), columns)
             at += piece.height
 
@@ -89,6 +76,7 @@ class Spool:
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="shiftwatch-"))
+        self.rows = self.folder / "rows.parquet"
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
 
@@ -128,10 +116,10 @@ class Table:
 
     def starts(self) -> list[int]:
         """The row number at which each chunk starts."""
-        return np.cumsum([0, *(chunk.rows for chunk in self.chunks)])[:-1].tolist()  # type: ignore[no-any-return]
+        return [0, *accumulate(chunk.rows for chunk in self.chunks)][:-1]
 
     def pieces(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        return (piece for chunk in self.chunks if columns for piece in pieces_of(chunk, columns))
+        return (piece for chunk in self.chunks if columns for piece in chunk.pieces(columns))
 
     def read(self, columns: Sequence[str], every: int = 1) -> pl.DataFrame:
         return self._stack(columns, [piece.gather_every(every) for piece in self.pieces(columns)])
@@ -198,25 +186,13 @@ def digest_rows(frame: pl.DataFrame) -> int:
 
 
 @contextmanager
-def reading(what: object, mend: str = "Check that it is whole and of the type that its name says.") -> Iterator[None]:
+def reading(what: object, fix: str = "Check that it is whole and of the type that its name says.") -> Iterator[None]:
     """Turn a reader's failure into one line."""
     try:
         yield
-    except UnicodeError:
-        raise SourceError(f"Cannot read {what}: its text is in no one encoding. Save it as UTF-8.") from None
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        zlib.error,
-        csv.Error,
-        pl.exceptions.PolarsError,
-        pl.exceptions.PanicException,
-    ) as error:
-        cause = re.split(r"\n|`", str(getattr(error, "strerror", None) or error).strip())[0].rstrip(".: ")[
-            :200
-        ]  # backticks quote the user's rows
-        raise SourceError(f"Cannot read {what}: {cause}. {mend}") from None
+    except _READ_ERRORS as error:
+        cause = re.split(r"\n|`", str(getattr(error, "strerror", None) or error).strip())[0]  # backticks quote rows
+        raise SourceError(f"Cannot read {what}: {cause.rstrip('.: ')[:200]}. {fix}") from None
 
 
 def _look_up(ids: pl.Series, keys: pl.Series, labels: pl.Series, description: str) -> pl.Series:

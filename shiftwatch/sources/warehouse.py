@@ -1,7 +1,6 @@
 """Read-only access to a DuckDB database, or to files through DuckDB's SQL."""
 
 import re
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
@@ -13,7 +12,7 @@ from shiftwatch.errors import SourceError, StoreError, suggest
 from shiftwatch.sources.decoding import read_text
 from shiftwatch.sources.duckdb_export import cause_of, connect, copy_out, extracted, mask_secrets, one_line
 from shiftwatch.sources.files import find_files, format_of, read_files
-from shiftwatch.sources.queries import single_select, with_careful_readers
+from shiftwatch.sources.queries import Query, parse_query
 from shiftwatch.sources.quoting import quote_name, quote_text
 from shiftwatch.sources.table import Spool, Table, reading
 
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 __all__ = ["Warehouse", "mask_secrets"]
 
 NO_PARAMS: Mapping[str, object] = MappingProxyType({})
-MEMORY = "600MB"
+MEMORY = "600MB"  # DuckDB would fill whatever it is given with pages that it reads only once
 _LOCKED = re.compile("Could not set lock|file handle conflict|being used by another process|already open")
 _QUERY = re.compile(r"\s*(\(|--|/\*|(select|with|from|values|table|pivot|unpivot)[\s(*\"'])|.*\n", re.I)
 _OTHER_STATEMENT = re.compile(r"\s*(insert|update|delete|drop|create|alter|copy|attach|truncate|call|set)\s|.*;", re.I)
@@ -49,7 +48,7 @@ class Warehouse:
         self._database = None if database is None else self._base / database
         self._setup, self._wait, self._timezone = setup, wait, timezone
         self._connection: DuckDBPyConnection | None = None
-        self._scans: dict[str, tuple[str, Table]] = {}
+        self._text_files: dict[str, Table] = {}
 
     def __enter__(self) -> Self:
         self._scratch = Spool()
@@ -58,7 +57,7 @@ class Warehouse:
     def __exit__(self, *_: object) -> None:
         if self._connection is not None:
             self._connection.close()
-        self._connection, self._scans = None, {}
+        self._connection, self._text_files = None, {}
         del self._scratch
 
     def extract(self, source: str, role: str, params: Mapping[str, object] = NO_PARAMS) -> Table:
@@ -67,23 +66,23 @@ class Warehouse:
             return read_files(source, role, self._base)
         import duckdb
 
-        written = self.resolve(source)
-        used = sorted(duckdb.extract_statements(written)[0].named_parameters)
+        select, tables, used = self._query(source)
         if unknown := [name for name in used if name not in params]:
             raise SourceError(f"The {role} query uses ${unknown[0]}, which has no value. {suggest(unknown[0], params)}")
-        select, spool = with_careful_readers(written, lambda files: self._scan(files, role)), Spool()
-        path = spool.folder / "rows.parquet"
         connection = self._connection = self._connection or self._connect()
+        spool = Spool()
         try:
-            types = _copy_read_only(connection, select, {name: params[name] for name in used}, path)
+            for name in sorted(tables):
+                self._bind_files(connection, name, role)
+            types = _copy_read_only(connection, select, {name: params[name] for name in used}, spool.rows)
         except duckdb.Error as error:
             if isinstance(error, duckdb.IOException) and spool.folder.name in str(error):
                 raise StoreError("Cannot write rows to the temporary folder. Free some space, or set TMPDIR.") from None
-            raise SourceError(f"The {role} query failed: {cause_of(error)} Correct it: {one_line(written)}") from None
+            raise SourceError(f"The {role} query failed: {cause_of(error)} Correct it: {one_line(source)}") from None
         values = ", ".join(f"${name} = {params[name]}" for name in used)
-        table = extracted(spool, path, one_line(source) + (f" with {values}" if values else ""), types)
-        read = [files for call, files in self._scans.values() if call in select]
-        table.untyped = any(files.untyped for files in read)
+        table = extracted(spool, one_line(source) + (f" with {values}" if values else ""), types)
+        read = [files for name, files in self._text_files.items() if name in tables]
+        table.untyped = bool(read)
         table.notes = tuple(note for files in read for note in files.notes)
         return table
 
@@ -94,16 +93,16 @@ class Warehouse:
 
     def resolve(self, source: str) -> str:
         """The SELECT that a source stands for, ready to be put in brackets."""
-        if self.is_files(source):
-            return f"SELECT * FROM {quote_text(source)}"
+        return f"SELECT * FROM {quote_text(source)}" if self.is_files(source) else self._query(source).select
+
+    def _query(self, source: str) -> Query:
         if _QUERY.match(source) or _OTHER_STATEMENT.match(source):
-            return single_select(source)
+            return parse_query(source)
         if source.lower().endswith(".sql"):
             with reading(self._base / source, "Check the path."):
-                return single_select(read_text(self._base / source))
+                return parse_query(read_text(self._base / source))
         parts = re.findall(r'"((?:[^"]|"")+)"|([^.]+)', source.strip())
-        names = [quote_name(plain or quoted.replace('""', '"')) for quoted, plain in parts]
-        return single_select("SELECT * FROM " + ".".join(names))
+        return parse_query("FROM " + ".".join(quote_name(plain or name.replace('""', '"')) for name, plain in parts))
 
     def is_files(self, source: str) -> bool:
         if _QUERY.match(source) or source.lower().endswith(".sql"):
@@ -112,29 +111,25 @@ class Warehouse:
             return format_of(source) is not None
         return format_of(source) is not None or "/" in source or (self._database is None and not self._setup)
 
-    def _scan(self, files: str, role: str) -> str | None:
-        """A table function that reads these files as an audit of them would. None leaves them to DuckDB."""
-        if "://" in files or not (format_of(files) or "*" in files or (files and (self._base / files).is_dir())):
-            return None
-        if files not in self._scans:
-            paths = [
-                path
-                for path in find_files(files.partition("#")[0], role, self._base)[1]
-                if format_of(path) == "parquet"
-            ]
-            if paths:
-                return (
-                    f"read_parquet([{', '.join(quote_text(str(p.absolute())) for p in paths)}], union_by_name = true)"
-                )
-            table, copy = read_files(files, role, self._base), self._scratch.folder / f"{len(self._scans)}.csv"
-            if not table.untyped:
-                return None
-            with reading(files), copy.open("wb") as file:
+    def _bind_files(self, connection: "DuckDBPyConnection", name: str, role: str) -> None:
+        """Where a name stands for data files, a view of that name reads them as an audit of them would."""
+        if "://" in name or not (format_of(name) or "*" in name or (self._base / name).is_dir()):
+            return
+        if connection.execute("FROM information_schema.tables WHERE lower(table_name) = lower(?)", [name]).fetchall():
+            return
+        found = find_files(name.partition("#")[0], role, self._base)[1]
+        if paths := [quote_text(str(path.absolute())) for path in found if format_of(path) == "parquet"]:
+            scan = f"read_parquet([{', '.join(paths)}], union_by_name = true)"
+        elif (table := read_files(name, role, self._base)).untyped:
+            copy = self._scratch.folder / f"{len(self._text_files)}.csv"
+            with reading(name), copy.open("wb") as file:
                 table.head(0).write_csv(file)
                 for piece in table.pieces(table.columns):
                     piece.write_csv(file, include_header=False)
-            self._scans[files] = f"read_csv({quote_text(str(copy))}, {_CLEAN_CSV})", table
-        return self._scans[files][0]
+            scan, self._text_files[name] = f"read_csv({quote_text(str(copy))}, {_CLEAN_CSV})", table
+        else:
+            return
+        connection.execute(f"CREATE TEMP VIEW {quote_name(name)} AS FROM {scan}")
 
     def _connect(self) -> "DuckDBPyConnection":
         import duckdb
@@ -155,25 +150,22 @@ class Warehouse:
         return connection
 
     def _attach(self, connection: "DuckDBPyConnection", database: Path) -> None:
-        import duckdb
+        import tenacity
 
         if not database.is_file():
             raise SourceError(f"The database {str(database)!r} does not exist. Check the path.")
-        deadline, pause = time.monotonic() + self._wait, 0.05
-        while True:
-            try:
-                connection.execute(f"ATTACH {quote_text(str(database.absolute()))} (READ_ONLY)")
-                break
-            except duckdb.Error as error:
-                if not _LOCKED.search(str(error)):
-                    raise
-            if (left := deadline - time.monotonic()) <= 0:
-                raise SourceError(
-                    f"The database {str(database)!r} is locked by a writer, still after {self._wait:g} s. "
-                    "Close that connection, or run when it has finished."
-                )
-            time.sleep(min(pause, left))
-            pause = min(2 * pause, 2)
+        patiently = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(lambda error: bool(_LOCKED.search(str(error)))),
+            wait=tenacity.wait_exponential(multiplier=0.05, max=2),
+            stop=tenacity.stop_after_delay(self._wait),
+        )
+        try:
+            patiently(connection.execute, f"ATTACH {quote_text(str(database.absolute()))} (READ_ONLY)")
+        except tenacity.RetryError:
+            raise SourceError(
+                f"The database {str(database)!r} is locked by a writer, still after {self._wait:g} s. "
+                "Close that connection, or run when it has finished."
+            ) from None
         [(name,)] = connection.execute("SELECT database_name FROM duckdb_databases() WHERE path IS NOT NULL").fetchall()
         connection.execute(f"USE {quote_name(name)}")
 
@@ -192,7 +184,6 @@ class Warehouse:
 def _copy_read_only(
     connection: "DuckDBPyConnection", select: str, params: Mapping[str, object], path: Path
 ) -> dict[str, str]:
-    """Runs in little memory, since DuckDB would fill what it is given with pages that it reads only once."""
     import duckdb
 
     def attempt() -> dict[str, str]:

@@ -36,7 +36,7 @@ def both(rows=1000, **columns):
     return patients(rows, 1, **columns), patients(rows, 2, **columns)
 
 
-def surveyed(validation, production, **settings):
+def dataset_of(validation, production, **settings):
     chosen = AuditSettings(**(ROLES | settings))
     return read_dataset(load(validation, "validation"), load(production, "production"), chosen)
 

@@ -10,13 +10,13 @@ import pytest
 
 from shiftwatch.errors import DataError, SettingsError, SourceError
 from shiftwatch.sources import limits
-from tests.dataset.samples import both, checks, left_out, patients, surveyed
+from tests.dataset.samples import both, checks, dataset_of, left_out, patients
 
 
 def read(ours, theirs, **settings):
     """The kind and the typed values of production's column, once its SQL is seen to agree."""
     sides = [pl.DataFrame({"c": pl.Series(values), "other": np.arange(len(values)) / 7}) for values in (ours, theirs)]
-    found = surveyed(*sides, label=None, score=None, **settings)
+    found = dataset_of(*sides, label=None, score=None, **settings)
     column, values = found.schema.features[0], found.sample.features["c"].to_list()
     with duckdb.connect() as connection:
         connection.register("batch", sides[1].to_arrow())
@@ -61,7 +61,7 @@ def test_nullable_and_mixed_pandas_columns_are_kept():
         "level": pd.Categorical(["a", None, "b"]),
         7: [0.5, 1.5, 2.5],
     }
-    found = surveyed(pd.DataFrame(columns), pd.DataFrame(columns), label=None, score=None)
+    found = dataset_of(pd.DataFrame(columns), pd.DataFrame(columns), label=None, score=None)
     assert found.sample.features.rows() == [(0.5, 1, "a", 1.5, 1), (1.5, None, None, 2, None), (2.5, 0, "b", None, 3)]
 
 
@@ -93,6 +93,8 @@ def test_levels_however_they_are_spelt(ours, theirs, expected):
         ["01-09-2018", "13-09-2018"],
         ["9/1/2018", "9/13/2018"],
         ["1 Sep 2018", "13 Sep 2018"],
+        ["9/1/2018 12:00 AM", "9/13/2018 1:00 pm +1300"],
+        ["2018-09-01T05:30:00+05:30", " 2018-09-13 00:00:00.0Z"],
     ],
 )
 def test_a_date_listed_as_a_feature_is_days(spelt):
@@ -101,29 +103,29 @@ def test_a_date_listed_as_a_feature_is_days(spelt):
 
 def test_a_date_that_reads_two_ways_matters_only_where_it_is_used():
     sides = both(100, day=["01-09-2018", "02-10-2018"] * 50)
-    assert "dates" in left_out(surveyed(*sides))["day"]
+    assert "dates" in left_out(dataset_of(*sides))["day"]
     for use in ({"time": "day"}, {"features": ("day",)}):
         with pytest.raises(DataError, match=r"'01-09-2018' read two ways\. Set date_format"):
-            surveyed(*sides, **use)
-    assert surveyed(*sides, features=("day",), date_format="%d-%m-%Y").sample.features["day"][0] == 17775
+            dataset_of(*sides, **use)
+    assert dataset_of(*sides, features=("day",), date_format="%d-%m-%Y").sample.features["day"][0] == 17775
 
 
 def test_times_with_offsets_are_the_same_instants():
     spelt = ["2024-01-01T12:00:00Z", "2024-01-01 17:30:00+05:30", "2024-01-01 7:00 AM -0500"]
     sides = [patients(3, 1, t=spelt), patients(3, 2, t=[datetime.fromisoformat("2024-01-01T12:00")] * 3)]
-    found = surveyed(*sides, time="t")
+    found = dataset_of(*sides, time="t")
     assert found.validation.keys["time"].to_list() == found.sample.keys["time"].to_list()
 
 
 def test_a_listed_column_is_never_taken_for_an_identifier():
-    found = surveyed(*both(n=np.arange(1000)), features=("n", "x"))
+    found = dataset_of(*both(n=np.arange(1000)), features=("n", "x"))
     assert [feature.name for feature in found.schema.features] == ["n", "x"]
     assert left_out(found)["age"] == "It is not in features."
 
 
 def test_an_id_that_recurs_is_a_feature_and_one_that_does_not_is_left_out():
     store = np.arange(1000) % 200
-    found = surveyed(
+    found = dataset_of(
         patients(1000, 1, store_id=store, visitId=store), patients(1000, 2, store_id=store, visitId=store + 200)
     )
     assert set(left_out(found)) == {"visitId"}
@@ -132,19 +134,19 @@ def test_an_id_that_recurs_is_a_feature_and_one_that_does_not_is_left_out():
 def test_outputs_and_labels_without_a_role_are_not_features():
     unnamed = {"prediction": pl.col("score") > 0.5, "p_no": 1 - pl.col("score"), "p_yes": pl.col("score")}
     validation, production = both(**unnamed, credit_score=pl.col("score"))
-    found = surveyed(validation, production.with_columns(late=1), label=None, score=None)
+    found = dataset_of(validation, production.with_columns(late=1), label=None, score=None)
     assert set(left_out(found)) == {"label", "score", "late", *unnamed}
 
 
 @pytest.mark.parametrize("role", ["label", "score", "prediction", "id", "group", "time"])
 def test_a_missing_column_is_answered_with_the_nearest(role):
     with pytest.raises(SettingsError, match=rf"No column 'prise' \({role}\) in .* Did you mean 'price'\?"):
-        surveyed(*both(50), **{role: "prise"})
+        dataset_of(*both(50), **{role: "prise"})
 
 
 def test_the_label_cannot_be_a_feature():
     with pytest.raises(SettingsError, match="Take it out of features"):
-        surveyed(*both(50), features=("x", "label"))
+        dataset_of(*both(50), features=("x", "label"))
 
 
 @pytest.mark.parametrize(
@@ -159,18 +161,18 @@ def test_the_label_cannot_be_a_feature():
     ],
 )
 def test_the_task_is_inferred(label, prediction, task, classes):
-    schema = surveyed(*both(label=label, guess=prediction), score=None, prediction="guess").schema
+    schema = dataset_of(*both(label=label, guess=prediction), score=None, prediction="guess").schema
     assert (schema.task, len(schema.classes)) == (task, classes)
 
 
 def test_probabilities_given_as_the_prediction_are_queried():
     with pytest.raises(SettingsError, match="Give that column as score"):
-        surveyed(*both(50), score=None, prediction="score")
+        dataset_of(*both(50), score=None, prediction="score")
 
 
 def test_a_challenger_may_be_scores_or_classes():
     sides = both(50, soft=1 - pl.col("score"), hard=pl.col("score") > 0.9)
-    found = surveyed(*sides, challengers={"soft": "soft", "strict": "HARD"})
+    found = dataset_of(*sides, challengers={"soft": "soft", "strict": "HARD"})
     np.testing.assert_array_equal(found.sample.challengers["soft"][0].predicted, sides[1]["soft"] >= 0.5)
     np.testing.assert_array_equal(found.sample.challengers["strict"][0].predicted, sides[1]["hard"])
     assert found.sample.challengers["strict"][0].scores is None
@@ -187,7 +189,7 @@ def test_quality_findings_name_each_fault():
         price=pl.when(~first).then("price"),
         visit=pl.col("visit") // 2,
     )
-    found = surveyed(validation, pl.concat([production, validation[:100]]), id="visit")
+    found = dataset_of(validation, pl.concat([production, validation[:100]]), id="visit")
     expected = {"out_of_range": "age", "infinities": "x", "unseen_levels": "ward", "nulls": "price"}
     expected |= {"duplicate_ids": "visit", "shared_rows": None, "identical_rows": None}
     assert checks(found) == {(check, column, False) for check, column in expected.items()}
@@ -200,7 +202,7 @@ def test_clean_batches_have_no_findings():
     }
     tail["gappy"] = lambda rng, rows: np.where(rng.random(rows) < 0.6, np.nan, rng.random(rows))
     sizes = [(100, 3000), (3000, 30), (500, 500)] * 10
-    found = [surveyed(patients(n, seed, **tail), patients(m, 99 + seed, **tail)) for seed, (n, m) in enumerate(sizes)]
+    found = [dataset_of(patients(n, seed, **tail), patients(m, 99 + seed, **tail)) for seed, (n, m) in enumerate(sizes)]
     assert not [finding for each in found for finding in each.quality]
 
 
@@ -217,11 +219,11 @@ def test_clean_batches_have_no_findings():
 def test_input_past_a_limit_is_refused(limit, value, cause, monkeypatch):
     monkeypatch.setattr(limits, limit, value)
     with pytest.raises(DataError, match=f"{cause}, and the limit is {value}"):
-        surveyed(*both(50))
+        dataset_of(*both(50))
 
 
 def test_what_is_no_table_is_refused():
     with pytest.raises(SourceError, match="is a ndarray"):
-        surveyed(np.zeros((3, 3)), patients(3, 1))
+        dataset_of(np.zeros((3, 3)), patients(3, 1))
     with pytest.raises(DataError, match="Rename it"):
-        surveyed(patients(3, 1).rename({"x": "^x$"}), patients(3, 1))
+        dataset_of(patients(3, 1).rename({"x": "^x$"}), patients(3, 1))

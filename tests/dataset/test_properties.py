@@ -11,8 +11,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import shiftwatch
+from shiftwatch.sources.loading import load
 from shiftwatch.sources.names import fold
-from tests.dataset.samples import ROLES, audited, patients, surveyed
+from tests.dataset.samples import ROLES, audited, both, dataset_of, patients
 
 TEXT = st.text(max_size=6) | st.sampled_from(["NA", "1", "1.0", "1,5", "1,234", "true", "01-09-2018", "inf", "5 kg"])
 POOLS = {
@@ -68,22 +69,46 @@ def audits(draw):
 
 
 def check_json_or_error(sides, roles):
+    """Whether the inputs were audited."""
     try:
         result = shiftwatch.audit(*sides, **roles)
     except shiftwatch.ShiftwatchError as error:
-        message = str(error)
+        refusal = str(error)
     else:
-        message = json.dumps(result.to_dict(), allow_nan=False)
+        json.dumps(result.to_dict(), allow_nan=False)
         assert np.isfinite(result.weights).all()
         assert (len(result.weights), len(result.unknown_rows)) == (sides[0].height, sides[1].height)
         assert all(isinstance(entry["psi"], float) for entry in result.to_dict()["features"])
-    assert "\n" not in message
+        return True
+    assert "\n" not in refusal
+    return False
 
 
-@quick(80)
-@given(audits())
-def test_an_audit_gives_strict_json_or_a_one_line_error(case):
-    check_json_or_error(*case)
+def test_an_audit_gives_strict_json_or_a_one_line_error():
+    accepted = []
+
+    @quick(80)
+    @given(audits())
+    def check(case):
+        accepted.append(check_json_or_error(*case))
+
+    check()
+    assert np.mean(accepted) > 0.4
+
+
+@quick(60)
+@given(POOL)
+def test_a_column_with_no_role_is_accounted_for_and_spoils_no_other(pool):
+    sides = both(60, extra=lambda rng, rows: pool.gather(rng.integers(pool.len(), size=rows)))
+    try:
+        found = dataset_of(*sides)
+    except shiftwatch.ShiftwatchError as error:
+        refusal = str(error)
+    else:
+        assert found.sample.features.select("age", "x").rows() == sides[1].select("age", "x").rows()
+        assert any(entry.name.startswith("extra") for entry in (*found.schema.features, *found.schema.left_out))
+        return
+    assert "read two ways" in refusal
 
 
 @pytest.fixture(scope="module")
@@ -130,6 +155,19 @@ def test_rescaling_a_feature_changes_nothing(shifted, name, factor):
     assert_same_findings(audited(*(side.with_columns(pl.col(name) * factor) for side in sides)), expected)
 
 
+@quick(40)
+@given(
+    st.lists(st.text('ab é€,;|"\t', max_size=6).map("<{}>".format), min_size=1, max_size=4),
+    st.sampled_from(",;|\t"),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+)
+def test_a_well_formed_csv_gives_its_cells(tmp_path, levels, separator, encoding):
+    frame = patients(30, 1, ward=lambda rng, rows: rng.choice(levels, rows)).cast(pl.String)
+    (tmp_path / "any.csv").write_bytes(frame.write_csv(separator=separator).encode(encoding))
+    table = load(tmp_path / "any.csv", "production")
+    assert table.read(table.columns).equals(frame)
+
+
 PIECES = [
     "a",
     "b",
@@ -162,7 +200,7 @@ def test_any_text_is_a_table_or_a_one_line_error(tmp_path, text, encoding):
     path = tmp_path / "any.csv"
     path.write_bytes(text.encode(encoding))
     try:
-        outcome = repr(surveyed(path, path, label=None, score=None).schema)
+        outcome = repr(dataset_of(path, path, label=None, score=None).schema)
     except shiftwatch.ShiftwatchError as error:
         outcome = str(error)
     assert "\n" not in outcome

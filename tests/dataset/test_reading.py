@@ -13,7 +13,7 @@ from shiftwatch.settings import AuditSettings
 from shiftwatch.sources import parquet
 from shiftwatch.sources import table as tables
 from shiftwatch.sources.loading import load
-from tests.dataset.samples import ROLES, assert_same_rows, audited, both, checks, patients, surveyed
+from tests.dataset.samples import ROLES, assert_same_rows, audited, both, checks, dataset_of, patients
 
 VALIDATION = patients(3000, 1)
 BATCH = patients(
@@ -32,17 +32,17 @@ def small_parts(monkeypatch):
 
 
 def test_counts_are_exact_over_all_parts():
-    found = surveyed(VALIDATION, BATCH, **SAMPLED)
+    found = dataset_of(VALIDATION, BATCH, **SAMPLED)
     assert (len(found.parts), len(found.sample), found.rows) == (7, 2000, 20_000)
     assert found.labelled == BATCH["label"].count()
     assert found.predicted_counts.tolist() == [(BATCH["score"] < 0.95).sum(), (BATCH["score"] >= 0.95).sum()]
     assert found.outside["age"].above == (BATCH["age"] > 89).sum()
     assert found.outside["ward"].unseen == {"annex": (BATCH["x"] > 2).sum()}
-    assert_same_rows(Rows.concat([part.read() for part in found.parts]), surveyed(VALIDATION, BATCH).sample)
+    assert_same_rows(Rows.concat([part.read() for part in found.parts]), dataset_of(VALIDATION, BATCH).sample)
 
 
 def test_samples_hold_the_rare_class_and_the_labelled_rows():
-    found = surveyed(VALIDATION, BATCH, **SAMPLED)
+    found = dataset_of(VALIDATION, BATCH, **SAMPLED)
     drawn = Rows.concat([found.sample, found.rare])
     assert len(set(drawn.positions)) == len(drawn)
     assert drawn.outputs.predicted.sum() == found.predicted_counts[1]
@@ -53,17 +53,17 @@ def test_samples_hold_the_rare_class_and_the_labelled_rows():
 
 
 def test_the_sample_ignores_order_parts_and_labels_but_not_the_seed(monkeypatch):
-    expected = surveyed(VALIDATION, BATCH, **SAMPLED)
+    expected = dataset_of(VALIDATION, BATCH, **SAMPLED)
     monkeypatch.setattr(tables, "CHUNK_ROWS", 7000)
-    found = surveyed(VALIDATION, BATCH.sort("x").drop("label"), **SAMPLED)
+    found = dataset_of(VALIDATION, BATCH.sort("x").drop("label"), **SAMPLED)
     assert found.sample.features.equals(expected.sample.features)
     assert found.rare.features.equals(expected.rare.features)
     assert found.schema == expected.schema
-    assert not surveyed(VALIDATION, BATCH, **SAMPLED, seed=1).sample.features.equals(expected.sample.features)
+    assert not dataset_of(VALIDATION, BATCH, **SAMPLED, seed=1).sample.features.equals(expected.sample.features)
 
 
 def test_equal_rows_are_sampled_one_by_one():
-    found = surveyed(VALIDATION, BATCH, features=("ward",), **SAMPLED)
+    found = dataset_of(VALIDATION, BATCH, features=("ward",), **SAMPLED)
     assert (found.sample.features["ward"] == "north").mean() == pytest.approx(
         (BATCH["ward"] == "north").mean(), abs=0.03
     )
@@ -80,7 +80,7 @@ def test_parts_can_be_summarised_elsewhere(tmp_path):
     sides = load(VALIDATION, "validation"), load(tmp_path / "batch.parquet", "production")
     found, expected = (
         read_dataset(*sides, AuditSettings(**ROLES, **SAMPLED), elsewhere),
-        surveyed(VALIDATION, BATCH, **SAMPLED),
+        dataset_of(VALIDATION, BATCH, **SAMPLED),
     )
     assert_same_rows(found.sample, expected.sample)
     assert (found.outside, found.quality) == (expected.outside, expected.quality)
@@ -95,11 +95,11 @@ def test_row_groups_of_any_size_give_the_same_rows(group_rows, tmp_path, monkeyp
     table = load(tmp_path / "batch.parquet", "production").with_labels(load(batch, "labels"), "id", "label")
     assert max(piece.height for piece in table.pieces(table.columns)) <= 5000
     assert table.select_rows((batch["x"] > 1).to_numpy()).equals(batch.filter(pl.col("x") > 1))
-    assert_same_rows(surveyed(VALIDATION, table, **SAMPLED).sample, surveyed(VALIDATION, batch, **SAMPLED).sample)
+    assert_same_rows(dataset_of(VALIDATION, table, **SAMPLED).sample, dataset_of(VALIDATION, batch, **SAMPLED).sample)
 
 
 def test_another_batch_is_typed_alike():
-    found = surveyed(*both(500))
+    found = dataset_of(*both(500))
     rows = type_like(found, load(BATCH.rename(str.upper), "recent"), 1000)
     assert len(rows) == 1000
     assert rows.labels.tolist() == BATCH["label"].gather(rows.positions).to_list()
@@ -113,13 +113,13 @@ def units(found):
 
 def test_a_group_is_one_unit_on_both_sides_and_a_null_group_is_none():
     group = pl.int_range(pl.len()) // 10
-    found = surveyed(patients(100, 1, g=group), patients(100, 2, g=pl.when(group < 9).then(group * 1.0)), group="g")
+    found = dataset_of(patients(100, 1, g=group), patients(100, 2, g=pl.when(group < 9).then(group * 1.0)), group="g")
     assert units(found) == 9 + 10
     assert found.sample.units[0] == found.validation.units[0]
 
 
 def test_time_is_cut_into_contiguous_blocks_whatever_the_row_order():
-    found = surveyed(*both(5000, t=lambda rng, rows: rng.permutation(rows)), time="t")
+    found = dataset_of(*both(5000, t=lambda rng, rows: rng.permutation(rows)), time="t")
     in_time = found.sample.units[np.argsort(found.sample.keys["time"])]
     assert units(found) == np.count_nonzero(np.diff(in_time)) + 1 == 25
     np.testing.assert_array_equal(np.concatenate([part.read([]).units for part in found.parts]), found.sample.units)
@@ -127,23 +127,23 @@ def test_time_is_cut_into_contiguous_blocks_whatever_the_row_order():
 
 @pytest.mark.parametrize("features", [None, ("x",), ("ward",)])
 def test_copies_are_found_whichever_features_are_chosen(features):
-    found = surveyed(VALIDATION, pl.concat([patients(200, 2)] * 5), features=features)
+    found = dataset_of(VALIDATION, pl.concat([patients(200, 2)] * 5), features=features)
     assert units(found) == pytest.approx(200, abs=2)
     np.testing.assert_array_equal(found.parts[0].read([]).units, found.sample.units)
 
 
 def test_rows_equal_by_chance_are_independent():
     discrete = [side.select("ward", "age", "label", score=pl.col("age") / 100) for side in both(3000)]
-    assert units(surveyed(*discrete)) is None
+    assert units(dataset_of(*discrete)) is None
     stores = np.random.default_rng(0).random((150, 6))  # rich features, all fixed by one of a few stores
     sides = [pl.DataFrame(stores[np.random.default_rng(seed).integers(150, size=2000)]) for seed in (1, 2)]
-    assert units(surveyed(*sides, label=None, score=None)) is None
+    assert units(dataset_of(*sides, label=None, score=None)) is None
 
 
 def test_a_block_of_default_rows_is_a_shift():
     validation, production = both(2000)
     production = pl.concat([production, *[production[:1]] * 600])
-    found = surveyed(validation, production)
+    found = dataset_of(validation, production)
     assert units(found) is None
     assert ("identical_rows", None, False) in checks(found)
     assert audited(validation, production)["shift"]["low"] > 0.55
@@ -176,14 +176,14 @@ def test_a_shift_in_a_direction_that_validation_lacks_is_kept(change):
 def test_an_embedding_may_be_lists_text_or_columns_and_its_sql_agrees():
     sides = [embedded(300, seed).with_columns(pl.col("e").arr.to_list()) for seed in (1, 2)]
     sides[1] = sides[1].with_columns(e=pl.when(pl.int_range(pl.len()) > 0).then("e"))
-    expected = surveyed(*sides, embeddings=("e",)).sample.features["e[0]"].to_numpy()
+    expected = dataset_of(*sides, embeddings=("e",)).sample.features["e[0]"].to_numpy()
     forms = {
         "e": lambda side: side.with_columns(e=pl.format("[{}]", pl.col("e").cast(pl.List(pl.String)).list.join(", "))),
         "E": lambda side: side,
         "e_*": lambda side: side.with_columns(pl.col("e").list.get(i).alias(f"e_{i:02}") for i in range(64)).drop("e"),
     }
     for name, form in forms.items():
-        found = surveyed(*map(form, sides), embeddings=(name,))
+        found = dataset_of(*map(form, sides), embeddings=(name,))
         [first] = [feature for feature in found.schema.features if feature.name == f"{name}[0]"]
         np.testing.assert_allclose(found.sample.features[first.name].to_numpy(), expected)
         selected = pl.DataFrame(duckdb.from_arrow(form(sides[1]).to_arrow()).project(first.sql)).to_series()

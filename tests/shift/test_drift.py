@@ -8,7 +8,7 @@ from scipy.spatial.distance import jensenshannon
 
 from shiftwatch.shift.drift import feature_drift, score_drift
 from shiftwatch.stats.psi import jensen_shannon, kl, p_value, psi, share_covariance
-from tests.dataset.samples import both, patients, surveyed
+from tests.dataset.samples import both, dataset_of, patients
 
 
 def drifts(found, weights=None, known=None):
@@ -43,7 +43,7 @@ def test_the_test_holds_its_level_on_clustered_rows():
 
 def test_psi_is_on_validation_deciles_over_every_row():
     validation, production = patients(5000, 1), patients(9000, 2, x=pl.col("x") + 0.5, score=pl.col("score") ** 2)
-    found = surveyed(validation, production, sample_rows=1000)
+    found = dataset_of(validation, production, sample_rows=1000)
     measured = {"x": drifts(found)["x"].psi, "score": score_drift(found, None, np.ones(1000, dtype=bool))[0]}
     for name, value in measured.items():
         edges = np.quantile(validation[name], np.arange(1, 10) / 10)
@@ -54,7 +54,9 @@ def test_psi_is_on_validation_deciles_over_every_row():
 def test_true_weights_remove_the_drift_outside_unknown_territory():
     validation, production = patients(8000, 1), patients(8000, 2, x=pl.col("x") + 0.5)
     production[list(range(2000)), "x"] = 99.0
-    drift = drifts(surveyed(validation, production), np.exp(0.5 * validation["x"].to_numpy()), np.arange(8000) >= 2000)
+    drift = drifts(
+        dataset_of(validation, production), np.exp(0.5 * validation["x"].to_numpy()), np.arange(8000) >= 2000
+    )
     assert drift["x"].drifted
     assert drift["x"].psi_reweighted < 0.01
 
@@ -63,7 +65,7 @@ def test_a_rare_level_that_surges_gets_its_own_bin():
     def town(share):
         return lambda rng, rows: np.where(np.arange(rows) < share * rows, "Surge", rng.zipf(1.2, rows).astype(str))
 
-    drift = drifts(surveyed(patients(2000, 1, town=town(0.001)), patients(2000, 2, town=town(0.2))))["town"]
+    drift = drifts(dataset_of(patients(2000, 1, town=town(0.001)), patients(2000, 2, town=town(0.2))))["town"]
     assert drift.drifted
     assert "Surge" in drift.histogram.bins
 
@@ -71,6 +73,6 @@ def test_a_rare_level_that_surges_gets_its_own_bin():
 def test_no_rare_value_is_shown():
     validation, production = both(500, flag=pl.lit(0.0))
     validation[0, "ward"], production[0, "ward"], validation[0, "flag"] = "Ann Lee", "Bob Roy", 987654.0
-    found = surveyed(validation, production)
+    found = dataset_of(validation, production)
     shown = repr((drifts(found), found.quality))
     assert not [value for value in ("Ann Lee", "Bob Roy", "987654", "988000") if value in shown]

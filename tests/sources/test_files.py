@@ -3,14 +3,17 @@
 import gzip
 import json
 
+import duckdb
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
 from shiftwatch.errors import DataError, SourceError
 from shiftwatch.sources import delimited
 from shiftwatch.sources.loading import load
-from tests.dataset.samples import assert_same_rows, patients, surveyed
+from tests.dataset.samples import assert_same_rows, dataset_of, patients
 
 VALIDATION, BATCH = patients(200, 1), patients(200, 2)
 CSV = BATCH.write_csv()
@@ -49,7 +52,7 @@ def saved(tmp_path, content, name="batch.csv"):
 
 
 def assert_reads_as_batch(source):
-    assert_same_rows(surveyed(VALIDATION, source).sample, surveyed(VALIDATION, BATCH).sample)
+    assert_same_rows(dataset_of(VALIDATION, source).sample, dataset_of(VALIDATION, BATCH).sample)
 
 
 @pytest.mark.parametrize("form", SAVED)
@@ -64,12 +67,30 @@ def test_text_that_looks_unnatural_is_still_decoded(levels, encoding, tmp_path):
     assert load(path, "production").head(2)["a"].to_list() == levels
 
 
+@pytest.mark.parametrize("byte", [b"\xa0", b"\xc3", b"\xff"])
+def test_a_damaged_byte_spoils_its_own_cell_alone(byte, tmp_path):
+    path = saved(tmp_path, CSV.encode().replace(b"north", b"no" + byte + b"th", 1))
+    assert (load(path, "production").read(["ward"])["ward"] != BATCH["ward"]).sum() == 1
+
+
+def test_a_byte_that_is_no_text_is_refused_with_its_line(tmp_path):
+    with pytest.raises(SourceError, match="line 1,202 is not text"):
+        load(saved(tmp_path, (CSV + BODY * 5).encode() + b"\x81" + BODY.encode()), "production")
+
+
+def test_parquet_with_an_interval_or_a_fixed_offset(tmp_path):
+    duckdb.sql(f"COPY (SELECT INTERVAL 2 MINUTE AS wait) TO '{tmp_path}/a.parquet'")
+    assert load(tmp_path / "a.parquet", "production").head(1).item() == 120
+    pq.write_table(pa.table({"at": pa.array([0], pa.timestamp("ms", "+05:30"))}), tmp_path / "b.parquet")
+    assert load(tmp_path / "b.parquet", "production").head(1).item().timestamp() == 0
+
+
 def test_gzip(tmp_path):
     assert_reads_as_batch(saved(tmp_path, gzip.compress(SAVED["Windows"]), "batch.CSV.gz"))
 
 
 def test_skipped_rows_are_reported(tmp_path):
-    [note] = surveyed(VALIDATION, saved(tmp_path, SAVED["title"] + "Total,1,2,3,4,5\n")).schema.converted
+    [note] = dataset_of(VALIDATION, saved(tmp_path, SAVED["title"] + "Total,1,2,3,4,5\n")).schema.converted
     assert "header is on row 3" in note.how
     assert "skipped: 1 row" in note.how
 
@@ -121,14 +142,14 @@ def test_numbers_that_read_two_ways_need_the_decimal_mark(tmp_path):
     path = saved(tmp_path, "n;ward\n1,234;a\n2,500;b\n")
     roles = {"label": None, "score": None}
     with pytest.raises(DataError, match="'1,234' in 'n' of validation read two ways"):
-        surveyed(path, path, **roles)
-    assert surveyed(path, path, decimal=",", **roles).sample.features["n"].to_list() == [1.234, 2.5]
-    assert surveyed(path, path, decimal=".", **roles).sample.features["n"].to_list() == [1234, 2500]
+        dataset_of(path, path, **roles)
+    assert dataset_of(path, path, decimal=",", **roles).sample.features["n"].to_list() == [1.234, 2.5]
+    assert dataset_of(path, path, decimal=".", **roles).sample.features["n"].to_list() == [1234, 2500]
 
 
 def test_both_sides_are_typed_together(tmp_path):
     validation, batch = saved(tmp_path, "code\n01\n02\nA7\n", "a.csv"), saved(tmp_path, "code\n01\n02\n", "b.csv")
-    assert surveyed(validation, batch, label=None, score=None).sample.features["code"].to_list() == ["01", "02"]
+    assert dataset_of(validation, batch, label=None, score=None).sample.features["code"].to_list() == ["01", "02"]
 
 
 def test_json_with_mixed_types_and_late_keys(tmp_path):
@@ -180,4 +201,4 @@ def test_a_file_that_changes_during_the_audit_is_refused(tmp_path):
     table = load(tmp_path / "a.parquet", "production")
     BATCH[:50].write_parquet(tmp_path / "a.parquet")
     with pytest.raises(SourceError, match="changed during the audit"):
-        surveyed(VALIDATION, table)
+        dataset_of(VALIDATION, table)

@@ -13,7 +13,7 @@ import pytest
 
 from shiftwatch.errors import DataError, EmptyBatchError, SourceError
 from shiftwatch.sources.loading import Warehouse, load
-from tests.dataset.samples import assert_same_rows, left_out, patients, surveyed
+from tests.dataset.samples import assert_same_rows, dataset_of, left_out, patients
 
 BATCH = patients(200, 2)
 
@@ -55,7 +55,7 @@ def test_parameters_are_bound_as_values_and_named_when_the_batch_is_empty(databa
         with pytest.raises(SourceError, match=r"\$strat, which has no value\. Did you mean 'start'"):
             warehouse.extract("SELECT $strat", "production", params)
     with pytest.raises(EmptyBatchError, match=r"SELECT \* FROM batch WHERE ward = \$batch with \$batch = x'"):
-        surveyed(BATCH, empty)
+        dataset_of(BATCH, empty)
 
 
 @pytest.mark.parametrize(
@@ -141,6 +141,24 @@ def test_a_late_fraction_in_a_queried_csv_is_not_rounded(scan, tmp_path):
         assert warehouse.fetch(f"SELECT a FROM {scan} WHERE a > 1").item() == 1.6
 
 
+def test_a_table_or_a_subquery_comes_before_a_folder_of_its_name(database):
+    for name in ("batch", "recent", "parts"):
+        (database.parent / name).mkdir()
+    BATCH[:7].write_parquet(database.parent / "parts" / "0.parquet")
+    with Warehouse(database, base=database.parent) as warehouse:
+        assert warehouse.fetch("WITH recent AS (FROM batch) FROM recent UNION ALL FROM 'parts'").height == 207
+
+
+def test_a_query_means_what_duckdb_takes_it_to_mean(database):
+    query = """SELECT * EXCLUDE (x) REPLACE (age // 7 AS age), 0.1234567890123456789 * -x AS "a""b", 'it''s; --' AS c,
+        sum(price) OVER (PARTITION BY ward ORDER BY x ROWS 2 PRECEDING) AS d, [age, 2][-2] - -1e-3 AS e
+        FROM batch WHERE NOT ward ILIKE 'S%' OR age BETWEEN 30 AND 40 ORDER BY ALL LIMIT 50 OFFSET 3; -- end"""
+    with Warehouse(database) as warehouse:
+        found = warehouse.fetch(query)
+    with duckdb.connect(database) as connection:
+        assert found.equals(pl.DataFrame(connection.sql(query)))
+
+
 def test_text_after_from_need_not_be_a_file():
     with Warehouse(None) as warehouse:
         assert warehouse.fetch("SELECT extract(year FROM '2024-01-01'::DATE)").item() == 2024
@@ -152,14 +170,14 @@ def test_a_queried_file_is_read_as_a_named_one_is(tmp_path):
     with Warehouse(None, base=tmp_path) as warehouse:
         query = """SELECT * FROM 'batch.csv' WHERE "at" >= $start"""
         table = warehouse.extract(query, "production", {"start": datetime(2024, 1, 1, tzinfo=UTC)})
-    assert_same_rows(surveyed(BATCH, table).sample, surveyed(BATCH, BATCH).sample)
+    assert_same_rows(dataset_of(BATCH, table).sample, dataset_of(BATCH, BATCH).sample)
 
 
 def test_every_duckdb_type_is_audited_or_left_out():
     with Warehouse(None) as warehouse, duckdb.connect() as connection:
         query = "FROM test_all_types()"
         for table in (warehouse.extract(query, "production"), load(connection.sql(query), "production")):
-            found = surveyed(table, table, label=None, score=None)
+            found = dataset_of(table, table, label=None, score=None)
             audited = {feature.name for feature in found.schema.features}
             assert audited | set(left_out(found)) == set(table.columns)
             assert audited >= {"bool", "ubigint", "dec38_10", "float", "interval", "small_enum", "varchar"}
@@ -170,7 +188,7 @@ def test_a_fingerprint_follows_content_and_not_order():
         return load(frame, "production").fingerprint()
 
     assert fingerprint(BATCH.reverse().select(reversed(BATCH.columns))) == fingerprint(BATCH)
-    assert surveyed(BATCH[:99], BATCH).production_fingerprint == fingerprint(BATCH)
+    assert dataset_of(BATCH[:99], BATCH).production_fingerprint == fingerprint(BATCH)
     changed = [
         BATCH[1:],
         BATCH.with_columns(pl.col("label").reverse()),

@@ -15,7 +15,9 @@ from shiftwatch.sources import limits
 from shiftwatch.sources.cells import MISSING, ZERO_FRACTION, as_text
 from shiftwatch.sources.names import fold
 
-FEW_CLASSES = 20
+FEW_CLASSES = 20  # more distinct whole numbers are quantities, unless they are hit as classes are
+CLASSIFIER_HITS = 0.25  # a regression seldom predicts this share of its labels exactly
+NEAR_MISS = 2  # a count's errors are mostly this small. A classifier's land on any class
 _TRUTH = TRUTH | {"positive": "1", "pos": "1", "negative": "0", "neg": "0"}
 _COMPLEMENT = {"0": "1", "1": "0", "-1": "1", "true": "false", "false": "true", "yes": "no", "no": "yes"}
 
@@ -37,8 +39,8 @@ def _without_zero_fraction(name: str) -> str:
 def spellings(column: pl.Series) -> list[str]:
     """The distinct values of a column of classes."""
     names = LevelColumn("").tidy(as_text(column).unique()).drop_nulls()
-    mend = "If it holds quantities, set task to regression."
-    limits.refuse_above(limits.CLASSES, names.n_unique(), f"The number of classes in {column.name!r}", mend)
+    fix = "If it holds quantities, set task to regression."
+    limits.refuse_above(limits.CLASSES, names.n_unique(), f"The number of classes in {column.name!r}", fix)
     longest = max(names.str.len_bytes(), default=0)
     limits.refuse_above(limits.TEXT_LENGTH, longest, f"The length of a class in {column.name!r}", "Use short names.")
     found = set(map(_without_zero_fraction, names))
@@ -134,10 +136,8 @@ def are_quantities(labels: Floats | None, predictions: Floats | None) -> bool:
                 "The labels are 0 and 1, and the predictions look like probabilities. "
                 "Give that column as score, or set task to regression."
             )
-        if len(distinct) <= limits.CLASSES and hits > 0.25 and (distinct == np.rint(distinct)).all():
-            # A count's errors are mostly near misses. A classifier's land on any class.
-            misses = np.abs(labels - predictions)[
-                np.isfinite(labels) & np.isfinite(predictions) & (labels != predictions)
-            ]
-            return len(distinct) > FEW_CLASSES and len(misses) > 0 and bool(np.median(misses) <= 2 and hits < 0.5)
+        if len(distinct) <= limits.CLASSES and hits > CLASSIFIER_HITS and (distinct == np.rint(distinct)).all():
+            errors = np.abs(labels - predictions)
+            misses = errors[np.isfinite(errors) & (errors > 0)]
+            return bool(len(distinct) > FEW_CLASSES and len(misses) and np.median(misses) <= NEAR_MISS and hits < 0.5)
     return len(distinct) > FEW_CLASSES or bool((distinct != np.rint(distinct)).any())

@@ -1,5 +1,6 @@
 """Recognises dates and times, and reads them as numbers where their value matters."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import polars as pl
 
 from shiftwatch.dataset.columns.levels import MAYBE_MISSING
 from shiftwatch.dataset.columns.numbers import Numbers, is_text
+from shiftwatch.dataset.columns.rewrites import TRIM, Rewrite, rewritten, rewritten_sql
 from shiftwatch.errors import DataError
 from shiftwatch.sources.cells import MISSING, as_text
 from shiftwatch.sources.quoting import quote_name, quote_text
@@ -17,10 +19,10 @@ _DAY = (
     rf"|\d\d?[ -]{_MONTH}[ -]\d\d(?:\d\d)?|{_MONTH} \d\d?,? \d{{4}}"
 )
 _CLOCK = (
-    r"(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))? ?(?<half>[ap]m)? ?"
-    r"(?:z|utc|gmt|(?<sign>[-+])(?<hours>\d\d):?(?<minutes>\d\d)?)?"
+    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)? ?"
+    r"(?:z|utc|gmt|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
 )
-_STAMP = rf"(?i)^(?<day>{_DAY})?(?:(?:^|t|,? +){_CLOCK})?$"
+_STAMP = rf"(?i)^(?P<day>{_DAY})?(?:(?:^|t|,? +){_CLOCK})?$"
 _LAYOUTS = (  # of days whose separators were all made hyphens
     (r"^\d{4}-", ("%Y-%m-%d",)),
     (r"^\d+-\d+-\d{4}$", ("%d-%m-%Y", "%m-%d-%Y")),
@@ -29,7 +31,9 @@ _LAYOUTS = (  # of days whose separators were all made hyphens
     (r"^\d+-\D+-\d\d$", ("%d-%B-%y",)),
     (r"^\D", ("%B-%d-%Y",)),
 )
+_HYPHENS = [Rewrite("[/., ]+", "-")]
 _DAY_SECONDS = 86_400
+STRAY_SHARE = 0.1  # of a column of dates may be something else
 
 
 def is_moment(dtype: pl.DataType) -> bool:
@@ -45,7 +49,7 @@ def holds_dates(column: pl.Series) -> bool:
     if not is_text(column.dtype):
         return is_moment(column.dtype)
     text = _present(column.drop_nulls().head(200)).drop_nulls()
-    return text.str.contains(r"\d[-/.: ]").sum() > 0 and text.str.contains(_STAMP).sum() > 0.9 * text.len()
+    return text.str.contains(_STAMP).sum() > (1 - STRAY_SHARE) * text.len()
 
 
 @dataclass(frozen=True)
@@ -67,30 +71,35 @@ class DateColumn:
 
     def _parse(self, text: pl.Series) -> pl.Series:
         parts = text.str.extract_groups(_STAMP).struct.unnest()
-        day = _days(_hyphenated(parts["day"]).str.to_date(self.layout, strict=False))
-
-        def number(name: str) -> pl.Expr:
-            return pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
-
-        afternoon = pl.col("half").str.to_lowercase() == "pm"
-        hour = (number("hour") % 12 + 12 * afternoon).fill_null(number("hour"))
-        offset = (number("hours") * 60 + number("minutes")) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-        seconds = (hour * 60 + number("minute") - offset) * 60 + number("second")
-        start = pl.when(pl.col("day").is_null() & pl.col("hour").is_not_null()).then(0.0).otherwise(day)
-        return parts.select(start + seconds / _DAY_SECONDS).to_series()
+        day = _days(rewritten(parts["day"], _HYPHENS).str.to_date(self.layout, strict=False))
+        return parts.with_columns(start=day).select(pl.sql_expr(_instant("start", ""))).to_series()
 
     def sql(self, dtype: pl.DataType) -> str:
         value = quote_name(self.source)
-        if not is_moment(dtype):
-            iso = self.layout == "%Y-%m-%d"
-            text = f"CAST({value} AS VARCHAR)"
-            if not self.whole and not iso:
-                text = f"regexp_replace({text}, '[/., ]+', '-', 'g')"
-            layouts = [self.layout + clock for clock in ("", "-%H:%M", "-%H:%M:%S")]
-            layouts += [layout.replace("%B", "%b") for layout in layouts if "%B" in layout]
-            parsed = f"try_strptime({text}, [{', '.join(map(quote_text, layouts))}])"
-            value = f"coalesce({parsed}, TRY_CAST({value} AS TIMESTAMP))" if iso or self.whole else parsed
-        return f"(epoch({value}) / {_DAY_SECONDS})"
+        if is_moment(dtype):
+            return f"(epoch({value}) / {_DAY_SECONDS})"
+
+        def days(text: str) -> str:  # DuckDB's %B takes a month's full name only
+            layouts = dict.fromkeys(map(quote_text, (self.layout, self.layout.replace("%B", "%b"))))
+            return f"(epoch(try_strptime({text}, [{', '.join(layouts)}])) / {_DAY_SECONDS})"
+
+        text = rewritten_sql(value, [TRIM])
+        if self.whole:
+            return f"coalesce({days(text)}, epoch(TRY_CAST({value} AS TIMESTAMP)) / {_DAY_SECONDS})"
+        parts = f"regexp_extract({text}, {quote_text(_STAMP)}, {list(re.compile(_STAMP).groupindex)})"
+        return f"list_transform([{parts}], lambda p: {_instant(days(rewritten_sql('p.day', _HYPHENS)), 'p.')})[1]"
+
+
+def _instant(start: str, prefix: str) -> str:
+    """Days since 1970 from the day's start and the groups of _STAMP, in SQL that polars and DuckDB both run."""
+    hour, minute, second, hours, minutes = (
+        f'coalesce(TRY_CAST({prefix}"{name}" AS DOUBLE), 0)'
+        for name in ("hour", "minute", "second", "hours", "minutes")
+    )
+    hour = f"CASE lower({prefix}half) WHEN 'am' THEN {hour} % 12 WHEN 'pm' THEN {hour} % 12 + 12 ELSE {hour} END"
+    offset = f"({hours} * 60 + {minutes}) * CASE WHEN {prefix}sign = '-' THEN -1 ELSE 1 END"
+    start = f"""CASE WHEN coalesce({prefix}"day", '') = '' AND {prefix}"hour" <> '' THEN 0 ELSE {start} END"""
+    return f"{start} + (({hour} * 60 + {minute} - {offset}) * 60 + {second}) / {_DAY_SECONDS}"
 
 
 def date_column(column: pl.Series, layout: str | None, role: str) -> DateColumn:
@@ -98,11 +107,11 @@ def date_column(column: pl.Series, layout: str | None, role: str) -> DateColumn:
     if is_moment(column.dtype):
         return DateColumn(column.name)
     text = _present(column).drop_nulls().unique(maintain_order=True)
-    days = _hyphenated(text.str.extract(_STAMP, 1).drop_nulls()).unique(maintain_order=True)
+    days = rewritten(text.str.extract(_STAMP, 1).drop_nulls(), _HYPHENS).unique(maintain_order=True)
     if layout:
         for reader in (
             DateColumn(column.name, layout, True),
-            DateColumn(column.name, _hyphenated(pl.Series([layout]))[0]),
+            DateColumn(column.name, rewritten(pl.Series([layout]), _HYPHENS)[0]),
         ):
             if _fits(reader, text):
                 return reader
@@ -111,7 +120,7 @@ def date_column(column: pl.Series, layout: str | None, role: str) -> DateColumn:
     layouts = [layout for shape, group in _LAYOUTS if days.str.contains(shape).any() for layout in group]
     readings = {layout: days.str.to_date(layout, strict=False) for layout in layouts}
     fewest = min((dates.null_count() for dates in readings.values()), default=0)
-    best = [layout for layout, dates in readings.items() if dates.null_count() == fewest < days.len() / 10]
+    best = [layout for layout, dates in readings.items() if dates.null_count() == fewest < STRAY_SHARE * days.len()]
     if best and all(readings[layout].equals(readings[best[0]]) for layout in best):
         return DateColumn(column.name, best[0])
     cause = f"such as {text[0]!r} read two ways" if best else "are in no one format that is known"
@@ -120,13 +129,9 @@ def date_column(column: pl.Series, layout: str | None, role: str) -> DateColumn:
 
 def _fits(reader: DateColumn, text: pl.Series) -> bool:
     try:
-        return bool(np.count_nonzero(np.isnan(reader.read(text).values)) <= text.len() / 10)
+        return bool(np.count_nonzero(np.isnan(reader.read(text).values)) <= STRAY_SHARE * text.len())
     except pl.exceptions.PolarsError:
         return False
-
-
-def _hyphenated(days: pl.Series) -> pl.Series:
-    return days.str.replace_all(r"[/., ]+", "-")
 
 
 def _days(moments: pl.Series) -> pl.Series:

@@ -16,13 +16,14 @@ from shiftwatch.results.audit import Embedding
 from shiftwatch.sources import limits
 from shiftwatch.sources.names import Names, fold, in_order
 from shiftwatch.sources.quoting import quote_name
-from shiftwatch.sources.table import pieces_of
 
-COMPONENTS = 24
-FIT_CELLS = 8_000_000
-ENOUGH_VARIANCE = 0.99
-PROPOSING_ROWS = 1_500
-CLEAR_Z = 4.0
+COMPONENTS = 24  # more would drown the other features in the propensity model
+FIT_CELLS = 8_000_000  # keeps the SVD near a second
+ENOUGH_VARIANCE = 0.99  # what lies beyond is mostly rounding
+SVD_TOLERANCE = 0.1  # axes of nearly equal variance need not be told apart
+PROPOSING_ROWS = 1_500  # keeps the whitening quick
+FEWEST_ROWS = 20  # a side, to have any to propose and to confirm with
+CLEAR_Z = 4.0  # standard errors that confirm a direction: chance gives one in 30,000
 
 
 def embedding_columns(name: str, names: Names) -> list[str]:
@@ -116,13 +117,17 @@ def fit_axes(name: str, sides: list[tuple[Preview, Vectors]]) -> tuple[Floats, E
 
 
 def _main_axes(centred: Floats, most: int) -> Floats:
-    """Randomised truncated SVD (Halko, Martinsson and Tropp), with signs fixed."""
-    basis = np.random.default_rng(0).standard_normal((centred.shape[1], min(most + 10, *centred.shape)))
-    for _ in range(4):
-        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
-    _, values, rotation = np.linalg.svd(centred @ basis, full_matrices=False)
-    enough = np.searchsorted(np.cumsum(values**2), ENOUGH_VARIANCE * np.square(centred).sum()) + 1
-    axes: Floats = basis @ rotation[: min(most, enough)].T
+    """Truncated SVD, with signs fixed."""
+    from scipy.sparse.linalg import svds
+
+    if not centred.any():
+        return np.eye(centred.shape[1], 1)
+    padded = np.pad(centred, (0, 1))  # svds finds fewer axes than a matrix has rows or columns
+    start = np.random.default_rng(0).standard_normal(min(padded.shape))
+    _, values, rows = svds(padded, min(most, *centred.shape), tol=SVD_TOLERANCE, v0=start)
+    order = np.argsort(-values)
+    enough = np.searchsorted(np.cumsum(values[order] ** 2), ENOUGH_VARIANCE * np.square(centred).sum()) + 1
+    axes: Floats = rows[order[:enough], :-1].T
     return axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])  # type: ignore[no-any-return]
 
 
@@ -131,7 +136,7 @@ def _with_differences(axes: Floats, ours: Floats, theirs: Floats) -> Floats:
 
     Half the rows propose each direction, and it is added only if the other half confirm it.
     """
-    if min(len(ours), len(theirs)) < 20 or axes.shape[1] >= axes.shape[0]:
+    if min(len(ours), len(theirs)) < FEWEST_ROWS or axes.shape[1] >= axes.shape[0]:
         return axes
     ours, theirs = (rows - rows @ axes @ axes.T for rows in (ours, theirs))
     half, other = (min(len(rows) // 2, PROPOSING_ROWS) for rows in (ours, theirs))
@@ -162,7 +167,7 @@ def _spread(side: Preview, vectors: Vectors, most: int) -> Floats:
     """Vectors from all over one side, in an order that does not depend on where each stood."""
     chunks = side.table.chunks[:: 1 + len(side.table.chunks) // 32]
     every = 1 + sum(chunk.rows for chunk in chunks) // (most + 1)
-    pieces = (piece for chunk in chunks for piece in pieces_of(chunk, vectors.sources))
+    pieces = (piece for chunk in chunks for piece in chunk.pieces(vectors.sources))
     rows = np.vstack([vectors.read(piece.gather_every(every)) for piece in pieces])
     order: Ints = np.argsort(pl.Series(rows.sum(axis=1, dtype=float)).hash(seed=0).to_numpy(), kind="stable")
     return np.take(rows, order, axis=0)

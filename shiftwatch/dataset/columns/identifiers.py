@@ -6,9 +6,14 @@ import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Floats
+from shiftwatch.dataset.columns.numbers import SUM_TOLERANCE
 from shiftwatch.sources.names import fold
 
 FEWEST_ROWS = 20  # fewer distinct values than this prove nothing
+# Distinct values for each row.
+UNIQUE = 0.99  # no level recurs, so no model can have learnt one
+NEARLY_UNIQUE = 0.9  # enough where the name says that it is an id
+MANY = 0.02  # enough where the name says so and production has other values
 _ID_NAME = re.compile(
     r"(.*[_.-])?(id|uuid|guid|key)|(id|row)_.*|row|rownum|rowid|index|idx|unnamed:.*|_index_level_.*|"
 )
@@ -34,7 +39,7 @@ def why_not_numbers(name: str, validation: Floats, production: Floats) -> str | 
     distinct = np.unique(values)
     if len(distinct) >= FEWEST_ROWS and _named_as_id(name):
         recurring = np.isin(production, distinct).sum() > len(production) / 2
-        if len(distinct) > 0.9 * len(values) or (len(distinct) > 0.02 * len(values) and not recurring):
+        if len(distinct) > NEARLY_UNIQUE * len(values) or (len(distinct) > MANY * len(values) and not recurring):
             return IDENTIFIER
     # Measurements this close together would often tie. A counter does only where rows were copied.
     ties, by_chance = len(values) - len(distinct), len(values) ** 2 / (2 * (float(np.ptp(values)) + 1))
@@ -48,9 +53,9 @@ def why_not_levels(name: str, validation: pl.Series, production: pl.Series) -> s
     distinct = values.unique()
     if distinct.len() < FEWEST_ROWS:
         return None
-    if distinct.len() > 0.99 * values.len():
+    if distinct.len() > UNIQUE * values.len():
         return "Nearly every value is different, as in an identifier or free text."
-    if distinct.len() > 0.02 * values.len() and (_named_as_id(name) or distinct.str.contains(_HEX_ID).all()):
+    if distinct.len() > MANY * values.len() and (_named_as_id(name) or distinct.str.contains(_HEX_ID).all()):
         return None if production.is_in(distinct.implode()).sum() > production.len() / 2 else IDENTIFIER
     return None
 
@@ -71,7 +76,7 @@ def model_columns(frame: pl.DataFrame, classes: tuple[str, ...]) -> dict[str, st
             families.setdefault(by_class[1], {})[column.name] = shares
     for prefix, family in families.items():
         each_class = len(classes) > 1 and {f"{prefix}_{fold(name)}" for name in classes} == set(map(fold, family))
-        if each_class or (len(family) > 1 and np.mean(np.abs(sum(family.values()) - 1) < 0.02) > 0.9):
+        if each_class or (len(family) > 1 and np.mean(np.abs(sum(family.values()) - 1) < SUM_TOLERANCE) > 0.9):
             found |= dict.fromkeys(family, output)
     return found
 
@@ -94,9 +99,9 @@ def _are_timestamps(name: str, values: Floats) -> bool:
     """Seconds or finer since 1970, days such as 20240131, or a spreadsheet's day numbers."""
     low, high = values.min(), values.max()
     named = bool(_TIME_NAME.fullmatch(fold(name)))
-    if any(1e9 * scale <= low and high <= 2.2e9 * scale for scale in (1, 1e3, 1e6, 1e9)):
-        return named or bool(high < 1.2 * low)
+    if any(1e9 * scale <= low and high <= 2.2e9 * scale for scale in (1, 1e3, 1e6, 1e9)):  # 2001 to 2039
+        return named or bool(high < 1.2 * low)  # within about ten years, where amounts would spread wider
     if low >= 19_700_101 and high <= 21_001_231:
         month, day = values // 100 % 100, values % 100
         return bool(((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31) & (day == np.rint(day))).all())
-    return named and bool(low >= 36_526 and high <= 55_000)
+    return named and bool(low >= 36_526 and high <= 55_000)  # 2000 to 2050

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from shiftwatch.dataset.columns.rewrites import TRIM, Rewrite, rewritten, rewritten_sql
 from shiftwatch.sources.cells import MISSING, ZERO_FRACTION, as_text
 from shiftwatch.sources.quoting import quote_name, quote_text
 
@@ -12,7 +13,8 @@ TRUTH = {
     **dict.fromkeys(("true", "t", "yes", "y"), "1"),
     **dict.fromkeys(("false", "f", "no", "n"), "0"),
 }
-_LEADING_ZEROS = r"^0+(\d)"
+BOOLEANS = (Rewrite("(?i)^true$", "1"), Rewrite("(?i)^false$", "0"))
+_WHOLE = Rewrite(ZERO_FRACTION, r"\1")
 
 
 @dataclass(frozen=True)
@@ -33,28 +35,19 @@ class LevelColumn:
         return text.replace(spelt.filter(changed), levels.filter(changed)), True
 
     def tidy(self, text: pl.Series) -> pl.Series:
-        level = pl.first().str.strip_chars().str.normalize("NFC")
-        if self.codes:
-            level = level.str.replace(ZERO_FRACTION, "${1}").str.replace("(?i)^true$", "1")
-            level = level.str.replace("(?i)^false$", "0")
-        if self.unpadded:
-            level = level.str.replace(_LEADING_ZEROS, "${1}")
-        return text.to_frame().select(pl.when(~level.is_in(list(self.missing))).then(level)).to_series()
+        levels = rewritten(text.str.normalize("NFC"), self._rules())
+        return levels.set(levels.is_in(list(self.missing)).fill_null(False), None)
+
+    def _rules(self) -> list[Rewrite]:
+        return [TRIM, *[_WHOLE, *BOOLEANS] * self.codes, *[Rewrite(r"^0+(\d)", r"\1")] * self.unpadded]
 
     def sql(self, dtype: pl.DataType, untyped: bool, respelt: bool) -> str:
         name = quote_name(self.source)
         if not respelt and not dtype.is_float() and not dtype.is_decimal():
             plain = dtype in (pl.String, pl.Categorical, pl.Enum) and not (untyped and self.codes)
             return name if plain else f"CAST({name} AS VARCHAR)"
-        level = rf"nfc_normalize(regexp_replace(CAST({name} AS VARCHAR), '^[\s\pZ]+|[\s\pZ]+$', '', 'g'))"
-        if dtype.is_decimal():
-            level = rf"regexp_replace({level}, '(\.\d*[1-9])0+$', '\1')"
-        if self.codes or dtype.is_numeric():
-            level = rf"regexp_replace({level}, '{ZERO_FRACTION}', '\1')"
-            if not dtype.is_numeric():
-                level = f"regexp_replace(regexp_replace({level}, '(?i)^true$', '1'), '(?i)^false$', '0')"
-        if self.unpadded:
-            level = rf"regexp_replace({level}, '{_LEADING_ZEROS}', '\1')"
+        as_number = [Rewrite(r"(\.\d*[1-9])0+$", r"\1"), _WHOLE] * dtype.is_numeric()  # as `as_text` writes them
+        level = f"nfc_normalize({rewritten_sql(name, [*as_number, *self._rules()])})"
         missing = ["nan"] if dtype.is_numeric() else sorted(self.missing)
         return f"list_filter([{level}], lambda v: v NOT IN ({', '.join(map(quote_text, missing))}))[1]"
 

@@ -8,16 +8,19 @@ import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Floats
-from shiftwatch.dataset.columns.levels import MAYBE_MISSING, TRUTH
+from shiftwatch.dataset.columns.levels import BOOLEANS, MAYBE_MISSING, TRUTH
+from shiftwatch.dataset.columns.rewrites import TRIM, Rewrite, rewritten, rewritten_sql
 from shiftwatch.errors import DataError
 from shiftwatch.sources.cells import MISSING, as_text
-from shiftwatch.sources.quoting import quote_name, quote_text
+from shiftwatch.sources.quoting import quote_name
 
 LARGEST = float(np.finfo(np.float32).max)  # anything larger counts as infinite
 BLANKS = sorted({word.lower() for word in MISSING | MAYBE_MISSING} | {"-", "--", "\u2013", "\u2014", "?", ".", "n.a."})
+SUM_TOLERANCE = 0.02  # by which a few shares, saved to two places, may miss a sum of 1
+SPELLING_ROWS = 5_000  # enough to show how a column is written
 
-# Rewrites that polars and DuckDB both apply, in order, so that a region's SQL selects the rows that we counted.
-_SIGNS = (("[\u2212\u2013]", "-"), (r"[$€£¥₹]", ""), (r"^\s+|\s+$", ""), (r"^\((.*)\)$|^(.*\d)-$", r"-\1\2"))
+_SIGNS = (Rewrite("[\u2212\u2013]", "-"), Rewrite("[$€£¥₹]"), TRIM, Rewrite(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2"))
+_YES_NO = [Rewrite(f"(?i)^({'|'.join(word for word in TRUTH if TRUTH[word] == digit)})$", digit) for digit in "01"]
 _GROUPED = {
     ".": r"^[-+]?([1-9]\d{0,2}([, '\x{2019}]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?$",
     ",": r"^[-+]?[1-9]\d{0,2}([. '\x{2019}]\d{3})+(,\d*)?$",
@@ -77,25 +80,18 @@ class NumberColumn:
         spelt = text.filter(plain.is_null()).unique().drop_nulls()
         bare = spelt.str.normalize("NFKC").str.strip_chars()
         blank = bare.str.to_lowercase().is_in(BLANKS)
-        parsed = self._rewritten(bare).set(blank, np.nan)
+        parsed = rewritten(bare, self._rules()).cast(pl.Float64, strict=False).set(blank, np.nan)
+        if self.unit == "%":
+            parsed /= pl.Series(np.where(bare.str.ends_with("%"), 100, 1))
         values = plain.fill_null(text.replace_strict(spelt, parsed, default=None, return_dtype=pl.Float64))
         return Numbers(values.to_numpy(), values.null_count() - text.null_count(), True)
 
-    def _rewritten(self, bare: pl.Series) -> pl.Series:
-        text = pl.first().str.strip_suffix(self.unit)
-        for pattern, replacement in _SIGNS:
-            text = text.str.replace_all(pattern, re.sub(r"\\(\d)", r"${\1}", replacement))
-        frame = bare.to_frame().select(text.str.to_lowercase().replace(self._truth()))
-        text = pl.first()
-        grouped = text.str.contains(_GROUPED[self.decimal])
-        digits = pl.when(grouped).then(text.str.replace_all(_SEPARATORS[self.decimal], "")).otherwise(text)
-        number = digits.str.replace(self.decimal, ".", literal=True).cast(pl.Float64, strict=False)
-        if self.unit == "%":
-            number = number / pl.when(pl.lit(bare).str.ends_with("%")).then(100).otherwise(1)
-        return frame.select(number).to_series()
-
-    def _truth(self) -> dict[str, str]:
-        return TRUTH if self.truth else {word: TRUTH[word] for word in ("true", "false")}
+    def _rules(self) -> list[Rewrite]:
+        """What turns a written number into one that a plain cast reads."""
+        unit = [Rewrite(re.escape(self.unit) + " *$")] * bool(self.unit)
+        ungroup = Rewrite(_SEPARATORS[self.decimal], only_if=_GROUPED[self.decimal])
+        point = [Rewrite(",", ".")] * (self.decimal == ",")
+        return [Rewrite(r"\pZ", " "), *unit, *_SIGNS, *(_YES_NO if self.truth else BOOLEANS), ungroup, *point]
 
     def sql(self, dtype: pl.DataType, untyped: bool, respelt: bool, integral: bool) -> str:
         value = quote_name(self.source)
@@ -104,30 +100,16 @@ class NumberColumn:
         elif dtype == pl.Boolean:
             value += "::INTEGER"
         elif not is_number(dtype) and (respelt or not untyped):
-            value = self._parse_sql(value) if respelt else f"TRY_CAST({value} AS DOUBLE)"
+            number = f"TRY_CAST({rewritten_sql(value, self._rules()) if respelt else value} AS DOUBLE)"
+            value = f"({number} / if(contains({value}::VARCHAR, '%'), 100, 1))" if self.unit == "%" else number
         if self.single and not integral:
             value += "::DOUBLE" if dtype == pl.Float32 else "::FLOAT::DOUBLE"
         return f"nullif({value}, 'NaN')" if respelt else value
 
-    def _parse_sql(self, name: str) -> str:
-        text = rf"regexp_replace(CAST({name} AS VARCHAR), '\pZ', ' ', 'g')"
-        if self.unit:
-            text = f"replace({text}, {quote_text(self.unit)}, '')"
-        for pattern, replacement in _SIGNS:
-            text = f"regexp_replace({text}, '{pattern}', '{replacement}', 'g')"
-        words = " ".join(f"WHEN v = '{word}' THEN '{digit}'" for word, digit in self._truth().items())
-        grouped, separators = quote_text(_GROUPED[self.decimal]), quote_text(_SEPARATORS[self.decimal])
-        digits = (
-            f"CASE {words} WHEN regexp_matches(v, {grouped}) THEN regexp_replace(v, {separators}, '', 'g') ELSE v END"
-        )
-        number = f"TRY_CAST(replace({digits}, '{self.decimal}', '.') AS DOUBLE)"
-        value = f"list_transform([lower({text})], lambda v: {number})[1]"
-        return f"({value} / if(contains({name}::VARCHAR, '%'), 100, 1))" if self.unit == "%" else value
-
 
 def _bare(column: pl.Series) -> pl.Series:
     """Some distinct values, without signs, currencies and units."""
-    text = as_text(column).drop_nulls().head(5000).unique(maintain_order=True).str.normalize("NFKC")
+    text = as_text(column).drop_nulls().head(SPELLING_ROWS).unique(maintain_order=True).str.normalize("NFKC")
     return text.str.extract(r"^[\s(\-+\u2212$€£¥₹]*(\d[\d.,' ]*?(?:[eE][-+]?\d+)?)[^\d.,]{0,9}$").drop_nulls()
 
 
@@ -182,6 +164,6 @@ def common_unit(column: pl.Series) -> str:
     """The suffix of a column such as '12 kg', '7.5 kg', where it has exactly one."""
     if not is_text(column.dtype):
         return ""
-    text = as_text(column).drop_nulls().head(5000).str.normalize("NFKC").str.strip_chars()
+    text = as_text(column).drop_nulls().head(SPELLING_ROWS).str.normalize("NFKC").str.strip_chars()
     units = text.str.extract(_UNIT).drop_nulls()
     return str(units[0]) if units.len() > text.len() / 2 and units.n_unique() == 1 else ""

@@ -9,14 +9,17 @@ import polars as pl
 from shiftwatch.arrays import Bools, Floats
 from shiftwatch.dataset.columns import classes as naming
 from shiftwatch.dataset.columns.classes import Classes
-from shiftwatch.dataset.columns.numbers import NumberColumn
-from shiftwatch.dataset.columns.pairing import Preview
+from shiftwatch.dataset.columns.numbers import SUM_TOLERANCE, NumberColumn
+from shiftwatch.dataset.columns.pairing import STRAY_WORDS, Preview
 from shiftwatch.errors import DataError, SettingsError
 from shiftwatch.metrics.mass import Outputs
 from shiftwatch.settings import AuditSettings, Task
 from shiftwatch.sources.names import Names
 
 PLACEHOLDER = "{class}"
+FLOAT_ERROR = 1e-6  # by which a 32-bit probability may pass 0 or 1
+HALF_LAST_PLACE = 0.005  # the most that saving a score to two places changes it
+NEGATIVE_SHARE = 0.01  # of scores below 0 shows that they are margins
 
 
 @dataclass(frozen=True)
@@ -84,10 +87,10 @@ class Model:
 def why_not_probabilities(outputs: Outputs | None, usable: Bools) -> str | None:
     if outputs is None or outputs.scores is None or not usable.any():
         return None
-    if outputs.scores.min() < -1e-6 or outputs.scores.max() > 1 + 1e-6:
+    if outputs.scores.min() < -FLOAT_ERROR or outputs.scores.max() > 1 + FLOAT_ERROR:
         return "Some scores are outside 0-1, so they are not probabilities."
     if outputs.scores.ndim == 2:
-        rounding = max(0.02, 0.005 * np.sqrt(outputs.scores.shape[1]) * 3)  # of scores saved to two places
+        rounding = max(SUM_TOLERANCE, 3 * HALF_LAST_PLACE * np.sqrt(outputs.scores.shape[1]))  # five deviations
         if (np.abs(outputs.scores.sum(axis=1)[usable] - 1) > rounding).any():
             return "The class scores do not sum to 1, so they are not probabilities."
     return None
@@ -192,7 +195,7 @@ class Target:
         numbers: dict[str, Floats] = {}
         for role, column in self._columns.items():
             read = self._validation.numbers(column.name).read(column)
-            if read.words > column.len() / 100:
+            if read.words > STRAY_WORDS * column.len():
                 return False
             numbers[role] = np.where(np.isinf(read.values), np.nan, read.values)
         return naming.are_quantities(numbers.get("label"), numbers.get("prediction"))
@@ -205,7 +208,7 @@ class Target:
             return self._settings.threshold
         [reader] = self._scores(self._validation, score)
         assert reader is not None
-        return 0.0 if (read_outcome(reader, self._validation.frame)[0] < -1e-6).mean() > 0.01 else 0.5
+        return 0.0 if (read_outcome(reader, self._validation.frame)[0] < -FLOAT_ERROR).mean() > NEGATIVE_SHARE else 0.5
 
     def _model(self, side: Preview, score: str | None, prediction: str | None, threshold: float | None) -> Model:
         predicted = self._outcome(side, side.names.require(prediction, "prediction")) if prediction else None
@@ -217,7 +220,7 @@ class Target:
         if PLACEHOLDER not in name:
             side.names.require(name, "challengers")
             column = self._validation.frame.get_column(self._validation.names.require(name, "challengers"))
-            if self.task != "binary" or sum(self.classes.read(column)[1].values()) <= column.len() / 100:
+            if self.task != "binary" or sum(self.classes.read(column)[1].values()) <= STRAY_WORDS * column.len():
                 return self._model(side, None, name, None)
         return self._model(side, name, None, self._threshold(name))
 

@@ -9,7 +9,14 @@ import polars as pl
 from shiftwatch.dataset.columns import identifiers
 from shiftwatch.dataset.columns.dates import DateColumn, date_column, holds_dates, is_moment
 from shiftwatch.dataset.columns.levels import TRUTH, LevelColumn, missing_spellings
-from shiftwatch.dataset.columns.numbers import DecimalMarks, NumberColumn, common_unit, is_number, is_text
+from shiftwatch.dataset.columns.numbers import (
+    SPELLING_ROWS,
+    DecimalMarks,
+    NumberColumn,
+    common_unit,
+    is_number,
+    is_text,
+)
 from shiftwatch.settings import AuditSettings
 from shiftwatch.sources.cells import as_text
 from shiftwatch.sources.names import Names
@@ -17,6 +24,8 @@ from shiftwatch.sources.table import Table
 
 Column = NumberColumn | DateColumn | LevelColumn
 MANY_NUMBERS = 20  # more distinct numbers than this are measurements, not codes
+STRAY_WORDS = 0.01  # of a column of numbers may be words; with more, such as '3+', they are levels
+STRAY_WORDS_IN_MEASUREMENTS = 0.1  # many distinct fractions cannot be levels
 
 
 @dataclass(frozen=True)
@@ -45,7 +54,7 @@ class Preview:
         column = self.frame.get_column(name)
         if not is_moment(column.dtype):  # one late 13th of the month settles the order of day and month
             pieces = (piece.to_series().unique().sort() for piece in self.table.pieces([name]))
-            column = pl.concat(values.gather_every(1 + values.len() // 5000) for values in pieces)
+            column = pl.concat(values.gather_every(1 + values.len() // SPELLING_ROWS) for values in pieces)
         return date_column(column, settings.date_format, self.role)
 
 
@@ -122,8 +131,9 @@ class Pair:
         if not distinct or (unit and distinct <= MANY_NUMBERS and not is_number(self.theirs.dtype)):
             return False
         if (values != np.rint(values)).any():
-            return numbers.words <= (0.1 if distinct > MANY_NUMBERS else 0.01) * len(values)
-        return numbers.words <= 0.01 * len(values) and not self._are_codes(text, distinct)
+            allowed = STRAY_WORDS_IN_MEASUREMENTS if distinct > MANY_NUMBERS else STRAY_WORDS
+            return numbers.words <= allowed * len(values)
+        return numbers.words <= STRAY_WORDS * len(values) and not self._are_codes(text, distinct)
 
     def _are_codes(self, text: pl.Series, distinct: int) -> bool:
         """Whole numbers are codes where someone padded them with zeros, or chose to store their digits as text."""
@@ -131,7 +141,9 @@ class Pair:
             return True
         if self.validation.table.untyped or text.str.contains(r"^-?\d+$").sum() < text.len() / 2:
             return False
-        return distinct <= MANY_NUMBERS or not (is_number(self.theirs.dtype) or distinct > 0.99 * text.len())
+        return distinct <= MANY_NUMBERS or not (
+            is_number(self.theirs.dtype) or distinct > identifiers.UNIQUE * text.len()
+        )
 
     def _why_identifier(self, typed: Typed) -> str | None:
         ours, theirs = typed.validation, typed.production

@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from shiftwatch.dataset.columns import identifiers
-from shiftwatch.dataset.columns.dates import DateColumn, holds_dates, is_moment
+from shiftwatch.dataset.columns.dates import STRAY_SHARE, DateColumn, holds_dates, is_moment
 from shiftwatch.dataset.columns.embeddings import Projection, embedding_columns, fit_axes, vectors_of
 from shiftwatch.dataset.columns.levels import LevelColumn
 from shiftwatch.dataset.columns.numbers import NumberColumn, is_number
@@ -21,7 +21,7 @@ from shiftwatch.sources.names import fold, in_order
 from shiftwatch.sources.table import CHUNK_CELLS, Table
 
 IGNORED = "It is listed in ignore, or names the batch."
-PREVIEW_ROWS = 20_000
+PREVIEW_ROWS = 20_000  # enough to meet a spelling that one row in several thousand has
 
 
 def preview(role: str, table: Table, settings: AuditSettings) -> Preview:
@@ -112,8 +112,8 @@ class Plan:
         reduced = sum(map(len, self._vectors.values())) + len(settings.ignore)
         named = (settings.label, settings.score, settings.prediction, settings.id, settings.group, settings.time)
         count = len(chosen) if chosen is not None else len(validation.columns) - reduced - sum(map(bool, named))
-        mend = "List those that matter in features, or name a block of them in embeddings."
-        limits.refuse_above(limits.FEATURES, count, "The number of features", mend)
+        fix = "List those that matter in features, or name a block of them in embeddings."
+        limits.refuse_above(limits.FEATURES, count, "The number of features", fix)
         cells = validation.rows * max(count, 1)
         limits.refuse_above(limits.VALIDATION_CELLS, cells, "Validation's size in cells", "Use a random sample of it.")
 
@@ -228,7 +228,9 @@ class Plan:
         readers: list[Column] = []
         for side in self.sides:
             column = side.frame.get_column(side.names.require(setting, "time"))
-            numeric = not holds_dates(column) and side.numbers(column.name).read(column).words <= column.len() / 10
+            numeric = (
+                not holds_dates(column) and side.numbers(column.name).read(column).words <= STRAY_SHARE * column.len()
+            )
             readers.append(side.numbers(column.name) if numeric else side.dates(column.name, self.settings))
         return Typed(readers[0], readers[1])
 
