@@ -15,7 +15,7 @@ from shiftwatch.metrics.curves import running
 from shiftwatch.metrics.mass import LabelMass, Outputs
 from shiftwatch.metrics.probability import QUANTILE_BINS, SCORED_CURVES, Bins
 from shiftwatch.metrics.scorer import BUCKETED, EXACT, Scorer
-from shiftwatch.metrics.sums import DUST, pick, ratio, row_sums
+from shiftwatch.metrics.sums import DUST, ratio, row_cells, row_sums
 from shiftwatch.results.details import Calibration, Reliability, ReliabilityPoint
 from shiftwatch.settings import AuditSettings
 
@@ -29,8 +29,8 @@ class _Sums(NamedTuple):
     @staticmethod
     def of(weighted: WeightedRows, scorer: Scorer, estimator: Estimator) -> "_Sums":
         tallies = weighted.tallies(scorer, estimator).values()
-        exact = scorer.block(SCORED_CURVES, np.sum([tally.exact for tally in tallies], axis=0)[None], EXACT)
-        return _Sums(exact, np.stack([scorer.block(SCORED_CURVES, t.bucketed, BUCKETED)[:, :, 0] for t in tallies]))
+        exact = scorer.blocks(np.sum([tally.exact for tally in tallies], axis=0)[None], EXACT)[SCORED_CURVES]
+        return _Sums(exact, np.stack([scorer.blocks(t.bucketed, BUCKETED)[SCORED_CURVES][:, :, 0] for t in tallies]))
 
 
 def check_calibration(
@@ -60,10 +60,10 @@ def _as_binary(weighted: WeightedRows) -> WeightedRows:
 
     def reduced(side: Side) -> Side:
         top = side.outputs.given_scores.argmax(axis=1)
-        right = pick(side.soft.mass, top)
+        right = row_cells(side.soft.mass, top)
         return replace(
             side,
-            outputs=Outputs(np.ones_like(top), pick(side.outputs.given_scores, top)),
+            outputs=Outputs(np.ones_like(top), row_cells(side.outputs.given_scores, top)),
             labels=np.where(np.isnan(side.labels), np.nan, side.labels == top),
             soft=LabelMass(np.column_stack([row_sums(side.soft.mass) - right, right, np.zeros(len(top))])),
         )

@@ -11,7 +11,7 @@ from shiftwatch.estimation.estimators import Estimator, WeightedRows
 from shiftwatch.metrics import classification
 from shiftwatch.metrics.classification import Shares
 from shiftwatch.metrics.definition import Definition
-from shiftwatch.metrics.scorer import BUCKETED, EXACT, Scorer
+from shiftwatch.metrics.scorer import BUCKETED, Scorer
 from shiftwatch.metrics.sums import DUST, Chunk, Margins, ratio
 from shiftwatch.results.details import Classes, ClassMetric, ClassRow, Confusion, Matrix
 from shiftwatch.results.estimate import Estimate, undefined
@@ -47,10 +47,10 @@ class _ClassScorer(Scorer):
         super().__init__([margins], classes, [])
 
     def values(self, exact: Floats) -> dict[str, float]:
-        return {name: float(value[0]) for name, value in _per_class(self.block(Margins(), exact[None], EXACT)).items()}
+        return {name: float(value[0]) for name, value in self.replicates(exact[None]).items()}  # margins are exact
 
     def replicates(self, sums: Floats) -> dict[str, Floats]:
-        return _per_class(self.block(Margins(), sums, BUCKETED))
+        return _per_class(self.blocks(sums, BUCKETED)[Margins()])
 
     def reason(self, name: str, exact: Floats) -> str | None:
         return REASONS.get(name.split()[0])

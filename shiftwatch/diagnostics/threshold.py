@@ -81,8 +81,7 @@ def choose_threshold(
     """`best` is chosen on all rows. Its cost is that of each fold under the threshold that the other folds chose."""
     if settings.costs is None or weighted.classes != 2 or weighted.production.outputs.scores is None:
         return None
-    chosen = choose_rows(weighted, labelled, expected)
-    if chosen is None:
+    if not (chosen := choose_rows(weighted, labelled, expected)):
         return None
     matrix = cost_matrix(settings.costs, names)
     curve = _CostCurve.of(chosen, matrix)

@@ -44,10 +44,9 @@ class OutcomeModel:
         weights = correction = np.zeros(len(self.rows))
         inflations = 1.0, 1.0
         if weighting:
-            unbridged = UNBRIDGED if self.classes else UNBRIDGED_BY_REGRESSION
-            inflations = weighting.inflation(weighting.weights), weighting.inflation(weighting.correction(), unbridged)
-            weights = spread_out(weighting.weights, known) / known.sum()
-            correction = spread_out(weighting.correction(), known) / known.sum()
+            unbridged, faded = UNBRIDGED if self.classes else UNBRIDGED_BY_REGRESSION, weighting.correction()
+            inflations = weighting.inflation(weighting.weights), weighting.inflation(faded, unbridged)
+            weights, correction = (spread_out(each, known) / known.sum() for each in (weighting.weights, faded))
         own = Side(outputs_of(self.rows), self.rows.labels, self.soft, weights, buckets_of(self.keys))
         return WeightedRows(own, production, correction, self.classes, self.seed, *inflations, trust_outputs)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 
 import numpy as np
 
@@ -56,9 +56,8 @@ class RowCounter:
                 return None
             chosen = slice(None) if members.all() else members
             labels = LabelMass.of(rows.labels[chosen], self.classes)
-            return self.scorer.tally(
-                outputs_of(rows)[chosen], labels, buckets_of(unit_keys(rows, 1, self.seed, start)[chosen]), BUCKETS
-            )
+            buckets = buckets_of(unit_keys(rows, 1, self.seed, start)[chosen])
+            return self.scorer.tally(outputs_of(rows)[chosen], labels, buckets, BUCKETS)
 
         return BatchTotals(
             (np.packbits(unknown),),
@@ -69,10 +68,9 @@ class RowCounter:
             tally(labelled & unknown),
         )
 
-
-def _count_part(counter: RowCounter, part: Part) -> BatchTotals:
-    rows = part.read(counter.unknown_regions.features)
-    return counter.count(rows, *counter.unknown_regions.masks(rows), part.start)
+    def count_part(self, part: Part) -> BatchTotals:
+        rows = part.read(self.unknown_regions.features)
+        return self.count(rows, *self.unknown_regions.masks(rows), part.start)
 
 
 def count_parts(
@@ -84,7 +82,7 @@ def count_parts(
         progress(len(total.unknown_bits) / len(parts))
         return total + next_part
 
-    totals: BatchTotals = reduce(merge, mapper(partial(_count_part, counter), parts))
+    totals: BatchTotals = reduce(merge, mapper(counter.count_part, parts))
     unknown = np.zeros(sum(part.rows for part in parts), dtype=bool)
     for part, bits in zip(parts, totals.unknown_bits, strict=True):
         if bits.any():

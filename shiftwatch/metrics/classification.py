@@ -10,7 +10,7 @@ import numpy as np
 from shiftwatch.arrays import Floats
 from shiftwatch.metrics.definition import NO_ROWS, Definition
 from shiftwatch.metrics.mass import LabelMass, Outputs
-from shiftwatch.metrics.sums import DUST, Margins, pick, ratio, row_dots, row_sums
+from shiftwatch.metrics.sums import DUST, Margins, complement, ratio, row_cells, row_dots, row_sums
 from shiftwatch.settings import AuditSettings
 
 # Labels that validation never had count as a whole class in macro averages from this share of rows, and in
@@ -34,7 +34,7 @@ PerClass = Callable[[Shares], Floats]
 
 
 def error(outputs: Outputs, labels: LabelMass) -> Floats:
-    return row_sums(labels.mass) - pick(labels.mass, outputs.predicted)
+    return row_sums(labels.mass) - row_cells(labels.mass, outputs.predicted)
 
 
 def precision(shares: Shares) -> Floats:
@@ -93,10 +93,6 @@ def _specificity(margins: Floats) -> Floats:
     return _average(values, 1.0 * (present & ~np.isnan(values)))
 
 
-def _false_positive_rate(margins: Floats) -> Floats:
-    return 1 - _specificity(margins)
-
-
 def _mcc(margins: Floats) -> Floats:
     hit, true, predicted = Shares.of(margins)
     spreads = [1 - row_dots(margin, margin) for margin in (true, predicted)]
@@ -137,7 +133,7 @@ def definitions(classes: int, settings: AuditSettings) -> Iterator[Definition]:
     yield from averages("fbeta", f"F{settings.beta:g}", partial(f_score, beta=settings.beta), no_positives)
     macro, no_negatives = "" if classes == 2 else " (macro)", "No row has a negative label."
     yield _metric("specificity", f"Specificity{macro}", _specificity, no_negatives)
-    rate = _metric("fpr", f"False positive rate{macro}", _false_positive_rate, no_negatives)
+    rate = _metric("fpr", f"False positive rate{macro}", partial(complement, _specificity), no_negatives)
     yield replace(rate, higher_is_better=False)
     for agreement in (
         _metric("mcc", "Matthews correlation", _mcc, "The labels or the predictions hold one class only."),

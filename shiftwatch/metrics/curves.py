@@ -11,7 +11,7 @@ import numpy as np
 
 from shiftwatch.arrays import Floats, Ints
 from shiftwatch.metrics.mass import Outputs
-from shiftwatch.metrics.sums import DUST, Chunk, Shape, Summer, pick, ratio
+from shiftwatch.metrics.sums import DUST, Chunk, Shape, Summer, ratio, row_cells
 
 MOST_CELLS = 2**21  # over all classes; a larger grid is thinned
 FEWEST_BINS = 32  # for each class's curve, however many classes share the bins; a choice
@@ -42,7 +42,7 @@ class Curves:
         """(curves, rows)"""
         if outputs.given_scores.ndim == 1:
             return mass[None, :, 1]
-        return pick(mass, outputs.given_scores.argmax(axis=1))[None] if self.top_only else mass[:, :-1].T
+        return row_cells(mass, outputs.given_scores.argmax(axis=1))[None] if self.top_only else mass[:, :-1].T
 
 
 class _Grid:

@@ -10,7 +10,7 @@ from shiftwatch.arrays import Floats
 from shiftwatch.metrics.curves import POINT_BINS, Curves, read_at, running
 from shiftwatch.metrics.definition import NOT_NEGATIVE, Definition, mean_loss
 from shiftwatch.metrics.mass import LabelMass, Outputs
-from shiftwatch.metrics.sums import DUST, RowLoss, Total, mean, ratio, row_dots, row_sums
+from shiftwatch.metrics.sums import DUST, RowLoss, Total, complement, mean, ratio, row_dots, row_sums
 from shiftwatch.settings import AuditSettings
 
 PerCurve = Callable[[Floats, Floats], Floats]  # positive mass and all mass by cell, to a value for each curve
@@ -80,10 +80,6 @@ def _top_k_miss(k: int, outputs: Outputs, labels: LabelMass) -> Floats:
     return row_sums(labels.mass) - row_sums(labels.mass[:, :-1] * chosen)
 
 
-def _complement(total: Floats) -> Floats:
-    return 1 - mean(total)
-
-
 def _hinge(outputs: Outputs, labels: LabelMass) -> Floats:
     """max(0, 1 - margin), on the scores as they are. An unseen label gets the worst margin of its row."""
     scores = outputs.given_scores.astype(float, copy=False)
@@ -128,4 +124,4 @@ def definitions(classes: int, settings: AuditSettings, nearest: RowLoss) -> Iter
             auc, name="roc_auc_weighted", title="ROC AUC (weighted)", formula=formula, undefined_when=one_class
         )
         miss, title = partial(_top_k_miss, settings.top_k), f"Top-{settings.top_k} accuracy"
-        yield Definition("top_k_accuracy", title, _complement, (Total(miss),), miss, reads="scores")
+        yield Definition("top_k_accuracy", title, partial(complement, mean), (Total(miss),), miss, reads="scores")

@@ -18,28 +18,23 @@ from shiftwatch.settings import AuditSettings
 LEAST_DIVISOR = 0.1
 
 
-def _errors(outputs: Outputs, labels: LabelMass) -> Floats:
+def _values(labels: LabelMass) -> Floats:
     assert labels.values is not None
-    return np.asarray(np.subtract(outputs.predicted[:, None], labels.values, dtype=float))
-
-
-def _sizes(labels: LabelMass) -> Floats:
-    assert labels.values is not None
-    return np.abs(labels.values)
+    return labels.values
 
 
 def _of_error(loss: Callable[[Floats], Floats], outputs: Outputs, labels: LabelMass) -> Floats:
-    return row_dots(labels.mass, loss(_errors(outputs, labels)))
+    return row_dots(labels.mass, loss(np.subtract(outputs.predicted[:, None], _values(labels), dtype=float)))
 
 
 def _size(outputs: Outputs, labels: LabelMass) -> Floats:
-    return row_dots(labels.mass, _sizes(labels))
+    return row_dots(labels.mass, np.abs(_values(labels)))
 
 
 def _percentage(outputs: Outputs, labels: LabelMass) -> Floats:
-    sizes = _sizes(labels)
+    sizes = np.abs(_values(labels))
     divisors = np.maximum(sizes, LEAST_DIVISOR * sizes.mean(axis=1, keepdims=True))
-    return row_dots(labels.mass, np.where(labels.mass == 0, 0, ratio(np.abs(_errors(outputs, labels)), divisors)))
+    return _of_error(lambda errors: np.where(labels.mass == 0, 0, ratio(np.abs(errors), divisors)), outputs, labels)
 
 
 def _log_cosh(errors: Floats) -> Floats:

@@ -31,13 +31,14 @@ class Scorer:
 
     def __init__(self, definitions: Sequence[Definition], classes: int, reference: Sequence[Outputs]) -> None:
         self.definitions = tuple(definitions)
-        self._summers = {need: need.prepare(classes, reference) for need in self._needs()}
+        needs = dict.fromkeys(need for definition in definitions for need in definition.needs)
+        self._summers = {need: need.prepare(classes, reference) for need in needs}
 
     def only(self, names: Sequence[str]) -> "Scorer":
         """A scorer for those of `names` that this one has. Their tallies do not mix."""
         narrow = copy(self)
         narrow.definitions = tuple(definition for definition in self.definitions if definition.name in names)
-        narrow._summers = {need: self._summers[need] for need in narrow._needs()}
+        narrow._summers = {need: self._summers[need] for each in narrow.definitions for need in each.needs}
         return narrow
 
     def tally(self, outputs: Outputs, labels: LabelMass, buckets: Ints, count: int) -> Tally:
@@ -51,7 +52,7 @@ class Scorer:
 
     def values(self, exact: Floats) -> dict[str, float]:
         """NaN where undefined. Signed mass can leave a metric's range, so values are clipped to it."""
-        blocks = self._blocks(exact[None], EXACT)
+        blocks = self.blocks(exact[None], EXACT)
         return {d.name: float(np.clip(_evaluate(d, blocks, 1)[0], *d.bounds)) for d in self.definitions}
 
     def replicates(self, sums: Floats) -> dict[str, Floats]:
@@ -59,7 +60,7 @@ class Scorer:
 
         They may pass a bound by the range's own width: clipping at the bound would narrow an interval beside it.
         """
-        blocks = self._blocks(sums, BUCKETED)
+        blocks = self.blocks(sums, BUCKETED)
         found = {}
         for definition in self.definitions:
             low, high = definition.bounds
@@ -71,7 +72,7 @@ class Scorer:
         definition = self._named(name)
         if definition.unavailable or not exact[0] > 0:
             return definition.unavailable or NO_ROWS
-        undefined = np.isnan(_evaluate(definition, self._blocks(exact[None], EXACT), 1)[0])
+        undefined = np.isnan(_evaluate(definition, self.blocks(exact[None], EXACT), 1)[0])
         return definition.undefined_when if undefined else None
 
     def row_losses(self, name: str, outputs: Outputs, labels: LabelMass) -> Floats:
@@ -79,17 +80,11 @@ class Scorer:
         losses = self._named(name).row_loss(outputs, labels)
         return np.where(np.isfinite(losses), losses, 0.0)
 
-    def block(self, need: Need, sums: Floats, detail: int) -> Floats:
-        """One need's part of each row of EXACT or BUCKETED sums."""
-        return self._blocks(sums, detail)[need]
-
     def _named(self, name: str) -> Definition:
         return {definition.name: definition for definition in self.definitions}[name]
 
-    def _needs(self) -> list[Need]:
-        return list(dict.fromkeys(need for definition in self.definitions for need in definition.needs))
-
-    def _blocks(self, sums: Floats, detail: int) -> dict[Need, Floats]:
+    def blocks(self, sums: Floats, detail: int) -> dict[Need, Floats]:
+        """Each need's part of each row of EXACT or BUCKETED sums."""
         blocks, start = {}, 1
         for need, summer in self._summers.items():
             shape = summer.shapes[detail]

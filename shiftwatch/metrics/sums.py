@@ -34,7 +34,7 @@ def row_dots(left: Floats, right: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", left, right))
 
 
-def pick(table: Floats, columns: Ints | Floats) -> Floats:
+def row_cells(table: Floats, columns: Ints | Floats) -> Floats:
     """One cell from each row."""
     return table[np.arange(len(table)), columns.astype(np.intp, copy=False)]
 
@@ -113,6 +113,10 @@ def mean(total: Floats) -> Floats:
     return ratio(total[:, 0], total[:, 1])
 
 
+def complement(formula: Callable[[Floats], Floats], sums: Floats) -> Floats:
+    return 1 - formula(sums)
+
+
 @dataclass(frozen=True)
 class Margins:
     """(replicates, 3, classes + 1): the diagonal, row sums and column sums of the confusion matrix."""
@@ -123,7 +127,7 @@ class Margins:
     @staticmethod
     def sums(chunk: Chunk) -> Floats:
         mass, predicted = chunk.labels.mass, chunk.outputs.predicted.astype(np.intp, copy=False)
-        cells = chunk.by_cell(predicted, mass.shape[1], pick(mass, predicted), chunk.row_mass)
+        cells = chunk.by_cell(predicted, mass.shape[1], row_cells(mass, predicted), chunk.row_mass)
         return np.stack([cells[:, 0], chunk.by_bucket(mass), cells[:, 1]], axis=1)
 
 

@@ -45,7 +45,7 @@ class Trees:
     held_out: Floats
 
     def predict(self, x: Floats, fold: int) -> Floats:
-        return _raw(self.boosters[fold], x, 0, self.rounds) if self.boosters else np.zeros(len(x))
+        return _raw(self.boosters[fold], x, 0, self.rounds) if self.boosters and len(x) else np.zeros(len(x))
 
     def gains(self, features: int) -> Floats:
         by_fold = [booster.feature_importance("gain", self.rounds) for booster in self.boosters]
@@ -68,7 +68,7 @@ def boost(problem: Problem) -> Trees:
         done = boosters[fold].reset_parameter(QUIET).current_iteration()
         for _ in range(ROUNDS_PER_CHECK):
             boosters[fold].update()
-        if boosters[fold].current_iteration() > done:
+        if boosters[fold].current_iteration() > done and len(held[fold]):
             added[held[fold]] += _raw(boosters[fold], held_x[fold], done, ROUNDS_PER_CHECK)
 
     first = loss_of(start, problem.y)
@@ -125,8 +125,6 @@ def _settings(rows: int, objective: Objective) -> dict[str, Any]:
 
 
 def _raw(booster: lgb.Booster, x: Floats, start: int, rounds: int) -> Floats:
-    if not len(x):
-        return np.zeros(0)
     return np.asarray(
         booster.predict(x, start_iteration=start, num_iteration=rounds, raw_score=True, num_threads=1, **QUIET)
     )

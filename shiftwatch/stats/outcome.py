@@ -101,7 +101,7 @@ def _fit_classes(data: Labelled, classes: int, seed: int, booster: Booster) -> P
     def predict(x: Floats, outputs: Outputs, folds: Ints) -> LabelMass:
         raw = recalibrate(outputs)
         top, top_start, cell_x = cells(x, raw)
-        refined = refinement.apply(cell_x, top_start, folds.repeat(contenders))
+        refined = refinement(cell_x, top_start, folds.repeat(contenders))
         np.put_along_axis(raw, top, _bounded(refined.reshape(top.shape)), axis=1)
         mass = np.zeros((len(x), classes + 1))
         mass[:, asked] = expit(raw)
@@ -164,7 +164,7 @@ def _fit_numbers(data: Labelled, seed: int, booster: Booster) -> Predict:
     def fit(y: Floats, coefficients: Floats, objective: Objective) -> Callable[[Floats, Floats, Ints], Floats]:
         starts = [apply_linear(line, coefficients)] * data.fold_count
         refinement = refine(Problem(x, y, data.folds, starts, data.categorical, objective), booster, seed)
-        return lambda line, x, folds: refinement.apply(x, apply_linear(line, coefficients), folds)
+        return lambda line, x, folds: refinement(x, apply_linear(line, coefficients), folds)
 
     tamed = np.clip(errors, *np.quantile(errors, [OUTLIER_SHARE, 1 - OUTLIER_SHARE]))
     centre_of = fit(tamed, fit_least_squares(line, tamed, ERROR_RIDGE), "l2")

@@ -41,22 +41,8 @@ class LinearTerms:
         return LinearTerms(*picked, self.output_centre)
 
 
-@dataclass(frozen=True)
-class Refinement:
-    linear: LinearTerms
-    slopes: Floats  # (folds, terms)
-    trees: Trees
-
-    def apply(self, x: Floats, start: Floats, folds: Ints) -> Floats:
-        """The refined raw score. A row given its own fold is scored by models that did not see it."""
-        raw = start + (self.linear.design(x) * self.slopes[folds]).sum(axis=1)
-        for fold in range(len(self.trees.boosters)):
-            raw[folds == fold] += self.trees.predict(x[folds == fold], fold)
-        return np.asarray(raw)
-
-
-def refine(problem: Problem, booster: Booster, seed: int) -> Refinement:
-    """Every fold of `problem` has the same start."""
+def refine(problem: Problem, booster: Booster, seed: int) -> Callable[[Floats, Floats, Ints], Floats]:
+    """From features, start and fold to the refined raw score. Every fold of `problem` has the same start."""
     start, count = problem.starts[0], len(problem.starts)
     rows = pick(len(start), max(FEWEST_ROWS, LINEAR_CELLS // problem.x.shape[1]), seed)
     x, folds = problem.x[rows], problem.folds[rows]
@@ -67,7 +53,15 @@ def refine(problem: Problem, booster: Booster, seed: int) -> Refinement:
     used = np.flatnonzero(slopes.any(axis=0))
     linear, slopes = linear.only(used), slopes[:, used]
     starts = start + slopes @ linear.design(problem.x).T
-    return Refinement(linear, slopes, booster(replace(problem, starts=list(starts))))
+    trees = booster(replace(problem, starts=list(starts)))
+
+    def refined(x: Floats, start: Floats, folds: Ints) -> Floats:
+        raw = start + (linear.design(x) * slopes[folds]).sum(axis=1)
+        for fold in range(len(trees.boosters)):
+            raw[folds == fold] += trees.predict(x[folds == fold], fold)
+        return np.asarray(raw)
+
+    return refined
 
 
 def _candidates(x: Floats, categorical: Sequence[int]) -> LinearTerms:

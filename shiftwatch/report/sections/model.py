@@ -14,7 +14,7 @@ from shiftwatch.results.details import Classes, ClassMetric, ClassRow, Matrix, S
 from shiftwatch.results.estimate import Estimate
 
 _MOST_IN_MATRIX = 10  # classes, so that the grid fits a phone
-_SERIES = (("validation", "Validation"), ("expected", "Expected"), ("observed", "Observed"))
+_SERIES = ("validation", "expected", "observed")
 _PLOT = Column("Intervals", kind="chart")
 _VALIDATION = Column("Validation", "Measured on the validation set as it is.")
 _EXPECTED = Column("Expected", "The best estimate for this batch's mix of rows, made without its labels.")
@@ -46,7 +46,7 @@ def metrics(audit: Audit) -> Section | None:
 
 def _legend(rows: Iterable[Metric | Segment]) -> Legend:
     drawn = {style for row in rows for style, estimate in _by_style(row).items() if estimate.value is not None}
-    return Legend([series for series in _SERIES if series[0] in drawn])
+    return Legend([(style, style.title()) for style in _SERIES if style in drawn])
 
 
 def _metric_row(name: str, metric: Metric) -> Row:
@@ -68,7 +68,7 @@ def _metric_row(name: str, metric: Metric) -> Row:
 
 
 def _by_style(row: Metric | Segment | ClassMetric) -> dict[str, Estimate]:
-    return {"validation": row.validation, "expected": row.expected, "observed": row.observed}
+    return {style: getattr(row, style) for style in _SERIES}
 
 
 def _level_cells(row: Segment | ClassMetric, scale: str) -> list[Cell]:
@@ -144,7 +144,7 @@ def _change(before: Estimate, after: Estimate) -> float:
 def _class_row(row: ClassRow, estimator: str) -> Row:
     measures = {"Share": row.share, "Precision": row.precision, "Recall": row.recall, "F1": row.f1}
     scales = dict.fromkeys(measures, "share") | {"F1": "unit"}
-    columns = [Column("Measure", kind="text"), *(Column(title) for _, title in _SERIES)]
+    columns = [Column("Measure", kind="text"), *(Column(style.title()) for style in _SERIES)]
     compared = [Row([Cell(name), *_level_cells(measure, scales[name])]) for name, measure in measures.items()]
     cells = [estimate_cell(getattr(measure, estimator), scales[name]) for name, measure in measures.items()]
     cells.append(estimate_cell(row.f1.expected, "unit") if estimator == "observed" else Cell())
@@ -154,8 +154,7 @@ def _class_row(row: ClassRow, estimator: str) -> Row:
 
 def _matrices(found: Classes) -> Panels:
     """The last two of validation, expected and observed, on the classes most often confused."""
-    known = {"validation": found.validation, "expected": found.expected, "observed": found.observed}
-    shown = [(estimator, matrix) for estimator, matrix in known.items() if matrix][-2:]
+    shown = [(name, matrix) for name in _SERIES if (matrix := getattr(found, name))][-2:]
     latest, count = shown[-1][1], len(found.names)
     errors = [sum(latest[i]) + sum(row[i] for row in latest) - 2 * latest[i][i] for i in range(count)]
     chosen = sorted(sorted(range(count), key=lambda i: -errors[i])[:_MOST_IN_MATRIX])

@@ -73,12 +73,10 @@ def _fit_lightgbm(
     codes: Codes, side: Bools, folds: Ints, count: int, candidates: CandidateTerms, seed: int
 ) -> tuple[list[Model], Floats, Ints]:
     """Trees under-correct a smooth or thinly spread shift, so they start from a linear model."""
-    priors = [log_odds(side[folds != fold]) for fold in range(count)]
-    linear = side_by_side(
-        lambda fold: _fit_linear(codes[folds != fold], side[folds != fold], candidates, seed), range(count)
-    )
+    training = [folds != fold for fold in range(count)]
+    linear = side_by_side(lambda train: _fit_linear(codes[train], side[train], candidates, seed), training)
     starts = [model.logit(codes) for model in linear]
-    offsets = [start + prior for start, prior in zip(starts, priors, strict=True)]
+    offsets = [start + log_odds(side[train]) for start, train in zip(starts, training, strict=True)]
     # The direction of the shift is a feature too, so that trees can bend along it where no one feature shows it.
     x = codes.matrix(np.choose(folds, [model.along(codes) for model in linear]))
     trees = boost(Problem(x, side.astype(float), folds, offsets, codes.categorical, "binary", least_z=TREES_Z))

@@ -53,10 +53,7 @@ class Terms:
         combined: dict[int, Floats] = {}
         for feature, table, coefficient in zip(self.features, self.tables, coefficients, strict=True):
             combined[feature] = combined.get(feature, 0) + coefficient * table
-        total = np.zeros(len(codes))
-        for feature, table in combined.items():
-            total += table.take(codes.values[feature])
-        return total
+        return sum((table.take(codes.values[feature]) for feature, table in combined.items()), np.zeros(len(codes)))
 
 
 def candidate_terms(counts: Sequence[Floats], ordered: Sequence[bool]) -> CandidateTerms:
