@@ -13,14 +13,16 @@ import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Bools, Floats
+from shiftwatch.decision.decide import decide
+from shiftwatch.decision.rules import parse_rules
 from shiftwatch.errors import SettingsError, suggest
 from shiftwatch.files import replacing
 from shiftwatch.pipeline import exports
-from shiftwatch.pipeline.measure import Outcome, run_audit
+from shiftwatch.pipeline.measure import Outcome, measure_batch
 from shiftwatch.report.page import render_report
 from shiftwatch.report.text import markdown_summary, terminal_summary
 from shiftwatch.results.audit import Audit
-from shiftwatch.settings import AlertRules, AuditSettings, Task, parse
+from shiftwatch.settings import AuditSettings, Task, parse
 from shiftwatch.sources.loading import load
 
 P = ParamSpec("P")
@@ -32,13 +34,13 @@ LISTS = ("features", "ignore", "categorical", "embeddings", "segments", "metrics
 class Result:
     """A finished audit. It prints as a short summary, and shows its report in a notebook."""
 
-    def __init__(self, outcome: Outcome) -> None:
-        self._outcome = outcome
+    def __init__(self, outcome: Outcome, audit: Audit) -> None:
+        self._outcome, self._audit = outcome, audit
 
     @property
     def audit(self) -> Audit:
         """The same content as `to_dict()`, as typed records."""
-        return self._outcome.audit
+        return self._audit
 
     @property
     def weights(self) -> Floats:
@@ -139,11 +141,12 @@ def audit(
     """
     given = {name: value for name, value in locals().items() if name in SETTINGS and value is not None}
     chosen = parse({name: _plain(name, value) for name, value in given.items()}, AuditSettings)
-    rules = parse(alerts or {}, AlertRules)
+    rules = parse_rules(alerts or {}, chosen.losses)
     recent = recent if isinstance(recent, list | tuple) else [recent]
     earlier = [load(batch, "recent batch") for batch in recent]
     tables = load(validation, "validation"), load(production, "production")
-    return Result(run_audit(*tables, chosen, rules=rules, recent=earlier))
+    outcome = measure_batch(*tables, chosen, extra_metrics=rules.floor, recent=earlier)
+    return Result(outcome, decide(outcome.measured, rules=rules))
 
 
 audit.__doc__ = "\n".join([getdoc(audit) or "", *(f"{name}: {meaning}" for name, meaning in SETTINGS.items())])

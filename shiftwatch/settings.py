@@ -125,6 +125,7 @@ class AlertRules(Settings, frozen=True):
     score_shift: Switch = Switch()
     bad_data: Switch = Switch("critical")
     too_few_rows: Switch = Switch()
+    unjudged: Switch = Switch()
     batch_size: Levels = Levels(3)  # times larger or smaller than usual
     missing_batch: Switch = Switch("critical")
     failed_audit: Switch = Switch("critical")

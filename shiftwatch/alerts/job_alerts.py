@@ -9,13 +9,13 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from shiftwatch.alerts.channels import Channel, by_name
-from shiftwatch.alerts.judgement import Judgement, judge, provisional_floors, rules_in_force
+from shiftwatch.alerts.judgement import Judgement, judge, provisional_floors
 from shiftwatch.alerts.notification import Annotations, Notification, annotations_of, clip, timestamp
 from shiftwatch.alerts.outbox import Outbox, with_delivery, worst_first
 from shiftwatch.alerts.retry import DeliveryError
-from shiftwatch.alerts.size import SIZES_KEPT, judge_size, place_in_week, under_way, usual_range
 from shiftwatch.alerts.state import QueuedMessage, State, load, save
 from shiftwatch.alerts.tracking import Evaluation, retire, track
+from shiftwatch.decision.rules import in_force
 from shiftwatch.errors import SettingsError, ShiftwatchError, StoreError
 from shiftwatch.results.audit import Alert, Audit
 from shiftwatch.results.history import AlertEvent
@@ -35,21 +35,19 @@ class JobAlerts:
         self._path = folder / "alerts.json"
         self._job = job
         self._rules = rules
-        self._in_force = rules_in_force(rules)
+        self._in_force = in_force(rules)
         self._channels = by_name(channels)
 
-    def observe(
-        self, audit: Audit, *, order: str, link: str, usual_rows: Sequence[int], quiet: bool
-    ) -> tuple[Alert, ...]:
+    def observe(self, audit: Audit, *, order: str, link: str, quiet: bool) -> tuple[Alert, ...]:
         """Take in an audit, and return the alerts that fire for its batch. Repeating it changes nothing.
 
-        `order` sorts batches, `usual_rows` are the sizes of earlier ones, oldest first, and `quiet` marks a backfill.
+        `order` sorts batches, and `quiet` marks a backfill.
         """
-        state = load(self._path)
-        judgement = judge(audit) | self._judge_size(state, audit, usual_rows)
         annotations = annotations_of(audit, audit.run.batch if audit.run else order, link)
         return self._record(
-            state, judgement, Evaluation(order, annotations, timestamp(), quiet, provisional_floors(audit))
+            load(self._path),
+            judge(audit),
+            Evaluation(order, annotations, timestamp(), quiet, provisional_floors(audit)),
         )
 
     def observe_failure(
@@ -108,16 +106,6 @@ class JobAlerts:
 
     def undelivered(self) -> int:
         return len(self._waiting(load(self._path)))
-
-    def _judge_size(self, state: State, audit: Audit, usual_rows: Sequence[int]) -> Judgement:
-        if audit.run and under_way(audit.run):
-            return {}
-        start = place_in_week(audit.run) if audit.run else None
-        usual = usual_range(start, state.sizes, usual_rows)
-        if start:
-            state.sizes[start.isoformat()] = audit.rows.production
-            state.sizes = dict(sorted(state.sizes.items())[-SIZES_KEPT:])
-        return judge_size(audit.rows.production, usual, self._rules.batch_size)
 
     def _record(self, state: State, judgement: Judgement, evaluation: Evaluation) -> tuple[Alert, ...]:
         retire(state, self._in_force, evaluation)

@@ -58,7 +58,6 @@ class Versioned(Struct):
 class State(Versioned):
     readings: dict[str, dict[str, Reading]] = {}  # by rule, then by the order of each batch that could judge it
     firing: dict[str, Incident] = {}
-    sizes: dict[str, int] = {}  # rows, by the local time at which the batch starts
     channels: dict[str, ChannelState] = field(default_factory=dict, name="mailboxes")
     events: list[AlertEvent] = []
 

@@ -68,13 +68,16 @@ def audit(
     load_lightgbm_alone()
 
     with cluster_mapper(scheduler) as mapper, stage_bar() as progress:
-        from shiftwatch.pipeline.measure import run_audit
+        from shiftwatch.decision.decide import decide
+        from shiftwatch.pipeline.measure import measure_batch
         from shiftwatch.sources.warehouse import mask_secrets
 
         tables = _read(validation, production, db)
-        outcome = run_audit(*tables, settings, rules=rules, mapper=mapper, progress=progress)
+        outcome = measure_batch(*tables, settings, extra_metrics=rules.floor, mapper=mapper, progress=progress)
     command = command_line(["audit", *map(mask_secrets, (validation, production))], {"db": db, **flags, "alert": alert})
-    found = replace(outcome.audit, provenance=replace(outcome.audit.provenance, command=command))
+    found = replace(
+        decide(outcome.measured, rules=rules), provenance=replace(outcome.measured.provenance, command=command)
+    )
 
     _write(found, outcome, out, exports, evidently)
     if as_json:

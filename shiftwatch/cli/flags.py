@@ -5,14 +5,15 @@ import json
 import shlex
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
-import msgspec
 from msgspec import inspect
 
+from shiftwatch.decision.rules import DEFAULTS, LEVEL_KEYS, parse_rules
 from shiftwatch.errors import SettingsError
-from shiftwatch.settings import LEARNERS, AlertRules, AuditSettings, parse
+from shiftwatch.settings import LEARNERS, AlertRules, AuditSettings, Levels, parse
 
 PYTHON_ONLY = ("losses",)
 PLAIN_TYPES: dict[type, click.ParamType[Any]] = {inspect.IntType: click.INT, inspect.FloatType: click.FLOAT}
@@ -85,11 +86,15 @@ def read_settings(flags: Mapping[str, Any]) -> AuditSettings:
 
 def read_rules(lines: Sequence[str]) -> AlertRules:
     """Each line is one of a job's [alerts] table. What a line does not name keeps its default."""
-    rules = json.loads(msgspec.json.encode(AlertRules()))
     try:
-        for name, rule in tomllib.loads("\n".join(lines)).items():
-            rules[name] = rules.get(name, {}) | rule if rule and isinstance(rule, dict) else rule
-        return parse(rules, AlertRules)
+        table = tomllib.loads("\n".join(lines))
+        for name, given in table.items():
+            if isinstance(default := getattr(DEFAULTS, name, None), Levels) and isinstance(given, dict):
+                with suppress(SettingsError):  # the other default level gives way where it is on the wrong side
+                    both = {"warning": default.warning, "critical": default.critical} | given
+                    if LEVEL_KEYS & given.keys() and parse_rules({name: both}):
+                        table[name] = both
+        return parse_rules(table)
     except (tomllib.TOMLDecodeError, SettingsError) as error:
         raise click.BadParameter(f"{error} Give a rule as shift_auc.warning=0.7.", param_hint="--alert") from None
 

@@ -145,7 +145,9 @@ def inspect_outcomes(
                 f"The score or prediction is null or unreadable on {lost:,} {role} rows ({percent(lost / count)}), "
                 "which are left out of the metrics."
             )
-            yield QualityIssue("null_outputs", None, message, broken=role == "production" and lost > MOSTLY * count)
+            share, usual = lost / count, 1 - ours.outcome_counts.usable / rows[0]
+            rise = share - usual if Inspector(rows, 1).rose(usual, share) else 0.0
+            yield QualityIssue("null_outputs", None, message, role == "production" and share > MOSTLY, rise)
     if label is not None and (lost := rows[0] - ours.outcome_counts.labelled):
         message = f"The label is null on {lost:,} validation rows ({percent(lost / rows[0])}), left out of the metrics."
         yield QualityIssue("null_labels", label, message)

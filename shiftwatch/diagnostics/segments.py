@@ -10,7 +10,7 @@ import polars as pl
 from shiftwatch.arrays import Bools
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.dataset.schema import Feature
-from shiftwatch.estimation.metric_draws import NO_LABELS, significant_drops, worsening
+from shiftwatch.estimation.metric_draws import NO_LABELS, worsening
 from shiftwatch.estimation.populations import Population, Populations
 from shiftwatch.metrics.mass import LabelMass
 from shiftwatch.metrics.scorer import Scorer
@@ -21,11 +21,14 @@ from shiftwatch.stats import boxes
 from shiftwatch.stats.bootstrap import Draws
 from shiftwatch.stats.sampling import pick
 
-FEWEST_ROWS = 20
-MOST_LEVELS = 200
+FEWEST_ROWS = 20  # a smaller slice has no interval worth reading
+MOST_LEVELS = 200  # of a named column: more would not be read
 MOST_VALUES_APART = 12  # a numeric column with more distinct values is cut at its quartiles
-MOST_FOUND = 3
-SEARCH_ROWS = 30_000
+MOST_FOUND = 3  # more would not be read
+SEARCH_ROWS = 30_000  # more cost time and find the same slices
+FEWEST_SEARCHED = 5 * FEWEST_ROWS  # leaves room for a slice and the rest
+WILD_SHARE = 0.002  # of losses at each end are clipped, so that one row makes no slice
+CONFIRMED = 0.01  # the p-value at which held-out rows show a slice to be worse than the rest
 WORTH_CONFIRMING = 4.0  # standard errors; a search through noise alone reaches about 3.5
 
 
@@ -46,7 +49,7 @@ class _Slice:
 
 
 def find_segments(
-    views: Populations, named: Sequence[Feature], encoder: Encoder | None, scorer: Scorer, smallest: float, seed: int
+    views: Populations, named: Sequence[Feature], encoder: Encoder | None, scorer: Scorer, seed: int
 ) -> tuple[Segment, ...]:
     """`scorer` holds the one metric."""
     (definition,) = scorer.definitions
@@ -54,8 +57,7 @@ def find_segments(
     slices = [_measure(rule, views, scorer) for rule in rules]
     if encoder and views.labelled and views.labelled.estimable:
         slices += _searched(views, views.labelled, encoder, scorer, seed)
-    degraded = significant_drops([(definition, s.gap, s.expected_on_labelled.value) for s in slices], smallest)
-    segments = [
+    return tuple(
         Segment(
             each.rule.description,
             each.rule.sql,
@@ -66,12 +68,10 @@ def find_segments(
             each.expected.estimate(definition.bounds),
             each.observed.estimate(definition.bounds),
             each.gap.estimate(),
-            is_degraded,
+            gap_p_value=each.gap.p_value(),
         )
-        for each, is_degraded in zip(slices, degraded, strict=True)
-        if is_degraded or not each.found
-    ]
-    return tuple(sorted(segments, key=lambda segment: (not segment.degraded, not segment.found)))
+        for each in slices
+    )
 
 
 def _named_rules(feature: Feature, column: pl.Series) -> Iterator[Rule]:
@@ -132,11 +132,11 @@ def _searched(
     confirming = side.buckets % 2 == 1
     rows = np.flatnonzero(~confirming)
     rows = rows[pick(len(rows), SEARCH_ROWS, seed)]
-    if len(rows) < 5 * FEWEST_ROWS or not confirming.any():
+    if len(rows) < FEWEST_SEARCHED or not confirming.any():
         return
     actual = LabelMass.of(side.labels[rows], labelled.weighted.classes)
     losses = [scorer.row_losses(definition.name, side.outputs[rows], labels) for labels in (actual, side.soft[rows])]
-    excess = np.clip(losses[0] - losses[1], *np.quantile(losses[0] - losses[1], [0.002, 0.998]))
+    excess = np.clip(losses[0] - losses[1], *np.quantile(losses[0] - losses[1], [WILD_SHARE, 1 - WILD_SHARE]))
     picking = labelled.production[rows]
     codes, open_rows = encoder.encode(picking), np.ones(len(rows))
     for _ in range(MOST_FOUND):
@@ -154,9 +154,9 @@ def _searched(
         found = _measure(rule, views, scorer, confirming)
         everywhere = _measure(Rule(()), views, scorer, confirming)
         beyond = found.gap - everywhere.gap
-        if beyond.p_value() > 0.01 or worsening(definition, beyond.value) <= 0:
+        if beyond.p_value() > CONFIRMED or worsening(definition, beyond.value) <= 0:
             return
         yield found
         open_rows[inside] = 0
-        if open_rows.sum() < 5 * FEWEST_ROWS:
+        if open_rows.sum() < FEWEST_SEARCHED:
             return

@@ -1,4 +1,4 @@
-"""Every metric on every basis, which differences are findings, and how a change splits into its causes."""
+"""Every metric by every estimator, and how a change splits into its causes."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,20 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from shiftwatch.decision.rules import reaches
 from shiftwatch.estimation.estimators import Spread, resample, unseen_rows
 from shiftwatch.estimation.populations import Populations
 from shiftwatch.estimation.totals import BatchTotals, add
 from shiftwatch.metrics.catalogue import Definition
 from shiftwatch.metrics.scorer import Scorer, Tally
 from shiftwatch.results.audit import Decomposition, Metric, Power
-from shiftwatch.results.estimate import Estimate
-from shiftwatch.settings import AlertRules, Levels
-from shiftwatch.stats.bootstrap import Draws, holm
+from shiftwatch.results.estimate import SIGNIFICANCE, Estimate
+from shiftwatch.stats.bootstrap import Draws
 
-# One-sided, over the primary metric and its guards. A nightly job runs 365 times a year.
-FALSE_FINDING_RATE = 0.005
-POWER = 0.8
+POWER = 0.8  # the usual convention
 NO_LABELS = "The batch has no labels yet."
 Family = Mapping[str, Draws]
 
@@ -75,39 +71,11 @@ def measure(views: Populations, scorer: Scorer, totals: BatchTotals, why_no_esti
     )
 
 
-def smallest_effect(levels: Levels, default: Levels) -> float:
-    """A finding matters from its rule's lowest threshold on. With the rule off, the verdict keeps the default."""
-    return min(levels.thresholds or default.thresholds)
-
-
 def worsening(definition: Definition, difference: float) -> float:
     return -difference if definition.higher_is_better else difference
 
 
-def significant_drops(tests: Sequence[tuple[Definition, Draws, float]], smallest: float) -> list[bool]:
-    """Which differences from their bases are for the worse, significant after Holm's correction, and large."""
-    drops = [worsening(definition, difference.value) for definition, difference, _ in tests]
-    raw = [difference.p_value() / 2 if drop > 0 else 1.0 for drop, (_, difference, _) in zip(drops, tests, strict=True)]
-    return [
-        bool(p_value < FALSE_FINDING_RATE and reaches(drop, definition.is_loss, base, smallest))
-        for p_value, drop, (definition, _, base) in zip(holm(raw), drops, tests, strict=True)
-    ]
-
-
-def describe_metrics(
-    measures: Measures, judged: Sequence[str], shifted: bool, forecasts: Mapping[str, Estimate], rules: AlertRules
-) -> dict[str, Metric]:
-    definitions, defaults = measures.definitions, AlertRules()
-    gaps = [(definitions[n], measures.gap(n), measures.expected_on_labelled[n].value) for n in judged]
-    degraded = dict(zip(judged, significant_drops(gaps, smallest_effect(rules.gap, defaults.gap)), strict=True))
-    # F1 and ROC AUC can fall with the class mix where every row is served better, so a surely better primary
-    # metric outranks them.
-    lead = measures.change(judged[0])
-    better = lead.p_value() < 0.05 and worsening(definitions[judged[0]], lead.value) < 0
-    costly = [n for n in judged if shifted and (not better or definitions[n].is_loss)]
-    changes = [(definitions[n], measures.change(n), measures.validation[n].value) for n in costly]
-    least = smallest_effect(rules.expected_drop, defaults.expected_drop)
-    harmed = dict(zip(costly, significant_drops(changes, least), strict=True))
+def describe_metrics(measures: Measures, judged: Sequence[str], forecasts: Mapping[str, Estimate]) -> dict[str, Metric]:
     overall = measures.observed_with_unknown
     return {
         name: Metric(
@@ -123,15 +91,16 @@ def describe_metrics(
             None if overall is measures.observed else overall[name].estimate(definition.bounds),
             forecasts.get(name),
             judged=name in judged,
-            degraded=degraded.get(name, False),
-            harmed=harmed.get(name, False),
             is_loss=definition.is_loss,
+            gap_p_value=measures.gap(name).p_value() if name in judged else None,
+            change_p_value=measures.change(name).p_value() if name in judged else None,
+            decomposition=_decompose(measures, name) if name in judged else None,
         )
-        for name, definition in definitions.items()
+        for name, definition in measures.definitions.items()
     }
 
 
-def decompose(measures: Measures, name: str) -> Decomposition:
+def _decompose(measures: Measures, name: str) -> Decomposition:
     bounds, validation, gap = measures.definitions[name].bounds, measures.validation[name], measures.gap(name)
     expected = measures.expected_on_labelled[name] if gap.defined else measures.expected[name]
     observed = measures.observed_with_unknown[name]
@@ -150,7 +119,7 @@ def power(measures: Measures, name: str, tests: int, validation_rows: int, targe
     expected, gap = measures.expected[name], measures.gap(name)
     if not expected.defined or not measures.validation[name].defined:
         return None
-    errors = float(ndtri(1 - FALSE_FINDING_RATE / tests) + ndtri(POWER))
+    errors = float(ndtri(1 - SIGNIFICANCE / tests) + ndtri(POWER))
     drop = target * (abs(expected.value) if measures.definitions[name].is_loss else 1)
     if gap.defined:
         per_label = measures.observed[name].error ** 2 * measures.labelled_rows

@@ -14,7 +14,7 @@ from shiftwatch.nightly.evidently import Comparison
 from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.store.entry import Entry
 from shiftwatch.nightly.store.history import store_of
-from shiftwatch.results.audit import Audit
+from shiftwatch.results.audit import Measurements
 from shiftwatch.runtime.cluster import Map
 from shiftwatch.runtime.logs import explain
 from shiftwatch.runtime.progress import Progress
@@ -36,7 +36,7 @@ class Request(NamedTuple):
 class Audited(NamedTuple):
     batch: Batch
     inputs: str
-    audit: Audit
+    measured: Measurements
     comparison: Comparison | None
 
 
@@ -88,21 +88,21 @@ class BatchAuditor:
         if stored and self._is_stored(stored, validation, production, revisit):
             return Unchanged(batch)
 
-        from shiftwatch.pipeline.measure import run_audit
+        from shiftwatch.pipeline.measure import measure_batch
 
-        outcome = run_audit(
+        outcome = measure_batch(
             validation,
             production,
             job.batch_settings(),
-            rules=job.alerts,
+            extra_metrics=job.alerts.floor,
             recent=self._recent(batch),
             cache=store_of(job).cache,
             mapper=self.mapper,
             progress=self.progress,
         )
-        audit = self._sign(outcome.audit, batch)
-        inputs = self._inputs(audit.provenance.validation_fingerprint, audit.provenance.production_fingerprint)
-        return Audited(batch, inputs, audit, Comparison.of(outcome) if evidently else None)
+        measured = self._sign(outcome.measured, batch)
+        inputs = self._inputs(measured.provenance.validation_fingerprint, measured.provenance.production_fingerprint)
+        return Audited(batch, inputs, measured, Comparison.of(outcome) if evidently else None)
 
     def _is_stored(self, stored: Entry, validation: "Table", production: "Table", revisit: bool) -> bool:
         if self.mapper:
@@ -126,17 +126,17 @@ class BatchAuditor:
             log.warning("Batch %s has no forecast. %s", batch.name, explain(error, self.job.secrets))
             return []
 
-    def _sign(self, audit: Audit, batch: Batch) -> Audit:
+    def _sign(self, measured: Measurements, batch: Batch) -> Measurements:
         from shiftwatch.sources.warehouse import mask_secrets
 
         job = self.job
         provenance = replace(
-            audit.provenance,
+            measured.provenance,
             validation_source=mask_secrets(job.hide(job.source.validation)),
             production_source=mask_secrets(job.hide(job.source.production)),
             command=shlex.join(["shiftwatch", "run", str(job.path), "--date", batch.name]),
         )
-        return replace(audit, provenance=provenance)
+        return replace(measured, provenance=provenance)
 
 
 def _chosen(settings: Settings) -> dict[str, Any]:

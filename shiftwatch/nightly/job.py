@@ -14,6 +14,7 @@ from msgspec.structs import asdict, replace
 
 from shiftwatch.alerts.channels import Channel, by_name
 from shiftwatch.alerts.channels.base import check_url
+from shiftwatch.decision.rules import check_levels, with_defaults
 from shiftwatch.errors import SettingsError, suggest
 from shiftwatch.nightly.cron import check_schedule
 from shiftwatch.runtime.environment import Environment, hide
@@ -96,6 +97,8 @@ def load_job(path: str | Path, *, read_only: bool = False) -> Job:
         if read_only:
             values = {key: value for key, value in values.items() if key not in ("notify", "heartbeat_url")}
         values = {key: environment.expand(value, key, required=not read_only) for key, value in values.items()}
+        if isinstance(values.get("alerts"), dict):
+            values["alerts"] = with_defaults(values["alerts"])
         keys = asdict(parse({"name": file.stem} | values, JobFile))
         keys["name"] = unicodedata.normalize("NFC", keys["name"])  # macOS types an accent as a second character
         keys["output"] = file.parent / Path(_plain_path(keys["output"], "output")).expanduser()
@@ -142,6 +145,7 @@ def check_timezone(name: str) -> None:
 
 def _check(job: Job) -> None:
     check_timezone(job.timezone)
+    check_levels(job.alerts)
     by_name(job.notify)  # refuses two channels of one name
     for key in ("public_url", "heartbeat_url"):
         if (url := getattr(job, key)) is not None:

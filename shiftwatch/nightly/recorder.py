@@ -1,14 +1,16 @@
 """Putting an attempt on record: the audit into the store, then its alerts into the outbox."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from shiftwatch.alerts.notification import timestamp
+from shiftwatch.decision.history import BatchSize, History
 from shiftwatch.files import writing
 from shiftwatch.nightly.attempts import Attempt, Audited, Failure
-from shiftwatch.nightly.batches import AFTER, Clock
+from shiftwatch.nightly.batches import AFTER, Batch, Clock
 from shiftwatch.nightly.evidently import hold_place
 from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.store.entry import Entry, advantages, summarise
@@ -16,7 +18,6 @@ from shiftwatch.nightly.store.folders import Versioned
 from shiftwatch.nightly.store.history import alerts_of, store_of
 from shiftwatch.results.audit import Alert, Audit, Run
 
-USUAL_BATCHES = 28  # four weeks of days
 PENDING = "unannounced"  # the stored name of PendingAlerts
 
 
@@ -65,12 +66,13 @@ class Recorder:
         return Result(entry.batch, "unchanged", entry.summary.summary, alerts, entry)
 
     def _store(self, audited: Audited, previous: Entry | None) -> tuple[Entry, Audit]:
+        from shiftwatch.decision.decide import decide
         from shiftwatch.report.page import render_report
 
         batch, revision = audited.batch, self.store.next_revision(audited.batch.name)
         start, end = (at.astimezone(self.job.zone).isoformat() if at else None for at in (batch.start, batch.end))
         run = Run(self.job.name, batch.name, revision, timestamp(), start, end)
-        audit = replace(audited.audit, run=run)
+        audit = decide(replace(audited.measured, run=run), self._history(batch), self.job.alerts)
         evidently = f"evidently-{revision}.html" if audited.comparison else None
         if not evidently and previous and (previous.summary.rows, previous.summary.psi) == _drift(audit):
             evidently = previous.evidently  # only labels arrived, and Evidently's report shows none
@@ -90,12 +92,19 @@ class Recorder:
             hold_place(self.store.batch_folder(batch.name) / evidently)
         return entry, audit
 
+    def _history(self, batch: Batch) -> History:
+        def start(order: str) -> datetime | None:
+            with suppress(ValueError):  # the order of a batch that was cut by a column
+                return datetime.fromisoformat(order).astimezone(self.job.zone).replace(tzinfo=None)
+            return None
+
+        earlier = sorted((e.order, e.summary.rows) for e in self.entries.values() if e.order < batch.order)
+        return History(sizes=[BatchSize(start(order), rows) for order, rows in earlier])
+
     def _raise_alerts(self, entry: Entry, audit: Audit, quiet: bool) -> tuple[Alert, ...]:
-        earlier = sorted((e.order, e.summary.rows) for e in self.entries.values() if e.order < entry.order)
-        usual = [rows for _, rows in earlier[-USUAL_BATCHES:]]
         with writing(self.store.folder):
             link = self._link(entry.summary.report)
-            return alerts_of(self.job).observe(audit, order=entry.order, link=link, usual_rows=usual, quiet=quiet)
+            return alerts_of(self.job).observe(audit, order=entry.order, link=link, quiet=quiet)
 
     def _fail(self, attempt: Failure) -> Result:
         batch, message, missing = attempt

@@ -18,10 +18,10 @@ def table(outcome: Outcome, what: Export) -> pl.DataFrame:
     """`row` counts from 0, in input order."""
     if what not in get_args(Export):
         raise SettingsError(f"There is no table {what!r}. {suggest(str(what), get_args(Export))}")
-    settings = outcome.audit.provenance.settings
+    settings = outcome.measured.provenance.settings
     if what == "unknown":
         return _numbered(outcome.production.select_rows(outcome.unknown_rows), np.flatnonzero(outcome.unknown_rows))
-    if outcome.audit.weights.ess is None:
+    if outcome.measured.weights.ess is None:
         raise DataError("No weights exist, since validation has too few rows like this batch. Export the unknown rows.")
     rows = outcome.validation.select_rows(np.ones(len(outcome.weights), dtype=bool))
     if what == "weights":

@@ -1,6 +1,6 @@
-"""One audit, from two tables to its verdict."""
+"""From two tables to the measurements of a batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -13,37 +13,33 @@ from threadpoolctl import ThreadpoolController
 from shiftwatch.arrays import Bools, Floats
 from shiftwatch.dataset.reading import Dataset, Mapper, map_locally, read_dataset
 from shiftwatch.dataset.rows import judgeable, subset
-from shiftwatch.decision.notes import notes
-from shiftwatch.decision.rules import evaluate
-from shiftwatch.decision.verdict import decide, has_shifted, too_few_rows, validation_rows_needed
 from shiftwatch.estimation.cache import cached_boost
 from shiftwatch.estimation.effects import metric_effects
 from shiftwatch.estimation.forecast import forecast
-from shiftwatch.estimation.metric_draws import decompose
 from shiftwatch.estimation.outcome_model import OutcomeModel, fit_outcome_model
 from shiftwatch.estimation.populations import weight_populations
 from shiftwatch.estimation.totals import BatchTotals, RowCounter, count_parts
 from shiftwatch.metrics.scorer import Scorer
+from shiftwatch.pipeline.notes import notes
 from shiftwatch.pipeline.performance import Performance, assess, make_scorer
-from shiftwatch.results.audit import Audit, Provenance, RowCounts, ScoreShift, Verdict
+from shiftwatch.results.audit import Measurements, Provenance, RowCounts, ScoreShift, Shortfall
 from shiftwatch.results.features import FeatureDrift
-from shiftwatch.settings import AlertRules, AuditSettings
-from shiftwatch.shift.comparison import Comparison, arrange, compare, enough, rows_needed
+from shiftwatch.settings import AuditSettings
+from shiftwatch.shift.comparison import FEWEST_UNITS, Comparison, arrange, compare, enough, rows_needed
 from shiftwatch.shift.drift import feature_drift, score_drift
-from shiftwatch.shift.output_check import OutputCheck, check_outputs
+from shiftwatch.shift.output_check import OutputCheck, check_outputs, compare_scales
 from shiftwatch.shift.records import describe_overlap, describe_shift, describe_weights
 from shiftwatch.sources.table import Table
 from shiftwatch.stats.boosting import boost
 from shiftwatch.version import __version__
 
 Progress = Callable[[str, float], None]
-DEFAULT_RULES = AlertRules()
 _THREADS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
 class Outcome:
-    audit: Audit
+    measured: Measurements
     weights: Floats
     unknown_rows: Bools
     validation: Table
@@ -51,12 +47,12 @@ class Outcome:
     dataset: Dataset
 
 
-def run_audit(
+def measure_batch(
     validation: Table,
     production: Table,
     settings: AuditSettings,
     *,
-    rules: AlertRules = DEFAULT_RULES,
+    extra_metrics: Iterable[str] = (),
     recent: Sequence[Table] = (),
     cache: Path | None = None,
     mapper: Mapper | None = None,
@@ -66,52 +62,47 @@ def run_audit(
     report, mapper = progress or (lambda stage, done: None), mapper or map_locally
     # BLAS threads stall on a busy machine, and change the order of sums.
     with _THREADS.limit(limits=1, user_api="blas"):
-        seen = read_dataset(
+        dataset = read_dataset(
             validation, production, settings, mapper, lambda rows: report("Reading", 0.4 * rows / production.rows)
         )
-        scorer = make_scorer(seen, replace(settings, metrics=(*settings.metrics, *rules.floor)))
+        scorer = make_scorer(dataset, replace(settings, metrics=(*settings.metrics, *extra_metrics)))
         report("Measuring the shift", 0.4)
-        comparison, reference = _fit_models(seen, settings, scorer is not None, cache)
+        comparison, reference = _fit_models(dataset, settings, scorer is not None, cache)
         totals, unknown = _count_totals(
-            seen, comparison, scorer, settings, mapper, lambda done: report("Counting", 0.6 + 0.2 * done)
+            dataset, comparison, scorer, settings, mapper, lambda done: report("Counting", 0.6 + 0.2 * done)
         )
         report("Estimating metrics", 0.8)
-        shift = describe_shift(comparison, settings, rules.shift_auc)
-        outputs = check_outputs(comparison, len(seen.schema.classes), settings.seed)
+        shift = describe_shift(comparison, settings)
+        outputs = check_outputs(comparison, len(dataset.schema.classes), settings.seed)
         performance = Performance()
         if scorer and reference:
-            views = weight_populations(seen, comparison, reference, settings, outputs.trusted)
-            forecasts = forecast(seen, reference, recent, scorer, settings) if recent else {}
-            performance = assess(
-                seen,
-                comparison,
-                views,
-                scorer,
-                totals,
-                shifted=has_shifted(shift),
-                forecasts=forecasts,
-                settings=settings,
-                rules=rules,
-            )
-        features = _features(seen, comparison, scorer, settings.seed)
-    fingerprints = seen.validation_fingerprint, seen.production_fingerprint
-    sampled = len(seen.sample) if len(seen.sample) < seen.rows else None
-    audit = Audit(
-        task=seen.schema.task if scorer else None,
-        rows=RowCounts(len(seen.validation), seen.rows, seen.labelled, sampled),
-        verdict=Verdict("inconclusive", "", ""),
+            views = weight_populations(dataset, comparison, reference, settings, outputs.trusted)
+            forecasts = forecast(dataset, reference, recent, scorer, settings) if recent else {}
+            performance = assess(dataset, comparison, views, scorer, totals, forecasts=forecasts, settings=settings)
+        features = _features(dataset, comparison, scorer, settings.seed)
+    fingerprints = dataset.validation_fingerprint, dataset.production_fingerprint
+    sampled = len(dataset.sample) if len(dataset.sample) < dataset.rows else None
+    measured = Measurements(
+        task=dataset.schema.task if scorer else None,
+        rows=RowCounts(
+            len(dataset.validation),
+            dataset.rows,
+            dataset.labelled,
+            sampled,
+            shortfall=_shortfall(dataset, scorer is not None),
+        ),
         shift=shift,
         weights=describe_weights(comparison, performance.ess),
         overlap=describe_overlap(comparison, totals.by_rule, totals.diffuse, unknown),
         primary_metric=scorer.definitions[0].name if scorer else None,
         metrics=performance.metrics or {},
         power=performance.power,
-        score_shift=_score_shift(seen, comparison, outputs),
+        score_shift=_score_shift(dataset, comparison, outputs),
         features=features,
-        left_out=seen.schema.left_out,
-        converted=seen.schema.converted,
-        embeddings=seen.schema.embeddings,
-        quality=seen.quality,
+        left_out=dataset.schema.left_out,
+        converted=dataset.schema.converted,
+        embeddings=dataset.schema.embeddings,
+        quality=dataset.quality,
         segments=performance.segments,
         classes=performance.classes,
         calibration=performance.calibration,
@@ -123,21 +114,25 @@ def run_audit(
     )
     report("Done", 1.0)
     weights = comparison.validation.as_given(comparison.weights)
-    return Outcome(_conclude(audit, seen, performance, rules), weights, unknown, validation, production, seen)
+    return Outcome(
+        replace(measured, notes=tuple(notes(measured, dataset))), weights, unknown, validation, production, dataset
+    )
 
 
 def _fit_models(
-    seen: Dataset, settings: AuditSettings, labelled: bool, cache: Path | None
+    dataset: Dataset, settings: AuditSettings, labelled: bool, cache: Path | None
 ) -> tuple[Comparison, OutcomeModel | None]:
     """The outcome model needs nothing from the batch, so it is fitted beside the propensity model."""
-    validation, booster = arrange(seen.validation), partial(cached_boost, cache) if cache else boost
+    validation, booster = arrange(dataset.validation), partial(cached_boost, cache) if cache else boost
     with ThreadPoolExecutor(1) as pool:
-        reference = pool.submit(fit_outcome_model, seen.schema, validation[0], settings, booster) if labelled else None
-        return compare(seen, validation, settings), reference.result() if reference else None
+        reference = (
+            pool.submit(fit_outcome_model, dataset.schema, validation[0], settings, booster) if labelled else None
+        )
+        return compare(dataset, validation, settings), reference.result() if reference else None
 
 
 def _count_totals(
-    seen: Dataset,
+    dataset: Dataset,
     comparison: Comparison,
     scorer: Scorer | None,
     settings: AuditSettings,
@@ -145,56 +140,50 @@ def _count_totals(
     progress: Callable[[float], None],
 ) -> tuple[BatchTotals, Bools]:
     counter = RowCounter(
-        comparison.unknown_regions, scorer if seen.labelled else None, len(seen.schema.classes), settings.seed
+        comparison.unknown_regions, scorer if dataset.labelled else None, len(dataset.schema.classes), settings.seed
     )
     sample = comparison.production
-    if len(sample.rows) == seen.rows:
+    if len(sample.rows) == dataset.rows:
         totals = counter.count(sample.rows, sample.by_rule, ~sample.known)
         return totals, sample.as_given(~sample.known)
-    return count_parts(counter, seen.parts, mapper, progress)
+    return count_parts(counter, dataset.parts, mapper, progress)
 
 
 def _balance(comparison: Comparison) -> tuple[Floats | None, Bools]:
-    """The weights and the known rows, in the survey's order."""
+    """The weights and the known rows, in the dataset's order."""
     weights = comparison.validation.as_given(comparison.weights) if comparison.weighting else None
     return weights, comparison.production.as_given(comparison.production.known)
 
 
-def _score_shift(seen: Dataset, comparison: Comparison, check: OutputCheck) -> ScoreShift | None:
-    if not (drift := score_drift(seen, *_balance(comparison))):
+def _score_shift(dataset: Dataset, comparison: Comparison, check: OutputCheck) -> ScoreShift | None:
+    if not (drift := score_drift(dataset, *_balance(comparison))):
         return None
     psi, reweighted, histogram = drift
-    return ScoreShift(psi, reweighted, check.p_value, check.unexplained, histogram, check.trusted)
+    p_value, scale = (
+        min((test.p_value for test in check.tests), default=None),
+        compare_scales(dataset.validation, dataset.sample),
+    )
+    return ScoreShift(psi, reweighted, p_value, False, histogram, check.trusted, check.tests, scale)
 
 
-def _features(seen: Dataset, comparison: Comparison, scorer: Scorer | None, seed: int) -> tuple[FeatureDrift, ...]:
-    shares: Floats = np.zeros(len(seen.schema.features))
+def _features(dataset: Dataset, comparison: Comparison, scorer: Scorer | None, seed: int) -> tuple[FeatureDrift, ...]:
+    shares: Floats = np.zeros(len(dataset.schema.features))
     effects = {}
     if found := comparison.shift_model:
         shares = found.importance(seed)
     if scorer and comparison.estimable:
         primary = scorer.only([scorer.definitions[0].name])
-        effects = metric_effects(comparison, shares, primary, len(seen.schema.classes), seed)
-    names = (feature.name for feature in seen.schema.features)
-    return feature_drift(seen, *_balance(comparison), dict(zip(names, shares.tolist(), strict=True)), effects)
+        effects = metric_effects(comparison, shares, primary, len(dataset.schema.classes), seed)
+    names = (feature.name for feature in dataset.schema.features)
+    return feature_drift(dataset, *_balance(comparison), dict(zip(names, shares.tolist(), strict=True)), effects)
 
 
-def _conclude(audit: Audit, seen: Dataset, performance: Performance, rules: AlertRules) -> Audit:
-    needed, too_few = validation_rows_needed(audit, rules), None
-    sides = [("validation set", seen.validation, len(seen.validation)), ("batch", seen.sample, seen.rows)]
-    if audit.metrics:
-        labelled = subset(seen.validation, judgeable(seen.validation))
-        sides.insert(0, ("labelled validation set", labelled, len(labelled)))
+def _shortfall(dataset: Dataset, labelled: bool) -> Shortfall | None:
+    sides = [("batch", dataset.sample, dataset.rows), ("validation set", dataset.validation, len(dataset.validation))]
+    if labelled:
+        with_labels = subset(dataset.validation, judgeable(dataset.validation))
+        sides.append(("labelled validation set", with_labels, len(with_labels)))
     for side, rows, count in sides:
         if not enough(rows):
-            needed = rows_needed(rows) * count // len(rows)
-            too_few = too_few_rows(side, count, rows.unit_count, needed)
-    verdict = too_few or decide(audit, rules)
-    metric, measures = verdict.metric or audit.primary_metric, performance.measures
-    audit = replace(
-        audit,
-        verdict=verdict,
-        rows=replace(audit.rows, needed=needed if verdict.code == "inconclusive" else None),
-        decomposition=decompose(measures, metric) if measures and metric else None,
-    )
-    return replace(audit, alerts=evaluate(audit, rules), notes=tuple(notes(audit, seen)))
+            return Shortfall(side, count, rows.unit_count, rows_needed(rows) * count // len(rows), FEWEST_UNITS)
+    return None

@@ -10,7 +10,7 @@ from shiftwatch.diagnostics.challengers import ChallengerOutputs, compare_challe
 from shiftwatch.diagnostics.classes import describe_classes
 from shiftwatch.diagnostics.segments import find_segments
 from shiftwatch.diagnostics.threshold import choose_threshold
-from shiftwatch.estimation.metric_draws import Measures, describe_metrics, measure, power, smallest_effect
+from shiftwatch.estimation.metric_draws import Measures, describe_metrics, measure, power
 from shiftwatch.estimation.populations import Population, Populations
 from shiftwatch.estimation.totals import BatchTotals
 from shiftwatch.metrics.catalogue import choose, guards
@@ -18,16 +18,15 @@ from shiftwatch.metrics.scorer import Scorer
 from shiftwatch.results.audit import Metric, Power
 from shiftwatch.results.details import Calibration, Challenger, Classes, Segment, Threshold
 from shiftwatch.results.estimate import Estimate
-from shiftwatch.settings import AlertRules, AuditSettings
+from shiftwatch.settings import AuditSettings
 from shiftwatch.shift.comparison import Comparison
 from shiftwatch.stats.sampling import effective_size
 
-DROP_TO_DETECT = 0.05
+DROP_TO_DETECT = 0.05  # five points, or 5% of a loss: a drop that anyone would want to see
 
 
 @dataclass(frozen=True)
 class Performance:
-    measures: Measures | None = None
     metrics: dict[str, Metric] | None = None
     power: Power | None = None
     segments: tuple[Segment, ...] = ()
@@ -58,25 +57,21 @@ def assess(
     scorer: Scorer,
     totals: BatchTotals,
     *,
-    shifted: bool,
     forecasts: Mapping[str, Estimate],
     settings: AuditSettings,
-    rules: AlertRules,
 ) -> Performance:
     schema, primary, batch, labelled = dataset.schema, scorer.definitions[0], views.batch, views.labelled
     assert schema.task
     measures = measure(views, scorer, totals, _why_no_estimate(comparison), settings.seed)
     judged = _judged(measures, [primary.name, *guards(schema.task)])
-    smallest = smallest_effect(rules.gap, AlertRules().gap)
     encoder = comparison.shift_model.encoder if comparison.shift_model else None
     both = batch.weighted, labelled.weighted if labelled and (labelled.estimable or not batch.estimable) else None
     probabilities = schema.has_scores and not not_probabilities(dataset)
     decides = schema.task == "binary" and schema.has_scores and settings.costs is not None
     return Performance(
-        measures,
-        describe_metrics(measures, judged, shifted, forecasts, rules),
+        describe_metrics(measures, judged, forecasts),
         power(measures, primary.name, len(judged), len(batch.validation), settings.drop_to_detect or DROP_TO_DETECT),
-        find_segments(views, schema.segments, encoder, scorer.only([primary.name]), smallest, settings.seed),
+        find_segments(views, schema.segments, encoder, scorer.only([primary.name]), settings.seed),
         describe_classes(*both, schema.classes, settings, batch.estimable) if schema.classes else None,
         check_calibration(*both, settings, batch.estimable) if schema.classes and probabilities else None,
         choose_threshold(*both, schema.classes, settings, schema.threshold, probabilities, batch.estimable)

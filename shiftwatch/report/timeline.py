@@ -45,7 +45,7 @@ class HeatMap(Block):
 
 
 def headline_for(batch: BatchSummary) -> Headline:
-    return headline(batch.verdict, batch.alerts, judged=batch.expected is not None and batch.expected.value is not None)
+    return headline(batch.verdict, judged=batch.expected is not None and batch.expected.value is not None)
 
 
 def relative(path: str) -> str:

@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
-from shiftwatch.formatting import show
 from shiftwatch.results.audit import Alert, Audit, VerdictCode
 
 Tone = Literal["bad", "warn", "unsure", "good"]
@@ -21,8 +20,10 @@ class Headline(NamedTuple):
 HEADLINES: dict[VerdictCode, Headline] = {
     "bad_data": Headline("The data is broken", "Bad data", "bad"),
     "model_degraded": Headline("The model has got worse", "Model degraded", "bad"),
+    "outputs_changed": Headline("The model's outputs have changed", "Outputs changed", "bad"),
     "unknown_territory": Headline("Unfamiliar data has arrived", "Unknown territory", "warn"),
     "shift_harmful": Headline("The data has got harder", "Harmful shift", "warn"),
+    "past_limit": Headline("A metric is past its limit", "Past a limit", "warn"),
     "inconclusive": Headline("Too little data to say", "Inconclusive", "unsure"),
     "shift_harmless": Headline("A harmless change in the data", "Harmless shift", "good"),
     "stable": Headline("No change found", "Stable", "good"),
@@ -38,21 +39,14 @@ _RULE_TITLES = {
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def headline(code: VerdictCode, alerts: tuple[Alert, ...], *, judged: bool) -> Headline:
-    """Good news is only shown as such where a metric could be judged, and no alert about the model contradicts it."""
-    plain = HEADLINES[code]
-    if plain.tone != "good":
-        return plain
-    if any(alert.rule == "score_shift" for alert in alerts):
-        return Headline("The model's outputs have changed", f"{plain.label}, outputs moved", "warn")
-    if any(alert.rule.startswith("floor:") for alert in alerts):
-        return Headline("A metric is past its limit", f"{plain.label}, past a limit", "warn")
-    return _UNJUDGED_SHIFT if code == "shift_harmless" and not judged else plain
+def headline(code: VerdictCode, *, judged: bool) -> Headline:
+    """A shift is only shown as harmless where a metric could be judged."""
+    return _UNJUDGED_SHIFT if code == "shift_harmless" and not judged else HEADLINES[code]
 
 
 def headline_of(audit: Audit) -> Headline:
     judged = any(metric.expected.value is not None for metric in audit.metrics.values())
-    return headline(audit.verdict.code, audit.alerts, judged=judged)
+    return headline(audit.verdict.code, judged=judged)
 
 
 def rule_title(rule: str) -> str:
@@ -85,13 +79,3 @@ def printable(text: str) -> str:
     'age\\x1b[2J\\n年齢'
     """
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def unknown_sentence(audit: Audit) -> str:
-    """How much of the batch is unknown, and where, with no full stop."""
-    share, regions = audit.overlap.unknown_share, audit.overlap.regions
-    features = " and ".join([feature.name for feature in audit.features if feature.importance >= 0.15][:2])
-    where = f", chiefly in {features}" if features else ""
-    if regions and regions[0].share >= share / 2:
-        where = f", {'all' if regions[0].share == share else 'chiefly'} where {regions[0].description}"
-    return f"{'All' if share == 1 else show(share, 'share')} of the batch is unlike anything validated{where}"

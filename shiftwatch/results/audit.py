@@ -10,8 +10,30 @@ from shiftwatch.results.features import Conversion, FeatureDrift, Histogram, Lef
 
 FORMAT_VERSION = 1
 VerdictCode = Literal[
-    "inconclusive", "bad_data", "model_degraded", "unknown_territory", "shift_harmful", "shift_harmless", "stable"
+    "inconclusive",
+    "bad_data",
+    "model_degraded",
+    "outputs_changed",
+    "unknown_territory",
+    "shift_harmful",
+    "past_limit",
+    "shift_harmless",
+    "stable",
 ]
+QUIET_VERDICTS: tuple[VerdictCode, ...] = ("shift_harmless", "stable")  # these ask for no action
+FindingSeverity = Literal["info", "warning", "critical"]  # info raises no alert
+
+
+class Finding(Record, frozen=True):
+    """Something that a batch shows, and what follows from it."""
+
+    cause: str  # the name of the rule that judged it
+    subject: str | None  # a column, a metric or a segment
+    severity: FindingSeverity
+    message: str
+    verdict: VerdictCode | None = None  # the verdict that it leads to, unless an earlier finding has one
+    action: str = ""
+    size: float | None = None  # on the scale of the rule's levels
 
 
 class Verdict(Record, frozen=True):
@@ -21,10 +43,21 @@ class Verdict(Record, frozen=True):
     metric: str | None = None  # the metric that the summary speaks of
 
 
-class Alert(Record, frozen=True):
+class Alert(Record, frozen=True, omit_defaults=True):
     rule: str
     severity: Literal["warning", "critical"]
     message: str
+    subject: str | None = None
+
+
+class Shortfall(Record, frozen=True):
+    """A side with too few rows, or too few groups of dependent rows, to compare."""
+
+    side: str
+    rows: int
+    groups: int
+    rows_needed: int
+    groups_needed: int
 
 
 class RowCounts(Record, frozen=True):
@@ -33,6 +66,7 @@ class RowCounts(Record, frozen=True):
     labelled: int
     sampled: int | None = None  # production rows that the models saw, where not all
     needed: int | None = None  # where the verdict is inconclusive
+    shortfall: Shortfall | None = None
 
 
 class Shift(Record, frozen=True):
@@ -78,6 +112,20 @@ class Overlap(Record, frozen=True):
     diffuse_share: float = 0.0  # the part of unknown_share that the classifier sees and no short rule describes
 
 
+class Decomposition(Record, frozen=True):
+    """validation + data_mix + model + unknown_territory = observed, over every labelled row.
+
+    Without production labels only the first two are defined.
+    """
+
+    metric: str
+    validation: Estimate
+    data_mix: Estimate
+    model: Estimate
+    unknown_territory: Estimate
+    observed: Estimate
+
+
 class Metric(Record, frozen=True):
     title: str
     higher_is_better: bool
@@ -94,20 +142,9 @@ class Metric(Record, frozen=True):
     degraded: bool = False  # the gap is significant, after Holm's correction, and large enough to matter
     harmed: bool = False  # the same for `change`
     is_loss: bool = False  # it has no upper bound, so its changes are judged relative to its size
-
-
-class Decomposition(Record, frozen=True):
-    """validation + data_mix + model + unknown_territory = observed, over every labelled row.
-
-    Without production labels only the first two are defined.
-    """
-
-    metric: str
-    validation: Estimate
-    data_mix: Estimate
-    model: Estimate
-    unknown_territory: Estimate
-    observed: Estimate
+    gap_p_value: float | None = None  # two-sided and uncorrected, of judged metrics
+    change_p_value: float | None = None
+    decomposition: Decomposition | None = None  # of judged metrics
 
 
 class Power(Record, frozen=True):
@@ -119,6 +156,17 @@ class Power(Record, frozen=True):
     labels_needed: int | None  # None where the validation set is too small for any number of labels to do
 
 
+class OutputTest(Record, frozen=True):
+    p_value: float  # corrected for the number of tests
+    excess_psi: float  # beyond what noise, and the shift that weights leave, would give
+
+
+class OutputScale(Record, frozen=True):
+    improbable: tuple[float, float]  # the shares of validation and of the batch whose scores are no probabilities
+    size: float | None  # the batch's typical output over validation's
+    spread: float | None  # the same for the distance between outputs
+
+
 class ScoreShift(Record, frozen=True):
     """The label-free check on the model's outputs."""
 
@@ -128,6 +176,8 @@ class ScoreShift(Record, frozen=True):
     unexplained: bool  # the outputs moved more than the inputs explain
     histogram: Histogram
     trusted: bool = True  # where not, `expected` comes from the weights alone
+    tests: tuple[OutputTest, ...] = ()
+    scale: OutputScale | None = None
 
 
 class Embedding(Record, frozen=True):
@@ -158,17 +208,17 @@ class Run(Record, frozen=True):
     end: str | None = None
 
 
-class Audit(Record, frozen=True, kw_only=True):
+class Measurements(Record, frozen=True, kw_only=True):
+    """What a batch shows. The marks inside it (degraded, harmed, drifted, unexplained) are set by the decision."""
+
     format_version: int = FORMAT_VERSION
     task: Literal["binary", "multiclass", "regression"] | None  # None without a label
     rows: RowCounts
-    verdict: Verdict
     shift: Shift
     weights: Weights
     overlap: Overlap
     primary_metric: str | None = None
     metrics: dict[str, Metric] = {}  # the primary metric first
-    decomposition: Decomposition | None = None  # of the verdict's metric
     power: Power | None = None
     score_shift: ScoreShift | None = None
     features: tuple[FeatureDrift, ...] = ()
@@ -181,10 +231,21 @@ class Audit(Record, frozen=True, kw_only=True):
     calibration: Calibration | None = None
     threshold: Threshold | None = None
     challengers: tuple[Challenger, ...] = ()
-    alerts: tuple[Alert, ...] = ()
     notes: tuple[str, ...] = ()
     provenance: Provenance
     run: Run | None = None
+
+    @property
+    def primary(self) -> Metric | None:
+        return self.metrics.get(self.primary_metric or "")
+
+
+class Audit(Measurements, frozen=True, kw_only=True):
+    verdict: Verdict
+    findings: tuple[Finding, ...] = ()  # in the order in which they claim the verdict
+    alerts: tuple[Alert, ...] = ()  # critical first
+    checked: tuple[str, ...] = ()  # the rules that this batch could judge
+    decomposition: Decomposition | None = None  # of the verdict's metric
 
     def to_json(self) -> bytes:
         return msgspec.json.encode(self)

@@ -20,7 +20,8 @@ class Segment(Record, frozen=True):
     expected: Estimate
     observed: Estimate
     gap: Estimate
-    degraded: bool  # after Holm's correction
+    degraded: bool = False  # after Holm's correction
+    gap_p_value: float | None = None  # two-sided and uncorrected
 
 
 class ClassMetric(Record, frozen=True):

@@ -2,6 +2,9 @@
 
 from msgspec import Struct
 
+Z_95 = 1.96  # standard errors to either end of an interval
+SIGNIFICANCE = 0.005  # of each family of tests, since a nightly job runs 365 times a year
+
 
 class Record(Struct, frozen=True):
     """Base of every stored value."""

@@ -40,9 +40,10 @@ class Conversion(Record, frozen=True):
 
 
 class QualityIssue(Record, frozen=True):
-    """A data quality finding. One that is `broken` makes the verdict bad_data."""
+    """Something amiss in a column. One that is `broken` cannot be audited."""
 
     check: str
     column: str | None
     message: str
     broken: bool = False
+    rise: float = 0.0  # in the share of rows affected, where that is beyond chance

@@ -9,14 +9,11 @@ import polars as pl
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.dataset.histograms import Bins, bins_of
 from shiftwatch.dataset.profile import Profile, signal
-from shiftwatch.dataset.quality import nulls_moved
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.results.features import FeatureDrift, Histogram
 from shiftwatch.stats import psi as distances
 from shiftwatch.stats.bootstrap import holm
 
-MODERATE_PSI = 0.1
-SIGNIFICANCE = 0.005  # across all features; drift shares one false alert in a hundred audits with the other rules
 _MOST_UNITS = 2_000  # more are merged at random, which keeps them independent
 
 
@@ -51,13 +48,13 @@ def feature_drift(
             kind=feature.kind,
             psi=comparison.psi,
             psi_reweighted=comparison.psi_reweighted,
-            drifted=(drifted := bool(comparison.psi >= MODERATE_PSI and p_value < SIGNIFICANCE)),
+            drifted=False,
             importance=float(importance.get(feature.name, 0.0)),
             p_value=float(p_value),
             kl=distances.kl(comparison.validation, comparison.production),
             jensen_shannon=distances.jensen_shannon(comparison.validation, comparison.production),
             histogram=comparison.histogram,
-            note=_note(dataset, feature.name, drifted),
+            note=_note(dataset, feature.name),
             metric_effect=effects.get(feature.name),
         )
         for feature, comparison, p_value in zip(dataset.schema.features, comparisons, holm(raw), strict=True)
@@ -112,10 +109,6 @@ def _p_value(profile: Profile, comparison: _Comparison, columns: list[pl.Series]
     return distances.p_value(*counts, ours + theirs, min(int(unit.max()) + 1 for unit in units))
 
 
-def _note(dataset: Dataset, name: str, drifted: bool) -> str | None:
+def _note(dataset: Dataset, name: str) -> str | None:
     messages = [finding.message.removeprefix(f"{name!r}: ") for finding in dataset.quality if finding.column == name]
-    profile = dataset.profiles[name]
-    nulls = [(counts.nulls, counts.rows - counts.nulls) for counts in (profile.validation, profile.production)]
-    if drifted and distances.psi(*nulls) >= MODERATE_PSI:
-        messages.insert(0, nulls_moved(profile))
     return " ".join(dict.fromkeys(messages)) or None

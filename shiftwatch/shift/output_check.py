@@ -6,8 +6,10 @@ import numpy as np
 from scipy.special import chdtrc
 
 from shiftwatch.arrays import Bools, Floats, Ints
-from shiftwatch.dataset.rows import outputs_of
+from shiftwatch.dataset.columns.outcomes import improbable
+from shiftwatch.dataset.rows import Rows, outputs_of
 from shiftwatch.metrics.mass import Outputs
+from shiftwatch.results.audit import OutputScale, OutputTest
 from shiftwatch.shift.comparison import FEWEST_ROWS, Comparison
 from shiftwatch.stats.additive import backfit
 from shiftwatch.stats.bins import Codes
@@ -17,19 +19,19 @@ from shiftwatch.stats.sampling import buckets_of, effective_size, pick
 from shiftwatch.stats.separation import placements
 from shiftwatch.stats.support import beyond_chance
 
-FALSE_ALARM_RATE = 1e-3
-SMALLEST_PSI = 0.03
 # Doubting the outputs costs only some precision in `expected`, so it takes less evidence than an alert.
 FALSE_DOUBT_RATE = 0.01
 # Weights never remove all of a shift. What they leave can reach the outputs, and is not the model's doing.
 SHIFT_LEFT_BY_WEIGHTS = 0.1
-ROWS = 20_000  # a side
+ROWS = 20_000  # a side; more cost time and show the same
+WILD_PSI = 1.0  # absurd predictions count as a gross change, however few they are
+BINS = 10  # deciles, as in PSI
+FEWEST_IN_CELL = 10  # rows, for the chi-square law to hold
 SHRINK = 20  # rows' worth of "no effect" in each code
 
 
 class OutputCheck(NamedTuple):
-    p_value: float | None = None
-    unexplained: bool = False
+    tests: tuple[OutputTest, ...] = ()
     trusted: bool = True
 
 
@@ -49,7 +51,7 @@ def check_outputs(comparison: Comparison, classes: int, seed: int) -> OutputChec
     strength = np.concatenate([part.strength for part in parts]).astype(float)
     side, buckets, weights = found.side[rows], buckets_of(found.keys[rows]), weights[rows]
     if not classes and _wild(*(strength[side == which] for which in (False, True))):
-        return OutputCheck(0.0, unexplained=True, trusted=False)
+        return OutputCheck((OutputTest(0.0, WILD_PSI),), trusted=False)
     tests = [_imbalance(_cells(parts, strength, classes), side, buckets, weights)]
     teach = ~side & (buckets % 2 == 0)
     if teach.any() and (~side & ~teach).any():
@@ -57,13 +59,21 @@ def check_outputs(comparison: Comparison, classes: int, seed: int) -> OutputChec
         surprises = [_surprise(codes, placements(strength, strength), teach)]
         if classes > 2:
             surprises += [_class_fit(codes, np.concatenate([p.predicted for p in parts]).astype(int), classes, teach)]
-        tests += [_imbalance(_bins(each, 10), side[~teach], buckets[~teach], weights[~teach]) for each in surprises]
+        tests += [_imbalance(_bins(each, BINS), side[~teach], buckets[~teach], weights[~teach]) for each in surprises]
     tests = [(min(1.0, len(tests) * p), size - SHIFT_LEFT_BY_WEIGHTS * weighting.divergence) for p, size in tests]
-    return OutputCheck(
-        min(p for p, _ in tests),
-        any(p < FALSE_ALARM_RATE and excess > SMALLEST_PSI for p, excess in tests),
-        not any(p < FALSE_DOUBT_RATE and excess > 0 for p, excess in tests),
-    )
+    trusted = not any(p < FALSE_DOUBT_RATE and excess > 0 for p, excess in tests)
+    return OutputCheck(tuple(OutputTest(*test) for test in tests), trusted)
+
+
+def compare_scales(validation: Rows, production: Rows) -> OutputScale | None:
+    sides = [outputs_of(rows)[rows.usable] for rows in (validation, production)]
+    if not all(map(len, sides)):
+        return None
+    shares = [0.0 if side.scores is None else float(improbable(side.scores).mean()) for side in sides]
+    ends = np.array([np.quantile(side.strength.astype(float), [0.1, 0.9]) for side in sides])
+    sizes, spreads = np.abs(ends).max(axis=1), np.ptp(ends, axis=1)
+    ratios = (float(other / own) if own else None for own, other in (sizes, spreads))
+    return OutputScale((shares[0], shares[1]), *ratios)
 
 
 def _wild(own: Floats, other: Floats) -> bool:
@@ -93,9 +103,9 @@ def _class_fit(codes: Codes, predicted: Ints, classes: int, teach: Bools) -> Flo
 def _cells(parts: tuple[Outputs, Outputs], strength: Floats, classes: int) -> Ints:
     """Predictions crossed with scores, so that a changed threshold shows as well as a changed score."""
     if not classes:
-        return _bins(strength, 10)
+        return _bins(strength, BINS)
     predicted = np.concatenate([part.predicted for part in parts]).astype(int)
-    cells = predicted * 10 + _bins(strength, max(2, 20 // classes))
+    cells = predicted * BINS + _bins(strength, max(2, 2 * BINS // classes))
     favourites = [part.scores.argmax(axis=1) for part in parts if part.scores is not None and part.scores.ndim == 2]
     return np.where(np.concatenate(favourites) == predicted, cells, -1) if favourites else cells
 
@@ -118,7 +128,7 @@ def _imbalance(cells: Ints, side: Bools, buckets: Ints, weights: Floats) -> tupl
     # The spread between buckets holds the weights and any dependence; the floor guards cells with few rows.
     spread = ((tables - tables.sum(axis=2, keepdims=True) * shares[:, None]) ** 2).sum(axis=1)
     variance = np.maximum(spread, pooled / sizes[:, None]).sum(axis=0)
-    tested = pooled * sizes.sum() >= 10
+    tested = pooled * sizes.sum() >= FEWEST_IN_CELL
     distance = ((shares[0] - shares[1]) ** 2 / variance)[tested].sum()
     excess = psi(*(shares * sizes[:, None])) - (count - 1) * (1 / sizes).sum()
     return float(chdtrc(max(1, tested.sum()), distance)), float(excess)

@@ -8,7 +8,7 @@ from scipy.special import expit
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.results.audit import Overlap, Region, Shift, Weights
 from shiftwatch.results.features import Histogram
-from shiftwatch.settings import AuditSettings, Levels
+from shiftwatch.settings import AuditSettings
 from shiftwatch.shift.comparison import Comparison
 from shiftwatch.stats.sampling import effective_size
 from shiftwatch.stats.separation import placements
@@ -17,10 +17,10 @@ WEIGHT_EDGES = (0, 0.1, 0.25, 0.5, 0.8, 1.25, 2, 4, 10, 20, np.inf)
 PROPENSITY_EDGES = np.linspace(0, 1, 11)
 
 
-def describe_shift(comparison: Comparison, settings: AuditSettings, levels: Levels) -> Shift:
+def describe_shift(comparison: Comparison, settings: AuditSettings) -> Shift:
     learner = settings.learner if isinstance(settings.learner, str) else type(settings.learner).__name__
     if not (found := comparison.shift_model):
-        return Shift(None, None, None, None, learner, warning=levels.warning, critical=levels.critical)
+        return Shift(None, None, None, None, learner)
     own, other = found.split(found.logit)
     weights = comparison.weights if comparison.weighting else None
     left = None if weights is None else float(placements(other[comparison.production.known], own, weights).mean())
@@ -30,7 +30,7 @@ def describe_shift(comparison: Comparison, settings: AuditSettings, levels: Leve
         _shares(expit(other), PROPENSITY_EDGES),
         None if weights is None else _shares(expit(own), PROPENSITY_EDGES, weights),
     )
-    return Shift(*found.separation(), learner, left, levels.warning, levels.critical, histogram)
+    return Shift(*found.separation(), learner, left, propensity=histogram)
 
 
 def describe_weights(comparison: Comparison, labelled_ess: float | None) -> Weights:

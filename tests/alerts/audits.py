@@ -28,6 +28,9 @@ def audit_of(number, alerts=(), *, revision=1, rows=1000, labelled=None, verdict
         "Accuracy", True, "share", about(0.85), about(0.82), about(0.82), observed, gap, about(-0.03), judged=True
     )
     histogram = Histogram(("low", "high"), (0.5, 0.5), (0.2, 0.8), None)
+    checked = ("too_few_rows", "bad_data") if rows >= 50 else ()
+    if verdict != "inconclusive":
+        checked += ("shift_auc", "psi", "unknown_share", "ess", "expected_drop", "floor:accuracy", *["gap"][:labelled])
     return Audit(
         task="binary",
         rows=RowCounts(2000, rows, labelled),
@@ -41,6 +44,7 @@ def audit_of(number, alerts=(), *, revision=1, rows=1000, labelled=None, verdict
         alerts=tuple(
             Alert(rule.lstrip("!"), "critical" if rule[0] == "!" else "warning", f"It is {feature}.") for rule in alerts
         ),
+        checked=checked,
         provenance=Provenance("0", {}, "validation", "production", "a", "b"),
         run=Run(
             job,
@@ -65,7 +69,7 @@ class Nights:
 
     def observe(self, number, *alerts, quiet=False, link=LINK, **details):
         audit = audit_of(number, alerts, **details)
-        return self.alerts.observe(audit, order=day(number), link=link, usual_rows=(), quiet=quiet)
+        return self.alerts.observe(audit, order=day(number), link=link, quiet=quiet)
 
     def run(self, number, *alerts, **details):
         due = self.observe(number, *alerts, **details)

@@ -2,40 +2,24 @@
 
 import polars as pl
 import pytest
-from msgspec.structs import replace
 
 import shiftwatch
-from shiftwatch.decision.rules import evaluate
-from shiftwatch.results.audit import Overlap
-from shiftwatch.results.estimate import Estimate
+from shiftwatch.cli.flags import read_rules
+from shiftwatch.decision.rules import DEFAULTS, in_force, parse_rules
+from shiftwatch.results.audit import Overlap, Weights
 from shiftwatch.results.features import QualityIssue
-from shiftwatch.settings import AlertRules, parse
-from tests.pipeline.samples import ROW, audit, audited, fired, labelled_only, sides, wrong_on
+from tests.decision.measurements import decided, feature, metric, segment, severities, shift
+from tests.pipeline.samples import ROW, audit, fired, labelled_only, sides, wrong_on
 
 
-def severities(found=None, rules=None, **changes):
-    changed = replace(found or audited().audit, **changes)
-    return {alert.rule: alert.severity for alert in evaluate(changed, parse(rules or {}, AlertRules))}
+@pytest.mark.parametrize(("auc", "severity"), [(0.605, None), (0.62, "warning"), (0.87, "critical")])
+def test_shift_auc_is_judged_by_its_lower_bound(auc, severity):
+    assert severities(shift=shift(auc)).get("shift_auc") == severity
 
 
-def with_drops(field, flag, **drops):
-    metrics = dict(audited().audit.metrics)
-    for name, drop in drops.items():
-        metrics[name] = replace(metrics[name], **{field: Estimate(drop, drop - 0.01, drop + 0.01), flag: True})
-    return metrics
-
-
-@pytest.mark.parametrize(("low", "severity"), [(0.59, None), (0.61, "warning"), (0.86, "critical")])
-def test_shift_auc_is_judged_by_its_lower_bound(low, severity):
-    assert severities(shift=replace(audited().audit.shift, auc=0.9, low=low)).get("shift_auc") == severity
-
-
-@pytest.mark.parametrize(
-    ("psi", "drifted", "severity"), [(0.2, True, None), (0.3, True, "warning"), (0.3, False, None)]
-)
-def test_psi_needs_size_and_significance(psi, drifted, severity):
-    feature = replace(audited().audit.features[0], psi=psi, drifted=drifted)
-    assert severities(features=(feature,)).get("psi") == severity
+@pytest.mark.parametrize(("psi", "p_value", "severity"), [(0.2, 1e-9, None), (0.3, 1e-9, "warning"), (0.3, 0.1, None)])
+def test_psi_needs_size_and_significance(psi, p_value, severity):
+    assert severities(features=(feature("age", psi, p_value),)).get("psi") == severity
 
 
 @pytest.mark.parametrize(("share", "severity"), [(0.04, None), (0.05, "warning"), (0.3, "critical")])
@@ -45,31 +29,71 @@ def test_unknown_share(share, severity):
 
 @pytest.mark.parametrize(("ess", "severity"), [(101, None), (99, "warning"), (19, "critical")])
 def test_ess(ess, severity):
-    weights, rules = replace(audited().audit.weights, ess=ess), {"ess": {"warning": 100, "critical": 20}}
-    assert severities(weights=weights, rules=rules).get("ess") == severity
+    assert severities({"ess": {"warning": 100, "critical": 20}}, weights=Weights(ess, 0.1, 9)).get("ess") == severity
 
 
-@pytest.mark.parametrize(
-    ("rule", "field", "flag", "critical"),
-    [("gap", "gap", "degraded", 0.05), ("expected_drop", "change", "harmed", 0.1)],
-)
-def test_drops_are_graded_by_the_worst_metric(rule, field, flag, critical):
-    assert severities(metrics=with_drops(field, flag, accuracy=-0.03)) == {rule: "warning"}
-    assert severities(metrics=with_drops(field, flag, accuracy=-critical)) == {rule: "critical"}
-    assert severities(metrics=with_drops(field, flag, accuracy=-0.5), rules={rule: {}}) == {}
-    assert severities(metrics=with_drops(field, flag, accuracy=-0.03, roc_auc=-0.3)) == {rule: "critical"}
+@pytest.mark.parametrize(("rule", "drop", "critical"), [("gap", "gap", 0.051), ("expected_drop", "change", 0.101)])
+def test_drops_are_graded_by_the_worst_metric(rule, drop, critical):
+    def metrics(**drops):
+        return {name: metric(**{drop: size}) for name, size in drops.items()}
+
+    assert severities(metrics=metrics(accuracy=0.019)) == {}
+    assert severities(metrics=metrics(accuracy=0.03)) == {rule: "warning"}
+    assert severities(metrics=metrics(accuracy=critical)) == {rule: "critical"}
+    assert severities({rule: {}}, metrics=metrics(accuracy=0.5)) == {}
+    assert severities(metrics=metrics(accuracy=0.03, roc_auc=0.3)) == {rule: "critical"}
 
 
-@pytest.mark.parametrize(("rise", "severity"), [(0.06, "warning"), (0.13, "critical")])
+@pytest.mark.parametrize(("rise", "severity"), [(0.04, None), (0.06, "warning"), (0.13, "critical")])
 def test_a_loss_is_graded_by_its_relative_rise(rise, severity):
-    gap = rise * audited().audit.metrics["log_loss"].expected.value
-    assert severities(metrics=with_drops("gap", "degraded", log_loss=gap)) == {"gap": severity}
+    metrics = {"accuracy": metric(), "log_loss": metric(gap=rise * 0.8, loss=True)}
+    assert severities(metrics=metrics).get("gap") == severity
+
+
+def test_a_degraded_segment_is_a_finding_though_the_batch_holds():
+    found = decided(segments=(segment(0.2),))
+    assert (found.verdict.code, [alert.subject for alert in found.alerts]) == ("model_degraded", ["ward = 'east'"])
 
 
 @pytest.mark.parametrize(("setting", "expected"), [("critical", {"bad_data": "critical"}), ("off", {})])
 def test_bad_data_follows_its_switch(setting, expected):
     broken = (QualityIssue("nulls", "x0", "x0 is null.", broken=True),)
-    assert severities(quality=broken, rules={"bad_data": {"severity": setting}}) == expected
+    assert severities({"bad_data": {"severity": setting}}, quality=broken) == expected
+
+
+@pytest.mark.parametrize("name", in_force(DEFAULTS))
+def test_a_table_changes_only_the_keys_that_it_names_and_an_empty_one_is_off(name):
+    default, changed = getattr(DEFAULTS, name), getattr(parse_rules({name: {"for_batches": 2}}), name)
+    assert [key for key in default.__struct_fields__ if getattr(default, key) != getattr(changed, key)] == [
+        "for_batches"
+    ]
+    assert name not in in_force(parse_rules({name: {}}))
+
+
+def test_one_level_replaces_both_in_a_table_and_keeps_the_other_on_the_command_line():
+    assert parse_rules({"gap": {"critical": 0.2}}).gap.thresholds == [0.2]
+    assert read_rules(["gap.critical=0.2"]).gap.thresholds == [0.02, 0.2]
+    assert read_rules(["gap.warning=0.2"]).gap.thresholds == [0.2]
+
+
+@pytest.mark.parametrize(
+    ("rule", "milder", "worse"),
+    [("gap", 0.1, 0.2), ("ess", 90, 20), ("floor.f1", 0.8, 0.7), ("floor.mae", 3, 4), ("floor.cost", 3, 4)],
+)
+def test_a_warning_level_beyond_the_critical_one_is_refused(rule, milder, worse):
+    def table(warning, critical):
+        name, _, metric = rule.partition(".")
+        levels = {"warning": warning, "critical": critical}
+        return {name: {metric: levels} if metric else levels}
+
+    parse_rules(table(milder, worse))
+    with pytest.raises(shiftwatch.SettingsError, match="beyond its critical level"):
+        parse_rules(table(worse, milder))
+
+
+def test_a_floor_without_a_level_is_refused():
+    with pytest.raises(shiftwatch.SettingsError, match="floor:f1 has no level"):
+        parse_rules({"floor": {"f1": {"for_batches": 2}}})
 
 
 def test_a_floor_is_a_ceiling_for_a_loss_and_adds_its_metric():

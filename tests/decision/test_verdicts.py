@@ -169,6 +169,7 @@ def test_few_groups_are_inconclusive_for_want_of_groups():
 
 FAULTS = {
     "swapped": {"score": 1 - SCORE, "prediction": 1 - PREDICTION},
+    "constant": {"score": pl.lit(0.3), "prediction": pl.lit(0)},
     "shrunk": {"score": 0.5 + 0.7 * (SCORE - 0.5)},
     "new threshold": {"prediction": (SCORE > 0.65).cast(int)},
     "joined to the wrong rows": {"score": SCORE.reverse(), "prediction": PREDICTION.reverse()},
@@ -180,7 +181,7 @@ FAULTS = {
 def test_faulty_outputs_are_seen_without_labels(fault, auc):
     validation, production = sides(auc=auc, rows=5000)
     found = audit(validation, production.drop("label").with_columns(**FAULTS[fault]))
-    assert "score_shift" in fired(found)
+    assert (found.verdict.code, fired(found)["score_shift"]) == ("outputs_changed", "warning")
     assert found.metrics["accuracy"].expected.value == found.metrics["accuracy"].ipw.value
 
 
@@ -201,3 +202,62 @@ def test_predictions_far_beyond_any_validated_are_seen_without_labels(rows):
 @pytest.mark.parametrize("task", TASKS)
 def test_outputs_that_follow_shifted_inputs_raise_nothing(task):
     assert not audited(task, 0.7).audit.score_shift.unexplained
+
+
+def test_a_small_costly_group_that_grows_is_harm_though_the_auc_hardly_moves():
+    rng = np.random.default_rng(0)
+
+    def orders(rows, share):
+        bulk, x = rng.random(rows) < share, rng.normal(size=rows)
+        label = x + rng.normal(size=rows) * np.where(bulk, 60, 1)
+        return pl.DataFrame({"kind": np.where(bulk, "bulk", "retail"), "x": x, "prediction": x, "label": label})
+
+    found = shiftwatch.audit(
+        orders(20_000, 0.01), orders(5000, 0.03)[:, :3], label="label", prediction="prediction"
+    ).audit
+    assert found.shift.auc < 0.52
+    assert (found.verdict.code, list(fired(found))) == ("shift_harmful", ["expected_drop"])
+    assert "kind" in found.verdict.summary
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "verdict"), [(0, 0.02, "stable"), (0, 0.1, "bad_data"), (0.2, 0.2, "stable")]
+)
+def test_null_scores_are_bad_data_where_their_share_rose_materially(before, now, verdict):
+    frames = (where(side, 3000 * share > ROW, score=None) for side, share in zip(sides(), (before, now), strict=True))
+    assert audit(*frames).verdict.code == verdict
+
+
+SCORES = pl.col("^score.*$")
+
+
+@pytest.mark.parametrize(
+    ("task", "before", "now"),
+    [
+        ("binary", SCORE, SCORE * 100),
+        ("binary", SCORE * 100, SCORE),
+        ("binary", SCORE, SCORE / 100),
+        ("binary", SCORE, (SCORE / (1 - SCORE)).log()),
+        ("multiclass", SCORES, SCORES * 100),
+        ("regression", PREDICTION, PREDICTION * 100),
+        ("regression", PREDICTION, PREDICTION / 60),
+    ],
+)
+def test_outputs_on_another_scale_are_bad_data(task, before, now):
+    validation, production = sides(task, rows=1000)
+    found = audit(validation.with_columns(before), production.with_columns(now), task)
+    assert (found.verdict.code, fired(found)["bad_data"]) == ("bad_data", "critical")
+    assert "another scale" in found.verdict.summary
+
+
+@pytest.mark.parametrize("role", [{"segments": ["ward"]}, {"group": "ward"}, {"challengers": ["ward"]}])
+def test_a_vanished_column_is_bad_data_whatever_else_it_is_for(role):
+    validation, production = sides(rows=1000)
+    found = audit(validation.with_columns(ward=ROW % 50 / 50), production, **role)
+    assert [(alert.rule, alert.subject) for alert in found.alerts] == [("bad_data", "ward")]
+    assert found.primary.gap.value is not None
+
+
+def test_an_undefined_primary_metric_is_no_pass():
+    found = audit(*(side.drop("score") for side in sides(rows=1000)), score=None, primary_metric="roc_auc")
+    assert (found.verdict.code, fired(found)) == ("inconclusive", {"unjudged": "warning"})

@@ -105,13 +105,13 @@ def test_a_locked_warehouse_is_waited_for_and_then_reported(shop):
 def test_the_warehouse_is_free_while_models_are_fitted(shop, monkeypatch):
     from shiftwatch.pipeline import measure as pipeline
 
-    audit = pipeline.run_audit
+    audit = pipeline.measure_batch
 
     def write_then_audit(*tables, **options):
         with writer(shop):
             return audit(*tables, **options)
 
-    monkeypatch.setattr(pipeline, "run_audit", write_then_audit)
+    monkeypatch.setattr(pipeline, "measure_batch", write_then_audit)
     shop.night(1)
     assert runner.run_job(shop.job(), Plan(date=day(1))).results[0].state == "audited"
 

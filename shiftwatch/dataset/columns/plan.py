@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import polars as pl
+from msgspec import structs
 
 from shiftwatch.dataset.columns import identifiers
 from shiftwatch.dataset.columns.dates import STRAY_SHARE, DateColumn, holds_dates, is_moment
@@ -50,6 +51,7 @@ class Plan:
             preview("validation", validation, settings),
             preview("production", production, settings),
         )
+        self.settings = settings = self._without_vanished(settings)
         self.target = Target(ours, theirs, settings)
         self._categorical = {ours.names.require(name, "categorical") for name in settings.categorical}
         self._partners = self._pair_up()
@@ -57,7 +59,9 @@ class Plan:
         keys = {"id": settings.id, "group": settings.group}
         features = self._features(self._candidates(outcomes[0].sources))
         projections = [pair for name in self._vectors if (pair := self._projections(name))]
-        segments = {name: self._segment(name, features) for name in self._require(settings.segments, "segments")}
+        named = self._require(settings.segments, "segments")
+        broken = {issue.column for issue in self.findings if issue.broken}
+        segments = {name: self._segment(name, features) for name in named if name not in broken}
         time = self._time(settings.time) if settings.time is not None else None
         self.validation, self.production = (
             Reader(
@@ -104,6 +108,20 @@ class Plan:
         except SettingsError:
             return None
 
+    def _without_vanished(self, settings: AuditSettings) -> AuditSettings:
+        """A column that only serves a closer look is broken data when it vanishes, and the audit goes on."""
+        (ours, theirs), given = self.sides, settings.challengers
+        challengers = given if isinstance(given, dict) else {name: name for name in given}
+        named = filter(None, (*settings.segments, *challengers.values(), settings.group))
+        gone = {name: found for name in named if (found := ours.names.find(name)) and not theirs.names.find(name)}
+        for name in dict.fromkeys(gone.values()):
+            self.broke(name, "missing_column", "is missing from production.")
+        return structs.replace(
+            settings,
+            challengers={name: column for name, column in challengers.items() if column not in gone},
+            group=None if settings.group in gone else settings.group,
+        )
+
     def _require(self, names: tuple[str, ...], setting: str) -> list[str]:
         return list(dict.fromkeys(self.sides[0].names.require(name, setting) for name in names))
 
@@ -141,7 +159,7 @@ class Plan:
                 ours.names.require(name, "ignore")
         reasons = {ours.names.find(name): IGNORED for name in settings.ignore}
         taken = {*outcomes, *(column for columns in self._vectors.values() for column in columns)}
-        free = [name for name in in_order(ours.table.columns) if name not in taken]
+        free = [name for name in in_order(ours.table.columns) if name not in taken and name not in self.left_out]
         roles = {"id": settings.id, "group": settings.group, "time": settings.time}
         others = {
             ours.names.find(name): f"It is the {role} column." for role, name in roles.items() if name is not None
@@ -216,7 +234,6 @@ class Plan:
     def _segment(self, name: str, features: dict[str, Typed]) -> Typed:
         if name in features:
             return features[name]
-        self.sides[1].names.require(name, "segments")
         pair = self._pair(name)
         typed = pair.typed(categorical=name in self._categorical or holds_dates(pair.ours), listed=True)
         if isinstance(typed, str):
