@@ -91,7 +91,7 @@ def read_dataset(
     if production.digest is None:
         production.digest = theirs.digest
     sample, rare, labelled = _samples(theirs, summariser, settings.sample_rows)
-    dependence = find_dependence(reference, sample, settings.group, settings.time)
+    dependence = find_dependence(reference, sample, plan.settings.group, plan.settings.time)
     reference, sample = dependence.validation.assign(reference), dependence.production.assign(sample)
     profiles = {
         name: Profile(scale, ours.counts[name], theirs.counts[name]) for name, scale in summariser.scales.items()

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 
 from shiftwatch.formatting import show, show_count, show_estimate, show_psi, width_of
-from shiftwatch.report.wording import headline_of, printable
+from shiftwatch.report.wording import headline_of, printable, worst_first
 from shiftwatch.results.audit import Audit
 from shiftwatch.results.estimate import Estimate
 
@@ -19,7 +19,7 @@ _LINK_STARTS = re.compile(r"(?<=@)(?=\w)|(?<=:)(?=//)|(?<=www)(?=\.)", re.IGNORE
 
 def terminal_summary(audit: Audit) -> str:
     facts = [*_metric_facts(audit), *_shift_facts(audit)]
-    facts += [(alert.severity.upper(), alert.message) for alert in audit.alerts]
+    facts += [(alert.severity.upper(), alert.message) for alert in worst_first(audit.alerts)]
     indent = max(len(name) for name, _ in facts) + 2
     lines = [_wrap(f"{_title(audit)} [{audit.verdict.code}]"), _wrap(audit.verdict.summary)]
     lines += [_wrap(audit.verdict.action, "Next: "), ""]
@@ -28,7 +28,7 @@ def terminal_summary(audit: Audit) -> str:
 
 
 def markdown_summary(audit: Audit) -> str:
-    alerts = [f"- **{alert.severity.title()}:** {_escape(alert.message)}" for alert in audit.alerts]
+    alerts = [f"- **{alert.severity.title()}:** {_escape(alert.message)}" for alert in worst_first(audit.alerts)]
     blocks = [
         f"## {_escape(_title(audit))}",
         f"**Verdict** (`{audit.verdict.code}`): {_escape(audit.verdict.summary)}",

@@ -207,7 +207,6 @@ def test_a_new_channel_is_notified_what_is_firing(tmp_path, nights, sent):
 def test_the_state_stops_growing_and_a_forgotten_batch_pages_no_one(tmp_path, nights, sent, monkeypatch):
     monkeypatch.setattr(tracking, "READINGS_KEPT", 10)
     monkeypatch.setattr(tracking, "EVENTS_KEPT", 10)
-    monkeypatch.setattr("shiftwatch.alerts.job_alerts.SIZES_KEPT", 10)
     sizes = []
     for number in range(60):
         nights().run(number, *(["psi"] if number % 2 == 0 else []))

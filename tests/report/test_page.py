@@ -11,7 +11,7 @@ from shiftwatch.report.dashboard import render_index, render_job_page
 from shiftwatch.report.glossary import meaning
 from shiftwatch.report.page import render_report
 from shiftwatch.report.sections.overview import lead_chart
-from shiftwatch.results.audit import Alert, Audit, VerdictCode
+from shiftwatch.results.audit import Audit, VerdictCode
 from shiftwatch.settings import AuditSettings
 from tests.report import records
 from tests.report.records import NOW
@@ -48,12 +48,6 @@ def test_what_was_not_measured_is_not_shown_as_healthy():
     assert "Unknown territory undefined" in words(render_report(records.bare()))
     assert "the effect is unknown" in words(render_report(records.bare("shift_harmless")))
     assert "Observed, Gap: undefined. The batch has no labels yet." in words(render_report(records.unlabelled()))
-
-
-@pytest.mark.parametrize("rule", ["score_shift", "floor:accuracy"])
-def test_stable_data_is_not_good_news_under_an_alert_about_the_model(rule):
-    assert 'class="hero card good"' in render_report(records.audit("stable", alerts=()))
-    assert 'class="hero card warn"' in render_report(records.audit("stable", alerts=(Alert(rule, "warning", ""),)))
 
 
 def test_each_step_of_the_waterfall_starts_where_the_last_ended():

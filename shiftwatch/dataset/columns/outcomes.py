@@ -84,16 +84,20 @@ class Model:
             return (scores.astype(np.float32) >= np.float32(threshold)).astype(float)
 
 
+def improbable(scores: Floats) -> Bools:
+    """The rows whose scores are no probabilities: outside 0-1, or by class with another sum than 1."""
+    outside = (scores < -FLOAT_ERROR) | (scores > 1 + FLOAT_ERROR)
+    if scores.ndim == 1:
+        return outside
+    rounding = max(SUM_TOLERANCE, 3 * HALF_LAST_PLACE * np.sqrt(scores.shape[1]))  # five deviations
+    return np.asarray(outside.any(axis=1) | (np.abs(scores.sum(axis=1) - 1) > rounding))
+
+
 def why_not_probabilities(outputs: Outputs | None, usable: Bools) -> str | None:
-    if outputs is None or outputs.scores is None or not usable.any():
+    if outputs is None or outputs.scores is None or not improbable(outputs.scores)[usable].any():
         return None
-    if outputs.scores.min() < -FLOAT_ERROR or outputs.scores.max() > 1 + FLOAT_ERROR:
-        return "Some scores are outside 0-1, so they are not probabilities."
-    if outputs.scores.ndim == 2:
-        rounding = max(SUM_TOLERANCE, 3 * HALF_LAST_PLACE * np.sqrt(outputs.scores.shape[1]))  # five deviations
-        if (np.abs(outputs.scores.sum(axis=1)[usable] - 1) > rounding).any():
-            return "The class scores do not sum to 1, so they are not probabilities."
-    return None
+    fault = "are outside 0-1" if outputs.scores.ndim == 1 else "are outside 0-1 or do not sum to 1"
+    return f"Some scores {fault}, so they are not probabilities."
 
 
 @dataclass(frozen=True)
