@@ -23,7 +23,7 @@ def stored(job, *nights, last_run=None, **details):
             summary = summarise(audit, audit.run)
             entry = Entry(summary=summary, order=summary.batch, inputs="", production_fingerprint="")
             store.add(entry, {"audit.json": audit.to_json(), "report.html": f"<p>{summary.batch}".encode()})
-            alerts_of(job).observe(audit, order=entry.order, link="", usual_rows=(), quiet=False)
+            alerts_of(job).observe(audit, order=entry.order, link="", quiet=False)
         if last_run:
             store.remember("last-run", LastRun(at=last_run))
         refresh_pages(job)

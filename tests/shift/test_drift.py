@@ -57,7 +57,7 @@ def test_true_weights_remove_the_drift_outside_unknown_territory():
     drift = drifts(
         dataset_of(validation, production), np.exp(0.5 * validation["x"].to_numpy()), np.arange(8000) >= 2000
     )
-    assert drift["x"].drifted
+    assert drift["x"].p_value < 1e-6
     assert drift["x"].psi_reweighted < 0.01
 
 
@@ -66,7 +66,7 @@ def test_a_rare_level_that_surges_gets_its_own_bin():
         return lambda rng, rows: np.where(np.arange(rows) < share * rows, "Surge", rng.zipf(1.2, rows).astype(str))
 
     drift = drifts(dataset_of(patients(2000, 1, town=town(0.001)), patients(2000, 2, town=town(0.2))))["town"]
-    assert drift.drifted
+    assert drift.p_value < 1e-6
     assert "Surge" in drift.histogram.bins
 
 
