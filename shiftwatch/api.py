@@ -14,6 +14,7 @@ import polars as pl
 
 from shiftwatch.arrays import Bools, Floats
 from shiftwatch.decision.decide import decide
+from shiftwatch.decision.history import History
 from shiftwatch.decision.rules import parse_rules
 from shiftwatch.errors import SettingsError, suggest
 from shiftwatch.files import replacing
@@ -146,7 +147,7 @@ def audit(
     earlier = [load(batch, "recent batch") for batch in recent]
     tables = load(validation, "validation"), load(production, "production")
     outcome = measure_batch(*tables, chosen, extra_metrics=rules.floor, recent=earlier)
-    return Result(outcome, decide(outcome.measured, rules=rules))
+    return Result(outcome, decide(outcome.measured, History(periods=outcome.periods), rules))
 
 
 audit.__doc__ = "\n".join([getdoc(audit) or "", *(f"{name}: {meaning}" for name, meaning in SETTINGS.items())])

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from shiftwatch.cli.flags import command_line, read_rules, read_settings, setting_options
 from shiftwatch.cli.status import alert_status, fail_on_option, scheduler_option
+from shiftwatch.decision.history import History
 from shiftwatch.files import replacing
 from shiftwatch.nightly.evidently import Comparison, hold_place, write_comparison
 from shiftwatch.report.text import markdown_summary, terminal_summary
@@ -76,7 +77,8 @@ def audit(
         outcome = measure_batch(*tables, settings, extra_metrics=rules.floor, mapper=mapper, progress=progress)
     command = command_line(["audit", *map(mask_secrets, (validation, production))], {"db": db, **flags, "alert": alert})
     found = replace(
-        decide(outcome.measured, rules=rules), provenance=replace(outcome.measured.provenance, command=command)
+        decide(outcome.measured, History(periods=outcome.periods), rules),
+        provenance=replace(outcome.measured.provenance, command=command),
     )
 
     _write(found, outcome, out, exports, evidently)

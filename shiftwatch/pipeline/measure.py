@@ -24,6 +24,7 @@ from shiftwatch.pipeline.notes import notes
 from shiftwatch.pipeline.performance import Performance, assess, make_scorer
 from shiftwatch.results.audit import Measurements, Provenance, RowCounts, ScoreShift, Shortfall
 from shiftwatch.results.features import FeatureDrift
+from shiftwatch.results.periods import Period
 from shiftwatch.settings import AuditSettings
 from shiftwatch.shift.comparison import FEWEST_UNITS, Comparison, arrange, compare, enough, rows_needed
 from shiftwatch.shift.drift import feature_drift, score_drift
@@ -45,6 +46,7 @@ class Outcome:
     validation: Table
     production: Table
     dataset: Dataset
+    periods: tuple[Period, ...] = ()
 
 
 def measure_batch(

@@ -34,6 +34,7 @@ class Finding(Record, frozen=True):
     verdict: VerdictCode | None = None  # the verdict that it leads to, unless an earlier finding has one
     action: str = ""
     size: float | None = None  # on the scale of the rule's levels
+    onset: str | None = None  # the batch in which a lasting finding began, or last took a turn for the worse
 
 
 class Verdict(Record, frozen=True):

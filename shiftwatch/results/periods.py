@@ -1,0 +1,14 @@
+"""Validation, cut into stretches as long as a batch: what ordinary nights looked like before the job began."""
+
+from shiftwatch.results.estimate import Record
+
+
+class PeriodMetric(Record, frozen=True):
+    observed: float
+    expected: float  # by an outcome model that did not see this period
+    error: float  # the standard error that row noise gives their difference
+
+
+class Period(Record, frozen=True):
+    rows: int
+    metrics: dict[str, PeriodMetric] = {}  # the primary metric and its guards, where defined
