@@ -24,6 +24,7 @@ from shiftwatch.dataset.parts import (
     map_locally,
     parts_of,
 )
+from shiftwatch.dataset.periods import LIKE_THE_BATCH, Calendar, Periods, find_periods
 from shiftwatch.dataset.profile import LevelScale, Profile, commonest, scale_of, signal
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.dataset.sampling import Lottery, Rates, draw
@@ -68,6 +69,7 @@ class Dataset:
     profiles: dict[str, Profile]
     output_profile: Profile | None
     plan: Plan
+    periods: Periods | None  # None without usable dates
 
 
 def read_dataset(
@@ -76,6 +78,7 @@ def read_dataset(
     settings: AuditSettings,
     mapper: Mapper = map_locally,
     progress: Callable[[int], None] = lambda rows: None,
+    calendar: Calendar = LIKE_THE_BATCH,
 ) -> Dataset:
     """`progress` is called with the number of production rows read so far."""
     _refuse_empty(validation, production)
@@ -91,6 +94,7 @@ def read_dataset(
     if production.digest is None:
         production.digest = theirs.digest
     sample, rare, labelled = _samples(theirs, summariser, settings.sample_rows)
+    periods = find_periods(plan, reference, sample, calendar)
     dependence = find_dependence(reference, sample, plan.settings.group, plan.settings.time)
     reference, sample = dependence.validation.assign(reference), dependence.production.assign(sample)
     profiles = {
@@ -126,6 +130,7 @@ def read_dataset(
         if outputs and ours.signal and theirs.signal
         else None,
         plan=plan,
+        periods=periods,
     )
 
 

@@ -88,6 +88,7 @@ class BatchAuditor:
         if stored and self._is_stored(stored, validation, production, revisit):
             return Unchanged(batch)
 
+        from shiftwatch.dataset.periods import Calendar
         from shiftwatch.pipeline.measure import measure_batch
 
         outcome = measure_batch(
@@ -95,6 +96,7 @@ class BatchAuditor:
             production,
             job.batch_settings(),
             extra_metrics=job.alerts.floor,
+            period=Calendar(None if job.source.batch_column else job.period, job.zone.key),
             recent=self._recent(batch),
             cache=store_of(job).cache,
             mapper=self.mapper,

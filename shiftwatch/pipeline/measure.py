@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from threadpoolctl import ThreadpoolController
 
 from shiftwatch.arrays import Bools, Floats
+from shiftwatch.dataset.periods import LIKE_THE_BATCH, Calendar
 from shiftwatch.dataset.reading import Dataset, Mapper, map_locally, read_dataset
 from shiftwatch.dataset.rows import judgeable, subset
 from shiftwatch.estimation.cache import cached_boost
@@ -55,6 +56,7 @@ def measure_batch(
     settings: AuditSettings,
     *,
     extra_metrics: Iterable[str] = (),
+    period: Calendar = LIKE_THE_BATCH,
     recent: Sequence[Table] = (),
     cache: Path | None = None,
     mapper: Mapper | None = None,
@@ -65,7 +67,12 @@ def measure_batch(
     # BLAS threads stall on a busy machine, and change the order of sums.
     with _THREADS.limit(limits=1, user_api="blas"):
         dataset = read_dataset(
-            validation, production, settings, mapper, lambda rows: report("Reading", 0.4 * rows / production.rows)
+            validation,
+            production,
+            settings,
+            mapper,
+            lambda rows: report("Reading", 0.4 * rows / production.rows),
+            period,
         )
         scorer = make_scorer(dataset, replace(settings, metrics=(*settings.metrics, *extra_metrics)))
         report("Measuring the shift", 0.4)
