@@ -13,7 +13,7 @@ from shiftwatch.results.features import QualityIssue
 from shiftwatch.stats.sampling import scramble
 
 TIME_BLOCKS = 25  # as long as blocks can be while a side still has enough of them to resample
-FEWEST_TIME_BLOCKS = 6  # fewer cannot be resampled
+FEWEST_TIME_BLOCKS = 8  # fewer units are too few to compare
 BEYOND_CHANCE = 10  # times more equal rows than independent features give; correlated ones give a few times more
 FEWEST_COPIED = 0.01  # a smaller share of copies changes no interval
 FEWEST_REPORTED = 0.001  # a smaller share of copies is not worth a finding
@@ -93,25 +93,31 @@ def find_dependence(validation: Rows, production: Rows, group: str | None, time:
         ours, theirs = (rows.keys["group"].drop_nulls().n_unique() for rows in sides)
         sentence = f"Rows that share {group!r} count as one unit: {ours:,} in validation and {theirs:,} in production."
         return Dependence(Units("group", 0), Units("group", 1), sentence, findings)
+    copied = max(*copies.copied, copies.shared) >= FEWEST_COPIED
+    uncut = [
+        Units("copies", side, None, copies.blocks, copies.with_outputs) if copied else Units("rows", side)
+        for side in (0, 1)
+    ]
     if time is not None:
-        first, second = (_time_units(rows, side) for side, rows in enumerate(sides))
+        first, second = (_time_units(rows, side) or uncut[side] for side, rows in enumerate(sides))
         cuts = ["none" if units.edges is None else len(units.edges) + 1 for units in (first, second)]
         sentence = (
             f"Rows were cut by {time!r} into blocks that each count as one unit: "
             f"{cuts[0]} in validation and {cuts[1]} in production."
         )
-        return Dependence(first, second, sentence, findings)
-    if max(*copies.copied, copies.shared) >= FEWEST_COPIED:
-        first, second = (Units("copies", side, None, copies.blocks, copies.with_outputs) for side in (0, 1))
-        return Dependence(first, second, "Copies of a row count as one unit.", findings)
+        if cuts != ["none", "none"]:
+            return Dependence(first, second, sentence, findings)
+    if copied:
+        return Dependence(uncut[0], uncut[1], "Copies of a row count as one unit.", findings)
     return Dependence(Units(None, 0), Units(None, 1), None, findings)
 
 
-def _time_units(rows: Rows, side: int) -> Units:
+def _time_units(rows: Rows, side: int) -> Units | None:
     times = np.sort(rows.keys["time"].drop_nulls().to_numpy())
     edges = np.unique(times[np.arange(1, TIME_BLOCKS) * len(times) // TIME_BLOCKS]) if len(times) else times
+    edges = edges[edges < times[-1]] if len(times) else edges  # so that no block is empty
     # A batch stamped with a single date would be one unit, and its order says nothing about which rows are alike.
-    return Units("time", side, edges) if len(edges) + 1 >= FEWEST_TIME_BLOCKS else Units("rows", side)
+    return Units("time", side, edges) if len(edges) + 1 >= FEWEST_TIME_BLOCKS else None
 
 
 def chance_of_equal_rows(features: pl.DataFrame) -> float:

@@ -95,7 +95,7 @@ def read_dataset(
         production.digest = theirs.digest
     sample, rare, labelled = _samples(theirs, summariser, settings.sample_rows)
     periods = find_periods(plan, reference, sample, calendar)
-    dependence = find_dependence(reference, sample, plan.settings.group, plan.settings.time)
+    dependence = find_dependence(reference, sample, plan.settings.group, plan.time.name if plan.time else None)
     reference, sample = dependence.validation.assign(reference), dependence.production.assign(sample)
     profiles = {
         name: Profile(scale, ours.counts[name], theirs.counts[name]) for name, scale in summariser.scales.items()
@@ -151,8 +151,8 @@ def type_like(dataset: Dataset, table: Table, most: int) -> Rows:
         return dataset.sample[:0]
     settings = dataset.plan.settings
     units = dataset.parts[0].units
-    if units.kind in ("time", "rows"):
-        units = find_dependence(dataset.validation, sample, settings.group, settings.time).production
+    if dataset.schema.time is not None:
+        units = find_dependence(dataset.validation, sample, settings.group, dataset.schema.time).production
     return units.assign(sample).only(dataset.sample.features.columns)
 
 
@@ -279,4 +279,6 @@ def _schema(
         left_out=tuple(LeftOut(name, plan.left_out[name]) for name in in_order(plan.left_out)),
         converted=tuple(Conversion(name, converted[name]) for name in in_order(converted)),
         embeddings=tuple(plan.embeddings),
+        time=plan.time.name if plan.time else None,
+        time_is_date=plan.time is not None and plan.time.is_date,
     )

@@ -32,3 +32,5 @@ class Schema:
     left_out: tuple[LeftOut, ...]
     converted: tuple[Conversion, ...]
     embeddings: tuple[Embedding, ...]
+    time: str | None = None  # the time column, named or found. Rows.keys["time"] is null on a side that lacks it
+    time_is_date: bool = False  # Rows.keys["time"] is days since 1970, in UTC; else it only orders a side's rows

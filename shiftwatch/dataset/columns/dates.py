@@ -1,13 +1,15 @@
 """Recognises dates and times, and reads them as numbers where their value matters."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from shiftwatch.arrays import Floats
 from shiftwatch.dataset.columns.levels import MAYBE_MISSING
-from shiftwatch.dataset.columns.numbers import Numbers, is_text
+from shiftwatch.dataset.columns.numbers import NumberColumn, Numbers, is_text
 from shiftwatch.dataset.columns.rewrites import TRIM, Rewrite, rewritten, rewritten_sql
 from shiftwatch.errors import DataError
 from shiftwatch.sources.cells import MISSING, as_text
@@ -34,6 +36,12 @@ _LAYOUTS = (  # of days whose separators were all made hyphens
 _HYPHENS = [Rewrite("[/., ]+", "-")]
 _DAY_SECONDS = 86_400
 STRAY_SHARE = 0.1  # of a column of dates may be something else
+PER_DAY = {"s": _DAY_SECONDS, "ms": _DAY_SECONDS * 10**3, "us": _DAY_SECONDS * 10**6, "ns": _DAY_SECONDS * 10**9}
+_EPOCH_DAYS = (1e9 / _DAY_SECONDS, 2.2e9 / _DAY_SECONDS)  # 2001 to 2039
+_SERIAL_DAYS = (36_526, 55_000)  # 2000 to 2050, as a spreadsheet counts
+_FIRST_SERIAL, _LAST_SERIAL = 3_654, 73_051  # 1910 to 2100
+_SERIAL_1970 = 25_569
+_ISO = "%Y-%m-%d"
 
 
 def is_moment(dtype: pl.DataType) -> bool:
@@ -52,32 +60,67 @@ def holds_dates(column: pl.Series) -> bool:
     return text.str.contains(_STAMP).sum() > (1 - STRAY_SHARE) * text.len()
 
 
+def numbering_of(values: Floats) -> str | None:
+    """How these numbers could be dates: a unit of time since 1970, "yyyymmdd", or a spreadsheet's "serial" days."""
+    values = values[np.isfinite(values)]
+    low, high = (values.min(), values.max()) if len(values) else (0, 0)
+    for unit, per_day in PER_DAY.items():
+        if _EPOCH_DAYS[0] <= low / per_day <= high / per_day <= _EPOCH_DAYS[1]:
+            return unit
+    if 19_700_101 <= low <= high <= 21_001_231:
+        return None if np.isnan(_numbered_days(values, "yyyymmdd")).any() else "yyyymmdd"
+    return "serial" if _SERIAL_DAYS[0] <= low <= high <= _SERIAL_DAYS[1] else None
+
+
+def _numbered_days(values: Floats, numbering: str) -> Floats:
+    if numbering == "yyyymmdd":
+        return _days(as_text(pl.Series(values)).str.to_date("%Y%m%d", strict=False))
+    return values - _SERIAL_1970 if numbering == "serial" else values / PER_DAY[numbering]
+
+
 @dataclass(frozen=True)
 class DateColumn:
     """Reads days since 1970, in UTC. A time with no date is a fraction of a day."""
 
     source: str
-    layout: str = "%Y-%m-%d"
+    layout: str = _ISO
     whole: bool = False  # the layout is the user's, and covers the whole text
+    numbering: str | None = None  # where the dates are numbers
 
     def read(self, column: pl.Series) -> Numbers:
         if column.dtype == pl.Time:
             return Numbers(column.to_physical().to_numpy() / (1e9 * _DAY_SECONDS))
         if is_moment(column.dtype):
-            return Numbers(_days(column).to_numpy())
+            return Numbers(_days(column))
+        if self.numbering:
+            numbers = NumberColumn(self.source, "," if _has_commas(column) else ".").read(column)
+            return Numbers(_numbered_days(numbers.values, self.numbering), numbers.words)
         text = _present(column)
         days = _days(text.str.to_datetime(self.layout, strict=False)) if self.whole else self._parse(text)
-        return Numbers(days.to_numpy(), days.null_count() - text.null_count(), True)
+        return Numbers(days, int(np.isnan(days).sum()) - text.null_count(), True)
 
-    def _parse(self, text: pl.Series) -> pl.Series:
+    def _parse(self, text: pl.Series) -> Floats:
+        if self.layout == _ISO and text.head(1).str.contains(r"^\d{4}-").any():
+            with suppress(pl.exceptions.PolarsError):  # one uniform spelling is read many times faster
+                return _days(text.str.to_datetime(time_zone="UTC"))
         parts = text.str.extract_groups(_STAMP).struct.unnest()
-        day = _days(rewritten(parts["day"], _HYPHENS).str.to_date(self.layout, strict=False))
-        return parts.with_columns(start=day).select(pl.sql_expr(_instant("start", ""))).to_series()
+        day = pl.Series(_days(rewritten(parts["day"], _HYPHENS).str.to_date(self.layout, strict=False)))
+        return parts.with_columns(start=day).select(pl.sql_expr(_instant("start", ""))).to_series().to_numpy()
 
     def sql(self, dtype: pl.DataType) -> str:
         value = quote_name(self.source)
         if is_moment(dtype):
             return f"(epoch({value}) / {_DAY_SECONDS})"
+
+        if self.numbering == "yyyymmdd":
+            return f"(epoch(try_strptime(TRY_CAST({value} AS BIGINT)::VARCHAR, '%Y%m%d')) / {_DAY_SECONDS})"
+        if self.numbering:
+            number = f"TRY_CAST(replace({value}::VARCHAR, ',', '.') AS DOUBLE)"
+            return (
+                f"({number} / {PER_DAY[self.numbering]})"
+                if self.numbering in PER_DAY
+                else f"({number} - {_SERIAL_1970})"
+            )
 
         def days(text: str) -> str:  # DuckDB's %B takes a month's full name only
             layouts = dict.fromkeys(map(quote_text, (self.layout, self.layout.replace("%B", "%b"))))
@@ -115,8 +158,15 @@ def date_column(column: pl.Series, layout: str | None, role: str) -> DateColumn:
         ):
             if _fits(reader, text):
                 return reader
-    if days.is_empty() and (text.is_empty() or holds_dates(text)):
-        return DateColumn(column.name)
+    if days.is_empty():
+        if text.is_empty() or holds_dates(text):
+            return DateColumn(column.name)
+        numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).to_numpy()
+        if np.isnan(numbers).mean() <= STRAY_SHARE:  # where a date is known to stand, any day of a spreadsheet will do
+            serial = np.nanmin(numbers) >= _FIRST_SERIAL and np.nanmax(numbers) <= _LAST_SERIAL
+            if numbering := "serial" if serial else numbering_of(numbers):
+                return DateColumn(column.name, numbering=numbering)
+            raise DataError(f"{column.name!r} of {role} holds numbers that are no dates. Save it as dates.")
     layouts = [layout for shape, group in _LAYOUTS if days.str.contains(shape).any() for layout in group]
     readings = {layout: days.str.to_date(layout, strict=False) for layout in layouts}
     fewest = min((dates.null_count() for dates in readings.values()), default=0)
@@ -134,7 +184,10 @@ def _fits(reader: DateColumn, text: pl.Series) -> bool:
         return False
 
 
-def _days(moments: pl.Series) -> pl.Series:
-    if moments.dtype == pl.Date:
-        return moments.to_physical().cast(pl.Float64)
-    return moments.dt.epoch("ms") / (1000 * _DAY_SECONDS)
+def _has_commas(column: pl.Series) -> bool:
+    return column.dtype == pl.String and column.str.contains(",", literal=True).any()
+
+
+def _days(moments: pl.Series) -> Floats:
+    """Divided by numpy: polars multiplies by the reciprocal, which can put midnight in the day before."""
+    return np.asarray(moments.dt.epoch("ms").cast(pl.Float64).to_numpy() / PER_DAY["ms"])

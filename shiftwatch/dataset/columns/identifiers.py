@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Floats
+from shiftwatch.dataset.columns.dates import PER_DAY, numbering_of
 from shiftwatch.dataset.columns.numbers import SUM_TOLERANCE
 from shiftwatch.sources.names import fold
 
@@ -32,7 +33,7 @@ def why_not_numbers(name: str, validation: Floats, production: Floats) -> str | 
     values = validation[np.isfinite(validation)]
     if not len(values):
         return None
-    if _are_timestamps(name, values):
+    if are_timestamps(name, values):
         return TIMESTAMP
     if len(values) < FEWEST_ROWS or (values != np.rint(values)).any():
         return None
@@ -95,13 +96,17 @@ def _named_as_id(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(fold(re.sub(r"(?<=[a-z])(?=I[dD]$)", "_", name))))
 
 
-def _are_timestamps(name: str, values: Floats) -> bool:
-    """Seconds or finer since 1970, days such as 20240131, or a spreadsheet's day numbers."""
-    low, high = values.min(), values.max()
-    named = bool(_TIME_NAME.fullmatch(fold(name)))
-    if any(1e9 * scale <= low and high <= 2.2e9 * scale for scale in (1, 1e3, 1e6, 1e9)):  # 2001 to 2039
-        return named or bool(high < 1.2 * low)  # within about ten years, where amounts would spread wider
-    if low >= 19_700_101 and high <= 21_001_231:
-        month, day = values // 100 % 100, values % 100
-        return bool(((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31) & (day == np.rint(day))).all())
-    return named and bool(low >= 36_526 and high <= 55_000)  # 2000 to 2050
+def words_of(name: str) -> str:
+    """
+    >>> words_of("meta.scoredAt")
+    'meta_scored_at'
+    """
+    return fold(re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name))
+
+
+def are_timestamps(name: str, values: Floats) -> bool:
+    """Numbers that could be dates are taken for them where the name says so, or where amounts would hardly be so."""
+    if (numbering := numbering_of(values)) is None:
+        return False
+    narrow = numbering in PER_DAY and np.nanmax(values) < 1.2 * np.nanmin(values)  # within about ten years
+    return bool(_TIME_NAME.fullmatch(fold(name)) or narrow or numbering == "yyyymmdd")

@@ -1,5 +1,6 @@
 """Decides how to read one column, looking at both sides together so that they cannot be read differently."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from shiftwatch.dataset.columns.numbers import (
     is_number,
     is_text,
 )
+from shiftwatch.errors import DataError
 from shiftwatch.settings import AuditSettings
 from shiftwatch.sources.cells import as_text
 from shiftwatch.sources.names import Names
@@ -52,9 +54,12 @@ class Preview:
 
     def dates(self, name: str, settings: AuditSettings) -> DateColumn:
         column = self.frame.get_column(name)
-        if not is_moment(column.dtype):  # one late 13th of the month settles the order of day and month
-            pieces = (piece.to_series().unique().sort() for piece in self.table.pieces([name]))
-            column = pl.concat(values.gather_every(1 + values.len() // SPELLING_ROWS) for values in pieces)
+        if column.count() or is_moment(column.dtype):
+            with suppress(DataError):
+                return date_column(column, settings.date_format, self.role)
+        # One late 13th of the month settles the order of day and month.
+        pieces = (piece.to_series().unique().sort() for piece in self.table.pieces([name]))
+        column = pl.concat(values.gather_every(1 + values.len() // SPELLING_ROWS) for values in pieces)
         return date_column(column, settings.date_format, self.role)
 
 

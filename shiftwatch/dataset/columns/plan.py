@@ -1,18 +1,20 @@
 """Accounts for every column: gives it a role, a way to be read as a feature, or a reason to be left out."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import polars as pl
 from msgspec import structs
 
 from shiftwatch.dataset.columns import identifiers
-from shiftwatch.dataset.columns.dates import STRAY_SHARE, DateColumn, holds_dates, is_moment
+from shiftwatch.dataset.columns.dates import DateColumn, holds_dates, is_moment
 from shiftwatch.dataset.columns.embeddings import Projection, embedding_columns, fit_axes, vectors_of
 from shiftwatch.dataset.columns.levels import LevelColumn
 from shiftwatch.dataset.columns.numbers import NumberColumn, is_number
 from shiftwatch.dataset.columns.outcomes import Target
 from shiftwatch.dataset.columns.pairing import Column, Pair, Preview, Typed, why_unreadable
 from shiftwatch.dataset.columns.reader import Reader
+from shiftwatch.dataset.columns.time_column import TimeColumn, find_time, named_time, time_reader
 from shiftwatch.errors import DataError, SettingsError
 from shiftwatch.results.audit import Embedding
 from shiftwatch.results.features import QualityIssue
@@ -22,6 +24,7 @@ from shiftwatch.sources.names import fold, in_order
 from shiftwatch.sources.table import CHUNK_CELLS, Table
 
 IGNORED = "It is listed in ignore, or names the batch."
+UNLISTED = "It is not in features."
 PREVIEW_ROWS = 20_000  # enough to meet a spelling that one row in several thousand has
 
 
@@ -62,7 +65,7 @@ class Plan:
         named = self._require(settings.segments, "segments")
         broken = {issue.column for issue in self.findings if issue.broken}
         segments = {name: self._segment(name, features) for name in named if name not in broken}
-        time = self._time(settings.time) if settings.time is not None else None
+        self.time = time = self._time()
         self.validation, self.production = (
             Reader(
                 {name: _of(typed, index) for name, typed in features.items()},
@@ -70,7 +73,8 @@ class Plan:
                 {name: _of(typed, index) for name, typed in segments.items()},
                 outcomes[index],
                 self._keys(side, keys),
-                None if time is None else _of(time, index),
+                time and (time.production if index else time.validation),
+                timed=time is not None,
             )
             for index, side in enumerate(self.sides)
         )
@@ -96,6 +100,11 @@ class Plan:
             columns = [side.names.require(name, "embeddings") for name in projection.vectors.sources]
             return replace(projection, vectors=vectors_of(side, columns, projection.vectors.width))
 
+        def time() -> Column | None:
+            with suppress(DataError, SettingsError):
+                return self.time and time_reader(side, side.names.require(self.time.name, "time"), self.settings)
+            return None
+
         try:
             return Reader(
                 {name: alike(column) for name, column in model.features.items() if name in features},
@@ -103,7 +112,8 @@ class Plan:
                 {name: alike(column) for name, column in model.segments.items()},
                 self.target.outcomes(side),
                 {role: side.names.require(name, role) for role, name in model.keys.items()},
-                None if model.time is None else alike(model.time),
+                time(),
+                model.timed,
             )
         except SettingsError:
             return None
@@ -175,9 +185,7 @@ class Plan:
             listed = self._require(tuple(name for name in settings.features if name not in self._vectors), "features")
             if clash := [name for name in listed if name in outcomes]:
                 raise SettingsError(f"{clash[0]!r} is a label or a model's output. Take it out of features.")
-            reasons = {
-                name: others.get(name, "It is not in features.") for name in free if name not in listed
-            } | reasons
+            reasons = {name: others.get(name, UNLISTED) for name in free if name not in listed} | reasons
         self.left_out |= {name: reasons[name] for name in free if name in reasons}
         return [name for name in free if name not in reasons]
 
@@ -240,16 +248,13 @@ class Plan:
             raise DataError(f"{name!r} cannot be a segment. {typed}")
         return typed
 
-    def _time(self, setting: str) -> Typed:
-        """Only the order within each side matters, so each is read in its own way."""
-        readers: list[Column] = []
-        for side in self.sides:
-            column = side.frame.get_column(side.names.require(setting, "time"))
-            numeric = (
-                not holds_dates(column) and side.numbers(column.name).read(column).words <= STRAY_SHARE * column.len()
-            )
-            readers.append(side.numbers(column.name) if numeric else side.dates(column.name, self.settings))
-        return Typed(readers[0], readers[1])
+    def _time(self) -> TimeColumn | None:
+        if self.settings.time is not None:
+            return named_time(self.settings.time, self.sides, self.settings)
+        unused = [name for name, reason in self.left_out.items() if reason in (identifiers.TIMESTAMP, UNLISTED)]
+        if found := find_time(in_order(unused), self._partners, self.sides, self.settings):
+            self.left_out[found.name] = "It was taken as the time column. To do without it, put it in ignore."
+        return found
 
     def _account_for_new_columns(self) -> None:
         settings, theirs = self.settings, self.sides[1]

@@ -38,6 +38,7 @@ class Reader:
     outcomes: Outcomes
     keys: dict[str, str]  # the id and group columns
     time: Column | None
+    timed: bool = False  # the audit has a time column, so rows without one get null times
 
     @property
     def feature_names(self) -> list[str]:
@@ -70,6 +71,8 @@ class Reader:
         keys = [_hashed(as_key(frame.get_column(source))).alias(role) for role, source in self.keys.items()]
         if self.time is not None:
             keys.append(_typed("time", self.time, frame, Remarks()))
+        elif self.timed:
+            keys.append(pl.Series("time", dtype=pl.Float64).extend_constant(None, count))
         return Rows(
             pl.DataFrame([typed[name] for name in in_order(typed) if name in features]),
             pl.DataFrame(segments),
