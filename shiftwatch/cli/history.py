@@ -26,29 +26,29 @@ def history(path: Path, as_json: bool, sql: bool, last: int | None) -> None:
     """List the latest revision of each batch, oldest first."""
     if as_json and sql:
         raise click.UsageError("--json and --sql both print to stdout. Choose one.")
-    job, newest = load_job(path, read_only=True), slice(-last if last else None, None)
+    job = load_job(path, read_only=True)
     log_as_text(job.secrets)
     if sql:
         click.echo(store_of(job).views())
     elif as_json:
-        _print_audits(job, newest)
+        _print_audits(job, last)
     else:
-        click.echo("\n".join(_describe(job_history(job), newest)))
+        click.echo("\n".join(_describe(job_history(job, last))))
 
 
-def _print_audits(job: Job, newest: slice) -> None:
+def _print_audits(job: Job, last: int | None) -> None:
     """One at a time, and without decoding their insides, so that years of audits take little time or memory."""
     store = store_of(job)
     click.echo("[", nl=False)
-    for place, entry in enumerate(store.entries()[newest]):
+    for place, entry in enumerate(store.entries(last)):
         audit = {"batch": entry.batch, "revision": entry.summary.revision, **store.read(entry, dict[str, msgspec.Raw])}
         click.echo((b",\n" if place else b"") + msgspec.json.encode(audit), nl=False)
     click.echo("]")
 
 
-def _describe(past: JobHistory, newest: slice) -> Iterator[str]:
+def _describe(past: JobHistory) -> Iterator[str]:
     if past.batches:
-        yield from table([HEADINGS, *map(_row, past.batches[newest])])
+        yield from table([HEADINGS, *map(_row, past.batches)])
     else:
         yield f"{past.status.name} has no audit yet. Make one with `shiftwatch run` or `shiftwatch backfill`."
     if past.ranking:

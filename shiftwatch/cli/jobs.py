@@ -73,21 +73,25 @@ def run(
     log_as_text(_secrets(jobs))
     alone, stop = len(jobs) == 1, threading.Event()
     plan = Plan(date=date, catch_up=catch_up, scheduler=scheduler, by_parts=alone, progress=alone)
-    statuses = [QUIET if all_loaded else FAILED]
+
+    def status_of(job: Job, report: Callable[[], "Report"]) -> int:
+        try:
+            return _print_report(job, report(), fail_on)
+        except Exception as error:  # noqa: BLE001 (the other jobs go on)
+            fail(f"{job.name}: {explain(error, job.secrets)}")
+            return FAILED
+
     pool = ThreadPoolExecutor(parallel)
     try:
-        running = {pool.submit(supervise, job, plan, stop): job for job in jobs}
-        for future in as_completed(running):
-            job = running[future]
-            try:
-                statuses.append(_print_report(job, future.result(), fail_on))
-            except Exception as error:  # noqa: BLE001 (the other jobs go on)
-                fail(f"{job.name}: {explain(error, job.secrets)}")
-                statuses.append(FAILED)
+        if alone:  # with no thread, its process can be forked
+            statuses = [status_of(jobs[0], lambda: supervise(jobs[0], plan, stop))]
+        else:
+            running = {pool.submit(supervise, job, plan, stop): job for job in jobs}
+            statuses = [status_of(running[future], future.result) for future in as_completed(running)]
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
-    ctx.exit(worst(statuses))
+    ctx.exit(worst(statuses) if all_loaded else FAILED)
 
 
 def _print_report(job: Job, report: "Report", fail_on: str) -> int:

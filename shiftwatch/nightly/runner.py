@@ -198,7 +198,7 @@ def _best_guess(job: Job, plan: Plan) -> Batch:
     if job.source.batch_column is None:
         clock = Clock(job.period, job.zone)
         return clock.named(plan.date)[-1] if plan.date else clock.last_full(plan.moment())
-    entries = store_of(job).entries()
-    newest = named_batch(entries[-1].batch) if entries else Batch("first", "")
+    places = store_of(job).places()
+    newest = named_batch(places[-1].batch) if places else Batch("first", "")
     # The value may be mistyped, and no batch would ever end an alert filed after them all.
     return Batch(plan.date, min(named_batch(plan.date).order, newest.order)) if plan.date else newest

@@ -5,11 +5,13 @@ import multiprocessing
 import os
 import shutil
 import signal
+import sys
 import tempfile
 import threading
 import time
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 
 from shiftwatch.errors import SettingsError, ShiftwatchError
 from shiftwatch.nightly.job import Job
@@ -27,7 +29,7 @@ class StoppedError(ShiftwatchError):
 
 
 def supervise(job: Job, plan: Plan, stop: threading.Event, *, json_logs: bool = False) -> Report:
-    context = multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("fork") if _can_fork() else multiprocessing.get_context("spawn")
     deadline = time.monotonic() + job.time_limit_seconds
     try:
         scratch = tempfile.TemporaryDirectory(prefix="shiftwatch-run-", ignore_cleanup_errors=True)
@@ -54,6 +56,11 @@ def supervise(job: Job, plan: Plan, stop: threading.Event, *, json_logs: bool = 
     if stop.is_set() or -(process.exitcode or 0) in STOP_SIGNALS:
         raise StoppedError("The run was stopped. Nothing is lost: run it again.")
     return _raise_alert(job, plan, str(answer) if answer else _cause(job, process.exitcode, late))
+
+
+def _can_fork() -> bool:
+    """A fork saves starting Python again, but is safe only with one thread. Libraries start theirs unseen by Python."""
+    return sys.platform == "linux" and len(list(Path("/proc/self/task").glob("*"))) == 1
 
 
 def _wait(process: BaseProcess, receiver: Connection, deadline: float, stop: threading.Event) -> object:

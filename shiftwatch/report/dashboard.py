@@ -15,7 +15,7 @@ from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.history import AlertEvent, BatchSummary, JobHistory, JobStatus
 
 _RECENT_BATCHES = 45  # few enough to select one by one
-_MOST_EVENTS = 1000  # bounds the page's size
+_MOST_EVENTS = 200  # bounds the page's size
 _NO_AUDIT = Headline("No batch has been audited yet", "No audit yet", "unsure")
 
 
@@ -32,7 +32,7 @@ class Health(Block):
 def render_job_page(history: JobHistory, now: datetime) -> str:
     status, latest = history.status, history.status.latest
     headline = headline_for(latest) if latest else _NO_AUDIT
-    sections = [*_charts(history), _alert_log(history), _contest(history), _batches(history.batches)]
+    sections = [*_charts(history), _alert_log(history), _contest(history), _batches(history.batches), _older(history)]
     schedule = f" Schedule: {status.schedule} ({status.timezone})." if status.schedule else ""
     return render_page(
         "job.html",
@@ -48,6 +48,17 @@ def render_job_page(history: JobHistory, now: datetime) -> str:
         scope=f"Last run: {_last_run(status)}.{schedule}",
         sections=[section for section in sections if section],
         footer=f"Written by shiftwatch on {show_time(now.isoformat(), status.timezone)}.",
+    )
+
+
+def render_older_page(job: str, title: str, batches: Sequence[BatchSummary]) -> str:
+    return render_page(
+        "older.html",
+        title=f"{job}: {title}",
+        place=job,
+        links=[("This job", "index.html"), ("All jobs", "../index.html")],
+        section=_batches(batches) or "",
+        footer="Written by shiftwatch.",
     )
 
 
@@ -125,7 +136,7 @@ def _charts(history: JobHistory) -> list[Section]:
     recent = batches[-_RECENT_BATCHES:]
     sections = [Section("recent", f"Last {counted(len(recent), 'batch', 'batches')}", lead, timeline(recent, history))]
     if len(batches) > len(recent):
-        sections.append(Section("all", f"All {len(batches):,} batches", lead, timeline(batches, history)))
+        sections.append(Section("all", f"Last {len(batches):,} batches", lead, timeline(batches, history)))
     return sections
 
 
@@ -197,6 +208,13 @@ def _batches(batches: Sequence[BatchSummary]) -> Section | None:
     rows = [_batch_row(batch, batches[-1].metric) for batch in reversed(batches)]
     lead = "Newest first. Small figures are 95% intervals."
     return Section("batches", "Batches", lead, [table("batches", columns, rows, sortable=True)])
+
+
+def _older(history: JobHistory) -> Section | None:
+    if not history.older:
+        return None
+    rows = [Row([Cell(title, link=relative(page))]) for title, page in reversed(history.older)]
+    return Section("older", "Older batches", "Newest first.", [table("pages", [Column("Batches", kind="text")], rows)])
 
 
 def _batch_row(batch: BatchSummary, metric: str | None) -> Row:

@@ -80,3 +80,4 @@ class JobHistory(Record, frozen=True):
     auc_warning: float | None
     auc_critical: float | None
     ranking: ChallengerRanking | None
+    older: tuple[tuple[str, str], ...] = ()  # the title and address of each page of earlier batches, oldest first

@@ -68,7 +68,7 @@ def _batches(job: Job, request: Request) -> Response:
     last = request.query_params.get("last")
     if last is not None and not (last.isdecimal() and len(last) < 10 and int(last) > 0):
         return _json({"error": "'last' is not a count. Give a whole number, such as last=30."}, 400)
-    return _json([entry.summary for entry in store_of(job).entries()][-int(last or 0) :])
+    return _json([entry.summary for entry in store_of(job).entries(int(last or 0))])
 
 
 def _audit(job: Job, request: Request) -> Response:

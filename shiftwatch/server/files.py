@@ -5,7 +5,13 @@ from pathlib import Path
 
 from starlette.staticfiles import StaticFiles
 
-PUBLIC_NAMES = ("index.html", "audits/*/evidently-*.html", "audits/*/*/report.html", "audits/*/*/audit.json")
+PUBLIC_NAMES = (
+    "index.html",
+    "older-*.html",
+    "audits/*/evidently-*.html",
+    "audits/*/*/report.html",
+    "audits/*/*/audit.json",
+)
 
 
 class JobFiles(StaticFiles):

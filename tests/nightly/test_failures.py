@@ -137,7 +137,7 @@ def test_when_one_of_a_run_s_two_processes_is_killed(shop, hook, victim, tmp_pat
     (scratch := tmp_path / "scratch").mkdir()
     command = start("run", shop.path, env=os.environ | {"TMPDIR": str(scratch)})
     wait_until((shop.output / ".state/lock").exists)
-    [worker] = [child for child in psutil.Process(command.pid).children() if "spawn_main" in str(child.cmdline())]
+    [worker] = [child for child in psutil.Process(command.pid).children() if "tracker" not in str(child.cmdline())]
     (worker if victim == "worker" else command).kill()
     errors = command.communicate()[1]  # the pipes close only when both have ended
     if victim == "worker":

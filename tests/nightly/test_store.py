@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import duckdb
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import stats
 from shiftwatch.errors import StoreError
 from shiftwatch.files import folder_name
 from shiftwatch.nightly.backfill import backfill
+from shiftwatch.nightly.store import folders, pages
 from shiftwatch.nightly.store.challengers import rank_challengers
 from shiftwatch.nightly.store.history import job_history, latest_audit, store_of
 from tests.nightly.shop import BY_TIME, day
@@ -22,7 +24,7 @@ def test_any_name_is_one_visible_folder_of_its_own(name, other):
     folder = folder_name(name)
     assert folder[0].isalnum()
     assert len(folder) <= 80
-    assert all(message.isascii() and (message.isalnum() or message in "_.+-~") for message in folder)
+    assert all(letter.isascii() and (letter.isalnum() or letter in "_.+-~") for letter in folder)
     assert folder != "index.html"
     assert (folder == folder_name(other)) == (name == other)
 
@@ -86,3 +88,31 @@ def test_the_ranking_agrees_with_scipy(job):
     assert min(standing.p_value for standing in ranking.standings) == pytest.approx(4 * least)
     zeros = np.zeros(20)
     assert ranking.friedman_p_value == pytest.approx(stats.friedmanchisquare(zeros, better, same, worse, zeros).pvalue)
+
+
+def test_older_batches_are_a_click_away_and_cost_a_run_nothing(shop, job, monkeypatch):
+    monkeypatch.setattr(pages, "PAGE_BATCHES", 5)
+    store = store_of(job)
+    model = store.latest(day(1))
+
+    def add(number, revision=1):
+        summary = replace(model.summary, batch=day(number), revision=revision, report=f"night-{number}-{revision}.html")
+        store.add(replace(model, summary=summary, order=f"{day(number)}T00:00:00+00:00"), {})
+
+    def linked():
+        pages.refresh_pages(job)
+        front, older = (shop.output / "index.html").read_text(), list(shop.output.glob("older-*.html"))
+        assert all(page.name in front for page in older)
+        return front + "".join(page.read_text() for page in older)
+
+    for number in range(3, 41):
+        add(number)
+    text = linked()
+    assert all(f"night-{number}-1.html" in text for number in range(3, 41))
+
+    opened, latest = set(), folders._latest
+    monkeypatch.setattr(folders, "_latest", lambda folder: opened.add(folder.name) or latest(folder))
+    add(41), add(12, revision=2), shutil.rmtree(store.batch_folder(day(1)))
+    text = linked()
+    assert ("night-12-2.html" in text, "night-12-1.html" in text, f"audits/{day(1)}/" in text) == (True, False, False)
+    assert opened == {day(number) for number in (*range(2, 6), *range(11, 16), *range(36, 42))}

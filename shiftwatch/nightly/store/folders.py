@@ -1,7 +1,7 @@
 """A job's audits on disk: immutable folders, each written aside and renamed into place.
 
 OUTPUT/index.html
-OUTPUT/JOB/index.html
+OUTPUT/JOB/{index.html, older-BATCH.html}
 OUTPUT/JOB/audits/BATCH/REVISION/{audit.json, summary.json, report.html}
 OUTPUT/JOB/.state/      private: alerts, cache, lock
 """
@@ -10,8 +10,9 @@ import glob
 import logging
 import os
 import shutil
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
 
@@ -37,6 +38,19 @@ class Versioned(Record, frozen=True):
     format_version: int = STORE_VERSION
 
 
+class Place(Record, frozen=True, array_like=True, order=True):
+    """Where a stored batch stands among the others."""
+
+    order: str
+    batch: str
+
+
+class Catalogue(Versioned, frozen=True, kw_only=True):
+    """Saves opening every batch to sort them. The folders are the truth, so a stale or lost one does no harm."""
+
+    places: dict[str, Place]  # by folder
+
+
 class Store:
     """Anyone may read at any time. Writers hold `lock`."""
 
@@ -50,10 +64,29 @@ class Store:
     def batch_folder(self, batch: str) -> Path:
         return self.audits / folder_name(batch)
 
-    def entries(self) -> list[Entry]:
-        """The latest revision of each batch, oldest batch first."""
-        found = (_latest(self.audits / name) for name in _names(self.audits))
-        return sorted(filter(None, found), key=lambda entry: (entry.order, entry.batch))
+    def places(self) -> list[Place]:
+        """Every stored batch, oldest first."""
+        return sorted(self._catalogue().values(), key=attrgetter("order", "batch"))
+
+    def refresh_catalogue(self) -> None:
+        self.remember("catalogue", Catalogue(places=self._catalogue()))
+
+    def _catalogue(self) -> dict[str, Place]:
+        known = (self.recall("catalogue", Catalogue) or Catalogue(places={})).places
+        places = {}
+        for name in _names(self.audits):
+            if name in known:
+                places[name] = known[name]
+            elif entry := _latest(self.audits / name):
+                places[name] = Place(entry.order, entry.batch)
+        return places
+
+    def entries(self, last: int | None = None) -> list[Entry]:
+        """The latest revision of each batch, or of the newest `last`, oldest batch first."""
+        return self.entries_at(self.places()[-(last or 0) :])
+
+    def entries_at(self, places: Iterable[Place]) -> list[Entry]:
+        return [entry for place in places if (entry := self.latest(place.batch))]
 
     def latest(self, batch: str) -> Entry | None:
         return _latest(self.batch_folder(batch))
@@ -103,10 +136,10 @@ class Store:
 
     def prune(self, keep: int, spare: Collection[str]) -> None:
         """Delete all but the newest `keep` batches, each in one step."""
-        for entry in self.entries()[:-keep]:
-            if entry.batch not in spare:
+        for place in self.places()[:-keep]:
+            if place.batch not in spare:
                 with writing(self.folder), self._scratch() as aside:
-                    self.batch_folder(entry.batch).rename(aside / "expired")
+                    self.batch_folder(place.batch).rename(aside / "expired")
 
     def remember(self, name: str, record: Record) -> None:
         replace_file(self.state / f"{name}.json", msgspec.json.encode(record))

@@ -38,12 +38,12 @@ def latest_audit(job: Job, batch: str) -> Audit | None:
 
 
 def job_status(job: Job) -> JobStatus:
-    return _status(job, store_of(job).entries(), alerts_of(job))
+    return _status(job, store_of(job).entries(1), alerts_of(job))
 
 
-def job_history(job: Job) -> JobHistory:
+def job_history(job: Job, last: int | None = None) -> JobHistory:
     store, alerts = store_of(job), alerts_of(job)
-    entries, stored = store.entries(), store.recall("contest", StoredRanking)
+    entries, stored = store.entries(last), store.recall("contest", StoredRanking)
     return JobHistory(
         status=_status(job, entries, alerts),
         batches=tuple(entry.summary for entry in entries),

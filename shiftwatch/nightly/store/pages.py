@@ -1,14 +1,23 @@
 """The static pages: one for a job, and the index of every job that shares its output folder."""
 
+import os
+import zlib
+from bisect import bisect_left
 from datetime import UTC, datetime
+from itertools import pairwise
 from pathlib import Path
 
-from shiftwatch.files import replace_file
+from msgspec.structs import replace
+
+from shiftwatch.files import folder_name, replace_file, writing
 from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.store.challengers import rank_challengers
-from shiftwatch.nightly.store.folders import SHORT_WAIT, Versioned, locked, read_record
+from shiftwatch.nightly.store.folders import SHORT_WAIT, Place, Store, Versioned, locked, read_record
 from shiftwatch.nightly.store.history import StoredRanking, job_history, store_of
 from shiftwatch.results.history import JobStatus
+
+PAGE_BATCHES = 150  # with the alert log, these keep a page under 500 KB
+RANKED_BATCHES = 500  # far more than the tests need, and a bound on what a run reads
 
 
 class StoredStatus(Versioned, frozen=True, kw_only=True):
@@ -17,10 +26,17 @@ class StoredStatus(Versioned, frozen=True, kw_only=True):
     status: JobStatus
 
 
+class Archive(Versioned, frozen=True, kw_only=True):
+    """The pages of older batches. Each keeps its first order, so that a change redraws one page and not all."""
+
+    pages: dict[str, int] = {}  # a checksum of what the page shows, by that order
+
+
 def refresh_ranking(job: Job) -> None:
     """Judged when audits change, and stored, so that reading history needs no statistics library."""
     store = store_of(job)
-    store.remember("contest", StoredRanking(ranking=rank_challengers(store.entries())))
+    entries = store.entries(RANKED_BATCHES) if job.audit.challengers else []
+    store.remember("contest", StoredRanking(ranking=rank_challengers(entries)))
 
 
 def refresh_pages(job: Job) -> None:
@@ -32,9 +48,37 @@ def refresh_job_page(job: Job) -> None:
     """The caller holds the job's lock."""
     from shiftwatch.report.dashboard import render_job_page
 
-    store, history = store_of(job), job_history(job)
+    store = store_of(job)
+    store.refresh_catalogue()
+    history = replace(job_history(job, PAGE_BATCHES), older=_refresh_archive(job, store))
     store.remember("status", StoredStatus(status=history.status))
     replace_file(store.folder / "index.html", render_job_page(history, datetime.now(UTC)).encode())
+
+
+def _refresh_archive(job: Job, store: Store) -> tuple[tuple[str, str], ...]:
+    """The title and file of each page of the batches that the job's own page has no room for."""
+    from shiftwatch.report.dashboard import render_older_page
+
+    drawn, pages, links = (store.recall("archive", Archive) or Archive()).pages, {}, {}
+    older = store.places()[:-PAGE_BATCHES]
+    cuts = sorted({0, len(older), *(bisect_left(older, Place(order, "")) for order in drawn)})
+    with writing(store.folder):
+        for start, end in pairwise(cuts):
+            for first in range(start, end, PAGE_BATCHES):
+                places = older[first : min(first + PAGE_BATCHES, end)]
+                order, path = places[0].order, store.folder / f"older-{folder_name(places[0].batch)}.html"
+                changed = [os.stat(f"{store.audits}/{folder_name(place.batch)}").st_mtime_ns for place in places]  # noqa: PTH116 (quicker)
+                pages[order] = zlib.crc32(repr(changed).encode())  # a new revision changes its batch's folder
+                links[path.name] = title = f"{places[0].batch} to {places[-1].batch}"
+                if pages[order] != drawn.get(order) or not path.exists():
+                    batches = [entry.summary for entry in store.entries_at(places)]
+                    replace_file(path, render_older_page(job.name, title, batches).encode())
+        for path in store.folder.glob("older-*.html"):
+            if path.name not in links:
+                path.unlink()
+    if pages != drawn:
+        store.remember("archive", Archive(pages=pages))
+    return tuple((title, name) for name, title in links.items())
 
 
 def refresh_index(output: Path) -> None:
