@@ -48,5 +48,6 @@ SELECT
 FROM (SELECT job, batch, batch_start, unnest(audit -> '$.features[*]') AS item FROM audits);
 
 CREATE OR REPLACE TEMP VIEW alerts AS
-SELECT job, batch, batch_start, item ->> 'rule' AS rule, item ->> 'severity' AS severity, item ->> 'message' AS message
+SELECT job, batch, batch_start, item ->> 'rule' AS rule, item ->> 'severity' AS severity, item ->> 'message' AS message,
+    item ->> 'subject' AS subject
 FROM (SELECT job, batch, batch_start, unnest(audit -> '$.alerts[*]') AS item FROM audits);

@@ -3,38 +3,35 @@
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
 from uuid import uuid4
 
 from msgspec.structs import replace
 
 from shiftwatch.alerts.channels import Channel, by_name
-from shiftwatch.alerts.judgement import Judgement, judge, provisional_floors
+from shiftwatch.alerts.judgement import FAILURES, Judgement, Raised, judge, provisional_floors
 from shiftwatch.alerts.notification import Annotations, Notification, annotations_of, clip, timestamp
 from shiftwatch.alerts.outbox import Outbox, with_delivery, worst_first
 from shiftwatch.alerts.retry import DeliveryError
-from shiftwatch.alerts.state import QueuedMessage, State, load, save
-from shiftwatch.alerts.tracking import Evaluation, retire, track
-from shiftwatch.decision.rules import in_force
+from shiftwatch.alerts.state import Incident, QueuedMessage, State, load, save
+from shiftwatch.alerts.tracking import Evaluation, Tracker, resolve, retire
+from shiftwatch.decision.rules import DEFAULTS, in_force
 from shiftwatch.errors import SettingsError, ShiftwatchError, StoreError
 from shiftwatch.results.audit import Alert, Audit
-from shiftwatch.results.history import AlertEvent
-from shiftwatch.settings import AlertRules, Switch
+from shiftwatch.results.history import AcceptedSpan, Acknowledgement, AlertEvent
+from shiftwatch.settings import AlertRules, Levels, Switch
 
 log = logging.getLogger(__name__)
-FAILURES = {
-    "missing_batch": ("The batch has no rows, so the model was not checked.", "Check what loads the predictions."),
-    "failed_audit": ("The audit failed, so the model was not checked.", "Fix the cause, then run the job again."),
-}
+PASSES_TO_END = 2  # so that a fault which comes on alternate nights is one incident
 
 
 class JobAlerts:
-    """Hold the job's lock around `observe`, `observe_failure` and `deliver`. Reading needs none."""
+    """Hold the job's lock around whatever changes the state. Reading needs none."""
 
-    def __init__(self, folder: Path, job: str, rules: AlertRules, channels: Sequence[Channel]) -> None:
+    def __init__(
+        self, folder: Path, job: str, rules: AlertRules, channels: Sequence[Channel], file: str = "JOB.toml"
+    ) -> None:
         self._path = folder / "alerts.json"
-        self._job = job
-        self._rules = rules
+        self._job, self._file = job, file
         self._in_force = in_force(rules)
         self._channels = by_name(channels)
 
@@ -44,35 +41,60 @@ class JobAlerts:
         `order` sorts batches, and `quiet` marks a backfill.
         """
         annotations = annotations_of(audit, audit.run.batch if audit.run else order, link)
-        return self._record(
-            load(self._path),
-            judge(audit),
-            Evaluation(order, annotations, timestamp(), quiet, provisional_floors(audit)),
-        )
+        evaluation = Evaluation(order, annotations, timestamp(), quiet, provisional_floors(audit))
+        return self._record(self._load(), judge(audit), evaluation)
 
     def observe_failure(
-        self,
-        batch: str,
-        *,
-        order: str,
-        rule: Literal["missing_batch", "failed_audit"],
-        message: str,
-        quiet: bool,
-        link: str = "",
+        self, batch: str, *, order: str, rule: str, message: str, quiet: bool, link: str = "", owed: bool = False
     ) -> tuple[Alert, ...]:
-        """Take in a batch that could not be audited. It says nothing of any other rule."""
-        switch: Switch = getattr(self._rules, rule)
-        judgement: Judgement = {} if switch.severity == "off" else {rule: Alert(rule, switch.severity, clip(message))}
-        annotations = Annotations(batch, *FAILURES[rule], link)
-        return self._record(load(self._path), judgement, Evaluation(order, annotations, timestamp(), quiet))
+        """Take in a batch that could not be audited. It says nothing of any other rule.
+
+        `owed`: it can be audited later, so its incident stays open until then. Such batches in a row share one.
+        """
+        state, judgement = self._load(), Judgement()
+        if isinstance(switch := self._in_force.get(rule), Switch) and switch.severity != "off":
+            readings = state.readings.get(rule, {})
+            same, last = readings.get(order), readings.get(max((o for o in readings if o < order), default=order))
+            joined = next(filter(None, (subject for each in (same, last) if each for subject in each.found)), None)
+            subject = (joined or batch) if owed else next(iter(same.found if same else ()), None)
+            judgement[rule] = [Raised(Alert(rule, switch.severity, clip(message), subject), *FAILURES[rule])]
+        return self._record(
+            state, judgement, Evaluation(order, Annotations(batch, *FAILURES[rule], link), timestamp(), quiet)
+        )
+
+    def acknowledge(self, rule: str | None, subject: str | None, known: Acknowledgement) -> tuple[Alert, ...]:
+        state = self._load()
+        matching = _matching(state, rule, subject)
+        state.firing |= {incident.alert.key: replace(incident, acknowledged=known) for incident in matching}
+        self._save(state)
+        return worst_first(incident.alert for incident in matching)
+
+    def accept(
+        self, rule: str | None, subject: str | None, by: str, note: str, last: tuple[str, str]
+    ) -> tuple[Alert, ...]:
+        """End the matching incidents, and mark their batches as ordinary up to `last`: an order and a name."""
+        state, why = self._load(), f"Accepted by {by}: {note.rstrip('.')}."
+        matching = _matching(state, rule, subject)
+        newest = max(matching, key=lambda incident: incident.order)
+        evaluation = Evaluation(newest.order, replace(newest.annotations, summary=clip(why), action=""), timestamp())
+        for incident in matching:
+            alert, readings = incident.alert, state.readings.get(incident.alert.rule, {})
+            subjects = tuple(filter(None, _subjects(state, alert)))
+            batches = incident.since, max(incident.order, last[0]), last[1]
+            state.accepted.append(AcceptedSpan(alert.rule, subjects, *batches, by, note, timestamp("microseconds")))
+            for reading in readings.values():
+                reading.found.pop(alert.subject or "", None)
+            resolve(state, alert, evaluation, why)
+        self._record(state, {}, evaluation)
+        return worst_first(incident.alert for incident in matching)
 
     def deliver(self) -> int:
         """Send the outbox, and remind Alertmanager of what fires. Returns the number of messages still waiting."""
-        state = load(self._path)
+        state = self._load()
         if not any(stored.outbox or stored.notified for stored in state.channels.values()):
             return 0
-        self._send(state, lambda: save(state, self._path))
-        save(state, self._path)
+        self._send(state, lambda: self._save(state))
+        self._save(state)
         return len(self._waiting(state))
 
     def send_test(self) -> list[str]:
@@ -97,42 +119,60 @@ class JobAlerts:
         return lines
 
     def firing(self) -> tuple[Alert, ...]:
-        return worst_first(firing.alert for firing in load(self._path).firing.values())
+        return worst_first(incident.alert for incident in self._load().firing.values())
+
+    def acknowledged(self) -> dict[str, Acknowledgement]:
+        return self._load().acknowledged
+
+    def accepted(self) -> list[AcceptedSpan]:
+        return self._load().accepted
+
+    def unaudited(self) -> set[str]:
+        """The orders of the batches that were missing or failed, and have been neither audited nor accepted since."""
+        readings = self._load().readings
+        return {order for rule in FAILURES for order, reading in readings.get(rule, {}).items() if reading.found}
 
     def events(self) -> tuple[AlertEvent, ...]:
         """Oldest first. An event is `delivered` unless a message about it waits, or was given up."""
-        state = load(self._path)
+        state = self._load()
         return tuple(with_delivery(state.events, self._waiting(state)))
 
     def undelivered(self) -> int:
-        return len(self._waiting(load(self._path)))
+        return len(self._waiting(self._load()))
 
     def _record(self, state: State, judgement: Judgement, evaluation: Evaluation) -> tuple[Alert, ...]:
         retire(state, self._in_force, evaluation)
-        tracked = [
-            track(state, rule, alert, self._in_force[rule].for_batches, evaluation)
-            for rule, alert in judgement.items()
-            if rule in self._in_force
-        ]
-        due = worst_first(filter(None, tracked))
+        due = []
+        for name, raised in judgement.items():
+            if rule := self._in_force.get(name):
+                left = [r for r in raised if not any(a.covers(evaluation.order, r.alert) for a in state.accepted)]
+                due += Tracker(state, evaluation, name, rule.for_batches, _passes_to_end(name, rule)).track(left)
         if not evaluation.quiet:
+            lapsed = [key for key, known in state.acknowledged.items() if known.until <= evaluation.at]
+            state.firing |= {key: replace(state.firing[key], acknowledged=None) for key in lapsed}
             self._forget_removed_channels(state)
             for outbox in self._outboxes(state):
-                outbox.catch_up(evaluation)
+                outbox.catch_up(evaluation, again=lapsed)
         try:
-            save(state, self._path)
+            self._save(state)
         except StoreError:
             if not evaluation.quiet:
                 self._send(state, lambda: None)  # a full disk is just when someone must be notified
             raise
-        return due
+        return worst_first(due)
+
+    def _load(self) -> State:
+        return load(self._path)
+
+    def _save(self, state: State) -> None:
+        save(state, self._path)
 
     def _send(self, state: State, checkpoint: Callable[[], None]) -> None:
         for outbox in self._outboxes(state):
             outbox.send(checkpoint)
 
     def _outboxes(self, state: State) -> list[Outbox]:
-        return [Outbox(state, self._job, name, channel) for name, channel in self._channels.items()]
+        return [Outbox(state, self._job, self._file, name, channel) for name, channel in self._channels.items()]
 
     def _waiting(self, state: State) -> list[QueuedMessage]:
         return [
@@ -146,3 +186,27 @@ class JobAlerts:
                 log.warning(
                     "%s: dropped %d unsent alerts to %s, which the job no longer has.", self._job, len(unsent), name
                 )
+
+
+def _passes_to_end(name: str, rule: Levels | Switch) -> int:
+    """A level that the user wrote is a plain line: the first batch on its good side resolves the alert."""
+    written = isinstance(rule, Levels) and rule.thresholds != getattr(DEFAULTS, name, Levels()).thresholds
+    return 1 if written or name in FAILURES else PASSES_TO_END
+
+
+def _subjects(state: State, alert: Alert) -> list[str | None]:
+    """An incident's own subject, and those that share it."""
+    groups = state.groups.get(alert.rule, {})
+    return [alert.subject, *(subject for subject, group in groups.items() if group == (alert.subject or ""))]
+
+
+def _matching(state: State, rule: str | None, subject: str | None) -> list[Incident]:
+    matching = [
+        incident
+        for incident in state.firing.values()
+        if rule in (None, incident.alert.rule) and subject in (None, *_subjects(state, incident.alert))
+    ]
+    if not matching:
+        firing = ", ".join(state.firing) or "none"
+        raise SettingsError(f"No open incident matches. Those that are open, as RULE/SUBJECT: {firing}.")
+    return matching

@@ -9,6 +9,7 @@ from msgspec import field
 from shiftwatch.formatting import show, show_estimate, show_psi, width_of
 from shiftwatch.results.audit import Alert, Audit, Metric, VerdictCode
 from shiftwatch.results.estimate import Estimate, Record
+from shiftwatch.results.history import Acknowledgement
 
 Status = Literal["firing", "resolved"]
 TOP_FEATURES = 5  # as many as fit on a line
@@ -46,6 +47,8 @@ class Notification(Record, frozen=True):
     annotations: Annotations = field(name="brief")
     alerts: tuple[Alert, ...]  # those that started, worsened or resolved
     firing: tuple[Alert, ...]  # all that fire now
+    acknowledged: dict[str, Acknowledgement] = field(default_factory=dict)  # by the key of an alert in `firing`
+    ack_command: str = ""
 
     @property
     def severity(self) -> str:
@@ -54,7 +57,7 @@ class Notification(Record, frozen=True):
     @property
     def title(self) -> str:
         level = self.severity if self.status == "firing" else "resolved"
-        rules = ", ".join(alert.rule for alert in self.alerts)
+        rules = ", ".join(dict.fromkeys(alert.rule for alert in self.alerts))
         return f"[{level.upper()}] {self.job} {self.annotations.batch}: {rules}"
 
     @property
@@ -66,29 +69,30 @@ class Notification(Record, frozen=True):
     def paragraphs(self) -> list[str]:
         """The body for people, without the link."""
         annotations = self.annotations
-        verdict = (
-            f"Verdict: {annotations.verdict}. {annotations.summary}" if annotations.verdict else annotations.summary
-        )
-        changed = {alert.rule for alert in self.alerts}
-        others = ", ".join(f"{alert.rule} ({alert.severity})" for alert in self.firing if alert.rule not in changed)
+        changed = {alert.key for alert in self.alerts}
+        others = ", ".join(self._named(alert) for alert in self.firing if alert.key not in changed)
         features = ", ".join(f"{feature.name} (PSI {show_psi(feature.psi)})" for feature in annotations.top_features)
         paragraphs = [
-            f"{verdict}\n{annotations.action}".strip(),
-            "\n".join(map(self.line, self.alerts)),
-            others and f"Still firing: {others}",
-            "\n".join(annotations.figures),
-            features and f"Top features: {features}",
+            [annotations.summary, annotations.action],
+            list(map(self.line, self.alerts)),
+            [others and f"Still firing: {others}"],
+            [f"Verdict: {annotations.verdict}" if annotations.verdict else "", *annotations.figures],
+            [features and f"Top features: {features}", self.ack_command and f"If it is known: {self.ack_command}"],
         ]
-        return list(filter(None, paragraphs))
+        return [text for lines in paragraphs if (text := "\n".join(filter(None, lines)))]
 
     def line(self, alert: Alert) -> str:
         if self.status == "resolved":
-            return f"{alert.rule} is resolved. It was: {alert.message}"
-        return f"{alert.rule} ({alert.severity}): {alert.message}"
+            return f"{alert.key} is resolved. It was: {alert.message}"
+        return f"{self._named(alert)}: {alert.message}"
+
+    def _named(self, alert: Alert) -> str:
+        known = self.acknowledged.get(alert.key)
+        return f"{alert.key} ({alert.severity}{f', {known}' if known else ''})"
 
 
-def timestamp() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+def timestamp(precision: str = "seconds") -> str:
+    return datetime.now(UTC).isoformat(timespec=precision)
 
 
 def clip(text: str, most: int = LONGEST_TEXT) -> str:
@@ -113,6 +117,7 @@ def annotations_of(audit: Audit, batch: str, link: str) -> Annotations:
     }
     if metric:
         numbers |= {part: getattr(metric, part).value for part in ("validation", "expected", "observed", "gap")}
+        numbers["forecast"] = metric.forecast.value if metric.forecast else None
     # With no shift, importance ranks noise.
     shifted = audit.shift.low is not None and audit.shift.low > 0.5
     top = [f for f in audit.features if f.drifted or (shifted and f.importance >= LEAST_IMPORTANCE)]
@@ -134,6 +139,8 @@ def _figures(audit: Audit, metric: Metric | None) -> tuple[str, ...]:
     lines = []
     if metric:
         levels = {"validation": metric.validation, "expected": metric.expected, "observed": metric.observed}
+        if metric.forecast and metric.forecast.value is not None:
+            levels = {"forecast": metric.forecast, **levels}
         width = width_of(*levels.values())
         shown = (f"{name} {show_estimate(level, metric.scale, width)}" for name, level in levels.items())
         lines.append(clip(f"{metric.title}: {', '.join(shown)}"))

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from uuid import uuid4
 
 from msgspec.structs import replace
@@ -13,8 +13,8 @@ from shiftwatch.alerts.notification import Annotations, Notification, Status, ti
 from shiftwatch.alerts.retry import DeliveryError
 from shiftwatch.alerts.state import RANK, ChannelState, Incident, QueuedMessage, State
 from shiftwatch.alerts.tracking import Evaluation
-from shiftwatch.results.audit import Alert
-from shiftwatch.results.history import AlertEvent
+from shiftwatch.results.audit import Alert, incident_key
+from shiftwatch.results.history import AlertEvent, ack_command
 
 log = logging.getLogger(__name__)
 MESSAGES_KEPT = 100  # bounds the state while a channel is down
@@ -22,44 +22,48 @@ MOST_REFUSALS = 3  # one refusal may be the receiver's passing fault
 
 
 def worst_first(alerts: Iterable[Alert]) -> tuple[Alert, ...]:
-    return tuple(sorted(alerts, key=lambda alert: (-RANK[alert.severity], alert.rule)))
+    return tuple(sorted(alerts, key=lambda alert: (-RANK[alert.severity], alert.key)))
 
 
 def with_delivery(events: Iterable[AlertEvent], unsent: Iterable[QueuedMessage]) -> list[AlertEvent]:
     """The events, with those that these messages are about marked as not delivered."""
     notifications = [message.notification for message in unsent if not message.reminder]
     keys = {
-        (notification.annotations.batch, notification.status, a.rule, a.severity)
+        (notification.annotations.batch, notification.status, a.key, a.severity)
         for notification in notifications
         for a in notification.alerts
     }
-    return [replace(e, delivered=False) if (e.batch, e.status, e.rule, e.severity) in keys else e for e in events]
+    return [
+        replace(e, delivered=False) if (e.batch, e.status, incident_key(e.rule, e.subject), e.severity) in keys else e
+        for e in events
+    ]
 
 
 class Outbox:
     """One channel's part of a job's state."""
 
-    def __init__(self, state: State, job: str, name: str, channel: Channel) -> None:
-        self.state, self.job, self.name, self.channel = state, job, name, channel
+    def __init__(self, state: State, job: str, file: str, name: str, channel: Channel) -> None:
+        self.state, self.job, self.file, self.name, self.channel = state, job, file, name, channel
         self.stored = state.channels.setdefault(name, ChannelState())
 
-    def catch_up(self, evaluation: Evaluation) -> None:
-        """Queue the difference between what fires and what the channel was notified of.
+    def catch_up(self, evaluation: Evaluation, again: Collection[str] = ()) -> None:
+        """Queue the difference between what fires and what the channel was notified of, and the keys in `again`.
 
         What a backfill left firing is sent by the first live run to reach its batch, unless that run ends it.
         """
         notified, least = self.stored.notified, RANK[self.channel.severity]
-        heard = {rule: firing for rule, firing in self.state.firing.items() if RANK[firing.alert.severity] >= least}
+        heard = {key: each for key, each in self.state.firing.items() if RANK[each.alert.severity] >= least}
         # Resolutions go first, so that the last message of a run never says "resolved" over a new alert.
-        if ended := [notified.pop(rule).alert for rule in list(notified) if rule not in heard]:
+        if ended := [notified.pop(key).alert for key in list(notified) if key not in heard]:
             self._queue("resolved", evaluation.annotations, ended)
         news = []
-        for rule, firing in heard.items():
-            if RANK[firing.alert.severity] > RANK[notified[rule].alert.severity if rule in notified else None]:
-                if firing.quiet and evaluation.order < firing.order:
+        for key, incident in heard.items():
+            known = notified[key].alert.severity if key in notified and key not in again else None
+            if RANK[incident.alert.severity] > RANK[known] or incident.turns > notified[key].turns:
+                if incident.acknowledged or (incident.quiet and evaluation.order < incident.order):
                     continue
-                news.append(firing)
-            notified[rule] = firing
+                news.append(incident)
+            notified[key] = incident
         self._queue_firing(news)
 
     def send(self, checkpoint: Callable[[], None]) -> None:
@@ -97,19 +101,25 @@ class Outbox:
             self._log(logging.INFO, "alert_sent", f"sent {message.notification.title!r} to {self.name}.")
         return True
 
-    def _queue_firing(self, firings: list[Incident]) -> None:
-        batches = {(firing.annotations.batch, firing.annotations.revision): firing.annotations for firing in firings}
-        for key, annotations in batches.items():
-            self._queue(
-                "firing",
-                annotations,
-                [f.alert for f in firings if (f.annotations.batch, f.annotations.revision) == key],
-            )
+    def _queue_firing(self, incidents: list[Incident]) -> None:
+        """One message for each batch, which leads with the first of these that the batch found."""
+        batches: dict[tuple[str, int | None], list[Incident]] = {}
+        for incident in sorted(incidents, key=lambda each: (each.order, each.place)):
+            batches.setdefault((incident.annotations.batch, incident.annotations.revision), []).append(incident)
+        for together in batches.values():
+            self._queue("firing", together[0].annotations, [incident.alert for incident in together])
 
     def _queue(self, status: Status, annotations: Annotations, alerts: list[Alert]) -> None:
-        firing = worst_first(firing.alert for firing in self.state.firing.values())
         notification = Notification(
-            uuid4().hex, timestamp(), self.job, status, annotations, worst_first(alerts), firing
+            id=uuid4().hex,
+            at=timestamp(),
+            job=self.job,
+            status=status,
+            annotations=annotations,
+            alerts=worst_first(alerts),
+            firing=worst_first(incident.alert for incident in self.state.firing.values()),
+            acknowledged=self.state.acknowledged,
+            ack_command=ack_command(self.file, alerts) if status == "firing" else "",
         )
         self.stored.outbox.append(QueuedMessage(notification))
         if len(self.stored.outbox) > MESSAGES_KEPT and (stale := self._oldest_overtaken()):
@@ -117,7 +127,7 @@ class Outbox:
 
     def _oldest_overtaken(self) -> QueuedMessage | None:
         last_word = {
-            alert.rule: message.notification.id
+            alert.key: message.notification.id
             for message in self.stored.outbox
             for alert in message.notification.alerts
         }

@@ -14,7 +14,19 @@ from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.history import BatchSummary, ChallengerRanking, JobHistory
 from shiftwatch.runtime.logs import log_as_text
 
-HEADINGS = ("batch", "rev", "verdict", "rows", "labelled", "shift AUC", "metric", "expected", "observed", "alerts")
+HEADINGS = (
+    "batch",
+    "rev",
+    "verdict",
+    "rows",
+    "labelled",
+    "shift AUC",
+    "metric",
+    "forecast",
+    "expected",
+    "observed",
+    "alerts",
+)
 
 
 @click.command(short_help="List a job's audits.")
@@ -56,7 +68,8 @@ def _describe(past: JobHistory) -> Iterator[str]:
     if past.status.failure:
         yield f"The last run failed: {past.status.failure}"
     for alert in past.status.firing:
-        yield f"Firing, {alert.severity}: {alert.rule}. {alert.message}"
+        known = past.status.acknowledged.get(alert.key)
+        yield f"Firing, {alert.severity}: {alert.key}. {alert.message}" + (f" It is {known}" if known else "")
     if past.status.undelivered:
         yield f"Undelivered alerts: {past.status.undelivered}."
 
@@ -65,9 +78,9 @@ def _row(batch: BatchSummary) -> tuple[str, ...]:
     counts = (f"{batch.rows:,}", f"{batch.labelled:,}")
     metric = (
         batch.metric or "-",
-        *(_value(value, batch.scale or "unit") for value in (batch.expected, batch.observed)),
+        *(_value(value, batch.scale or "unit") for value in (batch.forecast, batch.expected, batch.observed)),
     )
-    alerts = ", ".join(alert.rule for alert in batch.alerts)
+    alerts = ", ".join(dict.fromkeys(alert.rule for alert in batch.alerts))
     return (batch.batch, str(batch.revision), batch.verdict, *counts, _value(batch.auc), *metric, alerts)
 
 

@@ -105,15 +105,18 @@ def _print_report(job: Job, report: "Report", fail_on: str) -> int:
         if newest.state == "unchanged" or newest.entry.summary.revision > 1:
             click.echo(f"{_heading(job, newest)}.")
         click.echo(terminal_summary(audit))
-        shown = {alert.rule for alert in audit.alerts}
-        for alert in {alert.rule: alert for alert in report.firing if alert.rule not in shown}.values():
-            click.echo(f"Also firing, {alert.severity}: {alert.rule}. {alert.message}")
+        for alert in {alert.key: alert for alert in report.firing}.values():
+            if known := report.acknowledged.get(alert.key):
+                click.echo(f"{alert.key} is {known}")
+            elif not any(shown.rule == alert.rule and shown.message in alert.message for shown in audit.alerts):
+                click.echo(f"Also firing, {alert.severity}: {alert.key}. {alert.message}")
         click.echo(f"Report: {store.folder / newest.entry.summary.report}")
     _print_failures(job, report.failures)
     if report.undelivered:
         fail(f"{job.name}: undelivered alerts: {report.undelivered}. They stay in the outbox for the next run.")
     delivery = UNDELIVERED if report.undelivered else QUIET
-    return worst([FAILED if report.failures else QUIET, delivery, alert_status(report.firing, fail_on)])
+    unknown = (alert for alert in report.firing if alert.key not in report.acknowledged)
+    return worst([FAILED if report.failures else QUIET, delivery, alert_status(unknown, fail_on)])
 
 
 def _heading(job: Job, result: "Result") -> str:

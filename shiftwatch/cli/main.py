@@ -9,8 +9,10 @@ from typing import Any
 import click
 
 from shiftwatch.cli.audit import audit
+from shiftwatch.cli.backtest import backtest
 from shiftwatch.cli.demo import demo
 from shiftwatch.cli.history import history
+from shiftwatch.cli.incidents import accept, ack
 from shiftwatch.cli.jobs import backfill, run, serve
 from shiftwatch.cli.setup import check, init
 from shiftwatch.cli.status import FAILED, fail
@@ -57,5 +59,5 @@ def main(ctx: click.Context) -> None:
         ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
 
 
-for command in (demo, audit, init, check, run, backfill, serve, history):
+for command in (demo, audit, init, check, run, backfill, serve, history, backtest, ack, accept):
     main.add_command(command)

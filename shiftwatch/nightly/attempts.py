@@ -15,6 +15,7 @@ from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.store.entry import Entry
 from shiftwatch.nightly.store.history import store_of
 from shiftwatch.results.audit import Measurements
+from shiftwatch.results.periods import Period
 from shiftwatch.runtime.cluster import Map
 from shiftwatch.runtime.logs import explain
 from shiftwatch.runtime.progress import Progress
@@ -37,6 +38,7 @@ class Audited(NamedTuple):
     batch: Batch
     inputs: str
     measured: Measurements
+    periods: tuple[Period, ...]
     comparison: Comparison | None
 
 
@@ -104,7 +106,7 @@ class BatchAuditor:
         )
         measured = self._sign(outcome.measured, batch)
         inputs = self._inputs(measured.provenance.validation_fingerprint, measured.provenance.production_fingerprint)
-        return Audited(batch, inputs, measured, Comparison.of(outcome) if evidently else None)
+        return Audited(batch, inputs, measured, outcome.periods, Comparison.of(outcome) if evidently else None)
 
     def _is_stored(self, stored: Entry, validation: "Table", production: "Table", revisit: bool) -> bool:
         if self.mapper:

@@ -18,7 +18,7 @@ def backfill(job: Job, first: str, last: str, *, evidently: bool = False, schedu
         fix = "Filter it on $start and $end, or set source.batch_column."
         raise SettingsError(f"source.production gives the same rows for every batch. {fix}")
     recorder, results = Recorder(job, quiet=True), []
-    requests = [Request(batch, recorder.entries.get(batch.name), evidently) for batch in batches]
+    requests = [Request(batch, recorder.past.entry(batch.name), evidently) for batch in batches]
     with cluster_mapper(scheduler) as cluster, batch_bar(job.name, len(batches)) as advance:
         each: Map = cluster or map
         for attempt in attempts(job, each, auditor, requests):

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from shiftwatch.errors import EmptyBatchError, SettingsError
 from shiftwatch.nightly.job import Period
+from shiftwatch.results.history import natural_order
 
 HOUR, INSTANT = timedelta(hours=1), timedelta(microseconds=1)
 MOST_BATCHES = 100_000  # eleven years of hours
@@ -122,4 +123,4 @@ class Column:
 
 
 def named_batch(value: str) -> Batch:
-    return Batch(value, re.sub(r"\d+", lambda digits: digits[0].zfill(20), value))
+    return Batch(value, natural_order(value))

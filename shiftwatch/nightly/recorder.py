@@ -1,21 +1,20 @@
 """Putting an attempt on record: the audit into the store, then its alerts into the outbox."""
 
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from shiftwatch.alerts.notification import timestamp
-from shiftwatch.decision.history import BatchSize, History
 from shiftwatch.files import writing
 from shiftwatch.nightly.attempts import Attempt, Audited, Failure
-from shiftwatch.nightly.batches import AFTER, Batch, Clock
+from shiftwatch.nightly.batches import AFTER, Clock
 from shiftwatch.nightly.evidently import hold_place
 from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.store.entry import Entry, advantages, summarise
 from shiftwatch.nightly.store.folders import Versioned
-from shiftwatch.nightly.store.history import alerts_of, store_of
+from shiftwatch.nightly.store.history import alerts_of, link_to, store_of
+from shiftwatch.nightly.store.past import Past
 from shiftwatch.results.audit import Alert, Audit, Run
 
 PENDING = "unannounced"  # the stored name of PendingAlerts
@@ -41,7 +40,7 @@ class Recorder:
 
     def __init__(self, job: Job, *, quiet: bool) -> None:
         self.job, self.store, self.quiet = job, store_of(job), quiet
-        self.entries = {entry.batch: entry for entry in self.store.entries()}
+        self.past = Past(job)
 
     def recover(self) -> None:
         if pending := self.store.recall(PENDING, PendingAlerts):
@@ -72,7 +71,8 @@ class Recorder:
         batch, revision = audited.batch, self.store.next_revision(audited.batch.name)
         start, end = (at.astimezone(self.job.zone).isoformat() if at else None for at in (batch.start, batch.end))
         run = Run(self.job.name, batch.name, revision, timestamp(), start, end)
-        audit = decide(replace(audited.measured, run=run), self._history(batch), self.job.alerts)
+        history = self.past.history(batch.order, revision, audited.periods, alerts_of(self.job).accepted())
+        audit = decide(replace(audited.measured, run=run), history, self.job.alerts)
         evidently = f"evidently-{revision}.html" if audited.comparison else None
         if not evidently and previous and (previous.summary.rows, previous.summary.psi) == _drift(audit):
             evidently = previous.evidently  # only labels arrived, and Evidently's report shows none
@@ -84,26 +84,20 @@ class Recorder:
             advantages=advantages(audit),
             higher_is_better=all(audit.metrics[challenger.metric].higher_is_better for challenger in audit.challengers),
             evidently=evidently,
+            periods=self.store.add_periods(audited.periods),
+            validation_fingerprint=audit.provenance.validation_fingerprint,
+            stored_at=timestamp("microseconds"),
         )
         page = render_report(audit, job_page="../../../index.html", evidently=evidently and f"../{evidently}")
         self.store.add(entry, {"audit.json": audit.to_json(), "report.html": page.encode()})
-        self.entries[batch.name] = entry
+        self.past.add(entry, audit)
         if evidently and audited.comparison:
             hold_place(self.store.batch_folder(batch.name) / evidently)
         return entry, audit
 
-    def _history(self, batch: Batch) -> History:
-        def start(order: str) -> datetime | None:
-            with suppress(ValueError):  # the order of a batch that was cut by a column
-                return datetime.fromisoformat(order).astimezone(self.job.zone).replace(tzinfo=None)
-            return None
-
-        earlier = sorted((e.order, e.summary.rows) for e in self.entries.values() if e.order < batch.order)
-        return History(sizes=[BatchSize(start(order), rows) for order, rows in earlier])
-
     def _raise_alerts(self, entry: Entry, audit: Audit, quiet: bool) -> tuple[Alert, ...]:
         with writing(self.store.folder):
-            link = self._link(entry.summary.report)
+            link = link_to(self.job, entry.summary.report)
             return alerts_of(self.job).observe(audit, order=entry.order, link=link, quiet=quiet)
 
     def _fail(self, attempt: Failure) -> Result:
@@ -116,7 +110,7 @@ class Recorder:
                 rule=rule,
                 message=message,
                 quiet=self.quiet,
-                link=self._link("index.html"),
+                link=link_to(self.job, "index.html"),
             )
         return Result(batch.name, "missing" if missing else "failed", message, alerts)
 
@@ -125,13 +119,8 @@ class Recorder:
         job, order = self.job, attempt.batch.order
         if job.source.batch_column is None:
             return min(order, Clock(job.period, job.zone).last_full(datetime.now(UTC)).order)
-        newest = max((entry.order for entry in self.entries.values()), default="")
+        newest = self.past.places[-1].order if self.past.places else ""
         return newest if attempt.missing and order.partition(AFTER)[0] > newest else order
-
-    def _link(self, page: str) -> str:
-        if self.job.public_url:
-            return f"{self.job.public_url.rstrip('/')}/{self.store.folder.name}/{page}"
-        return (self.store.folder / page).resolve().as_uri()
 
 
 def _drift(audit: Audit) -> tuple[int, dict[str, float]]:

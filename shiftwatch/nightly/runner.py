@@ -3,7 +3,7 @@
 import logging
 import pickle
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from itertools import islice, takewhile
@@ -23,6 +23,7 @@ from shiftwatch.nightly.store.folders import SHORT_WAIT
 from shiftwatch.nightly.store.history import LastRun, alerts_of, store_of
 from shiftwatch.nightly.store.pages import refresh_pages, refresh_ranking
 from shiftwatch.results.audit import Alert
+from shiftwatch.results.history import Acknowledgement
 from shiftwatch.runtime.cluster import Map, cluster_mapper
 from shiftwatch.runtime.logs import explain
 from shiftwatch.runtime.progress import stage_bar
@@ -48,6 +49,7 @@ class Report(NamedTuple):
     revisited: Sequence[Result] = ()  # earlier batches, audited again with their late labels
     firing: Sequence[Alert] = ()
     undelivered: int = 0
+    acknowledged: Mapping[str, Acknowledgement] = {}  # by the key of an alert
 
     @property
     def failures(self) -> list[Result]:
@@ -94,7 +96,7 @@ class _Run:
                 return Report([self.recorder.record(failure(job, _best_guess(job, plan), error))])
             auditor.mapper = cluster if plan.by_parts else None
             each: Map = cluster if cluster and not plan.by_parts else map
-            requests = [Request(batch, self.recorder.entries.get(batch.name), job.evidently) for batch in due]
+            requests = [Request(batch, self.recorder.past.entry(batch.name), job.evidently) for batch in due]
             revisited = self._revisit(auditor, each, due[0])  # first, since alerts start and end in batch order
             results = [self._keep(attempt) for attempt in attempts(job, each, auditor, requests)]
         if plan.date is None and results[-1].entry and (late := overdue(job, due[-1], plan.moment())):
@@ -102,12 +104,12 @@ class _Run:
         return Report(results, revisited)
 
     def _due(self, auditor: BatchAuditor) -> list[Batch]:
-        calendar, entries = auditor.reader.calendar, self.recorder.entries
+        calendar, places = auditor.reader.calendar, self.recorder.past.places
         if self.plan.date:
             return calendar.named(self.plan.date)
         last = calendar.last_full(self.plan.moment())
         # An audit of a later batch, such as today's, made by hand, must not hide the nights missed before it.
-        reached = max((entry.order for entry in entries.values() if entry.order <= last.order), default=None)
+        reached = max((place.order for place in places if place.order <= last.order), default=None)
         if not (self.plan.catch_up and reached and auditor.reader.keeps_the_past):
             return [last]
         missed = takewhile(lambda batch: batch.order > reached, calendar.before(last))
@@ -127,7 +129,7 @@ class _Run:
         requests = [
             Request(batch, entry, revisit=True)
             for batch in window
-            if (entry := self.recorder.entries.get(batch.name)) and entry.summary.labelled < entry.summary.rows
+            if (entry := self.recorder.past.entry(batch.name)) and entry.summary.labelled < entry.summary.rows
         ]
         if not (requests and self.job.audit.label):
             return []
@@ -189,8 +191,9 @@ def _finish(job: Job, report: Report, *, whole: bool) -> Report:
     refresh_pages(job)
     if job.heartbeat_url and newest.entry and not undelivered:
         beat(job.heartbeat_url)
-    firing = [alert for result in results for alert in result.alerts]
-    return report._replace(firing=[*firing, *(alerts_of(job).firing() if whole else ())], undelivered=undelivered)
+    alerts = alerts_of(job)
+    firing = [*(alert for result in results for alert in result.alerts), *(alerts.firing() if whole else ())]
+    return report._replace(firing=firing, undelivered=undelivered, acknowledged=alerts.acknowledged())
 
 
 def _best_guess(job: Job, plan: Plan) -> Batch:

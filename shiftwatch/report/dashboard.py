@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from shiftwatch.formatting import counted, show, show_p
-from shiftwatch.report.blocks import Flag, Section, list_alerts, severity_flag
+from shiftwatch.report.blocks import Code, Flag, Section, list_alerts, severity_flag
 from shiftwatch.report.sections.decisions import OUTCOMES
 from shiftwatch.report.tables import Cell, Column, Row, estimate_cell, table
 from shiftwatch.report.templating import Block, render_page
 from shiftwatch.report.timeline import headline_for, relative, timeline
 from shiftwatch.report.wording import HEADLINES, Headline, rule_title, show_time, worst_first
+from shiftwatch.results.audit import Alert
 from shiftwatch.results.estimate import Estimate
-from shiftwatch.results.history import AlertEvent, BatchSummary, JobHistory, JobStatus
+from shiftwatch.results.history import AlertEvent, BatchSummary, JobHistory, JobStatus, ack_command
 
 _RECENT_BATCHES = 45  # few enough to select one by one
 _MOST_EVENTS = 200  # bounds the page's size
@@ -32,7 +35,14 @@ class Health(Block):
 def render_job_page(history: JobHistory, now: datetime) -> str:
     status, latest = history.status, history.status.latest
     headline = headline_for(latest) if latest else _NO_AUDIT
-    sections = [*_charts(history), _alert_log(history), _contest(history), _batches(history.batches), _older(history)]
+    sections = [
+        _acknowledging(status),
+        *_charts(history),
+        _alert_log(history),
+        _contest(history),
+        _batches(history.batches),
+        _older(history),
+    ]
     schedule = f" Schedule: {status.schedule} ({status.timezone})." if status.schedule else ""
     return render_page(
         "job.html",
@@ -44,7 +54,7 @@ def render_job_page(history: JobHistory, now: datetime) -> str:
         latest=latest,
         report=relative(latest.report) if latest else "",
         health=_health(status, now),
-        alerts=list_alerts(status.firing),
+        alerts=list_alerts(tuple(_with_acknowledgement(alert, status) for alert in status.firing)),
         scope=f"Last run: {_last_run(status)}.{schedule}",
         sections=[section for section in sections if section],
         footer=f"Written by shiftwatch on {show_time(now.isoformat(), status.timezone)}.",
@@ -82,6 +92,17 @@ def render_index(jobs: Sequence[JobStatus], now: datetime) -> str:
     )
 
 
+def _with_acknowledgement(alert: Alert, job: JobStatus) -> Alert:
+    known = job.acknowledged.get(alert.key)
+    return replace(alert, message=f"{alert.message} It is {known}") if known else alert
+
+
+def _acknowledging(job: JobStatus) -> Section | None:
+    commands = [Code(ack_command(job.file, [a]), a.key) for a in job.firing if a.key not in job.acknowledged]
+    lead = "To quiet a known fault, copy its command. For an intended change, write accept and leave out --for."
+    return Section("ack", "Known already?", lead, commands) if commands else None
+
+
 def _stopped(job: JobStatus, now: datetime) -> bool:
     return job.overdue_after is not None and now.timestamp() > datetime.fromisoformat(job.overdue_after).timestamp()
 
@@ -116,6 +137,7 @@ def _job_row(job: JobStatus, now: datetime) -> Row:
     alerts = Cell("None")
     if firing := worst_first(job.firing):
         rules = ", ".join(dict.fromkeys(rule_title(alert.rule) for alert in firing))
+        rules += f" ({len(job.acknowledged)} acknowledged)" if job.acknowledged else ""
         alerts = Cell(detail=rules, block=severity_flag(firing[0].severity))
     if latest is None:
         return Row([name, Cell(block=Flag(_NO_AUDIT.label, _NO_AUDIT.tone)), alerts, Cell()])

@@ -50,6 +50,14 @@ class Alert(Record, frozen=True, omit_defaults=True):
     message: str
     subject: str | None = None
 
+    @property
+    def key(self) -> str:
+        return incident_key(self.rule, self.subject)
+
+
+def incident_key(rule: str, subject: str | None) -> str:
+    return f"{rule}/{subject}" if subject else rule
+
 
 class Shortfall(Record, frozen=True):
     """A side with too few rows, or too few groups of dependent rows, to compare."""

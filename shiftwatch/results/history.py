@@ -1,9 +1,17 @@
 """A job's past, in the form that its pages and its web server need."""
 
+import re
+import shlex
+from collections.abc import Sequence
 from typing import Literal
 
 from shiftwatch.results.audit import Alert, VerdictCode
 from shiftwatch.results.estimate import Estimate, Record
+
+
+def natural_order(name: str) -> str:
+    """Sorts names as people read them: run-9 comes before run-10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 class BatchSummary(Record, frozen=True):
@@ -39,6 +47,44 @@ class AlertEvent(Record, frozen=True):
     severity: Literal["warning", "critical"]
     message: str
     delivered: bool
+    subject: str | None = None
+
+
+class Acknowledgement(Record, frozen=True):
+    """Someone knows of an incident, so it is quiet until a time."""
+
+    by: str
+    note: str
+    until: str
+
+    def __str__(self) -> str:
+        return f"acknowledged by {self.by} until {self.until[:16].replace('T', ' ')} UTC: {self.note}"
+
+
+def ack_command(file: str, alerts: Sequence[Alert]) -> str:
+    """To copy. It names as much as the alerts have in common."""
+    words = ["shiftwatch", "ack", file]
+    for flag, values in (("rule", {a.rule for a in alerts}), ("subject", {a.subject for a in alerts})):
+        if len(values) == 1 and (value := values.pop()):
+            words.append(f"--{flag}={value}")
+    return shlex.join([*words, "--for", "7d", "--note", "WHY"])
+
+
+class AcceptedSpan(Record, frozen=True):
+    """What these batches showed of a rule and its subjects is intended."""
+
+    rule: str
+    subjects: tuple[str, ...]  # none stands for the whole rule
+    first: str  # the orders of the batches
+    last: str
+    batch: str  # the newest that had been audited by then
+    by: str
+    note: str
+    at: str  # to the microsecond, which places it among the revisions
+
+    def covers(self, order: str, alert: Alert) -> bool:
+        about = alert.rule == self.rule and (not self.subjects or alert.subject in self.subjects)
+        return about and self.first <= order <= self.last
 
 
 class Standing(Record, frozen=True):
@@ -71,6 +117,8 @@ class JobStatus(Record, frozen=True):
     failure: str | None  # why the last run failed
     firing: tuple[Alert, ...]
     undelivered: int
+    acknowledged: dict[str, Acknowledgement] = {}  # by the key of an alert in `firing`
+    file: str = "JOB.toml"  # for the commands that pages offer
 
 
 class JobHistory(Record, frozen=True):

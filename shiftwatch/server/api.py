@@ -23,7 +23,12 @@ def current_status(job: Job) -> JobStatus:
     store, alerts = store_of(job), alerts_of(job)
     try:
         if stored := store.recall("status", StoredStatus):
-            return replace(stored.status, firing=alerts.firing(), undelivered=alerts.undelivered())
+            return replace(
+                stored.status,
+                firing=alerts.firing(),
+                undelivered=alerts.undelivered(),
+                acknowledged=alerts.acknowledged(),
+            )
         return job_status(job)
     except StoreError as error:
         return JobStatus(job.name, store.folder.name, job.schedule, job.timezone, None, None, None, str(error), (), 0)
@@ -80,7 +85,7 @@ def _audit(job: Job, request: Request) -> Response:
 
 def _alerts(job: Job, request: Request) -> Response:
     alerts = alerts_of(job)
-    return _json({"firing": alerts.firing(), "undelivered": alerts.undelivered(), "events": alerts.events()})
+    return _json({name: getattr(alerts, name)() for name in ("firing", "acknowledged", "undelivered", "events")})
 
 
 def _json(value: object, status: int = 200) -> Response:

@@ -20,7 +20,8 @@ GAUGES = {
     "last_run_failed": "1 if the last run could not audit a batch, or the job's state cannot be read.",
     "overdue": "1 if a scheduled run has not ended within its time limit.",
     "undelivered_alerts": "Messages waiting in the outbox.",
-    "alert_firing": "1 for each alert that is firing.",
+    "alert_firing": "1 for each alert that is firing and not acknowledged.",
+    "alert_acknowledged": "1 for each alert that is firing and acknowledged.",
     "last_audit_timestamp_seconds": "When the newest batch was audited.",
     "verdict": "1 for the newest batch's verdict, 0 for the others.",
     "batch_rows": "Rows in the newest batch.",
@@ -58,7 +59,10 @@ def _job_samples(status: JobStatus, now: datetime) -> Iterator[Sample]:
     yield "overdue", {}, is_overdue(status, now)
     yield "undelivered_alerts", {}, status.undelivered
     for alert in status.firing:
-        yield "alert_firing", {"rule": alert.rule, "severity": alert.severity}, 1
+        labels = {"rule": alert.rule, "severity": alert.severity} | (
+            {"subject": alert.subject} if alert.subject else {}
+        )
+        yield "alert_acknowledged" if alert.key in status.acknowledged else "alert_firing", labels, 1
     if status.latest:
         yield from _batch_samples(status.latest)
 

@@ -3,7 +3,19 @@
 from datetime import date, timedelta
 
 from shiftwatch.alerts.job_alerts import JobAlerts
-from shiftwatch.results.audit import Alert, Audit, Metric, Overlap, Provenance, RowCounts, Run, Shift, Verdict, Weights
+from shiftwatch.results.audit import (
+    Alert,
+    Audit,
+    Finding,
+    Metric,
+    Overlap,
+    Provenance,
+    RowCounts,
+    Run,
+    Shift,
+    Verdict,
+    Weights,
+)
 from shiftwatch.results.estimate import Estimate, undefined
 from shiftwatch.results.features import FeatureDrift, Histogram
 from shiftwatch.settings import AlertRules
@@ -20,8 +32,17 @@ def about(value):
     return Estimate(value, value - 0.01, value + 0.01)
 
 
-def audit_of(number, alerts=(), *, revision=1, rows=1000, labelled=None, verdict=None, feature="age", job="churn"):
-    """`alerts` holds rule names, each with a ! in front where it is critical."""
+def finding_of(alert, feature, onset):
+    rule, _, subject = alert.lstrip("!").partition("/")
+    severity, about = "critical" if alert[0] == "!" else "warning", subject or feature
+    return Finding(rule, subject or None, severity, f"It is {about}.", "shift_harmful", f"Fix {about}.", onset=onset)
+
+
+def audit_of(
+    number, alerts=(), *, revision=1, rows=1000, labelled=None, verdict=None, feature="age", job="churn", onset=None
+):
+    """`alerts` holds RULE or RULE/SUBJECT, each with a ! in front where it is critical."""
+    findings = tuple(finding_of(alert, feature, onset) for alert in alerts)
     labelled = rows if labelled is None else labelled
     observed, gap = (about(0.75), about(-0.07)) if labelled else (undefined("No labels."),) * 2
     accuracy = Metric(
@@ -41,9 +62,8 @@ def audit_of(number, alerts=(), *, revision=1, rows=1000, labelled=None, verdict
         primary_metric="accuracy",
         metrics={"accuracy": accuracy},
         features=(FeatureDrift(feature, "numeric", 0.42, 0.01, True, 0.9, 0.001, 0.2, 0.05, histogram),),
-        alerts=tuple(
-            Alert(rule.lstrip("!"), "critical" if rule[0] == "!" else "warning", f"It is {feature}.") for rule in alerts
-        ),
+        findings=findings,
+        alerts=tuple(Alert(f.cause, f.severity, f.message, f.subject) for f in findings),
         checked=checked,
         provenance=Provenance("0", {}, "validation", "production", "a", "b"),
         run=Run(
@@ -76,10 +96,16 @@ class Nights:
         self.alerts.deliver()
         return due
 
-    def fail(self, number, rule="failed_audit", quiet=False):
-        due = self.alerts.observe_failure(day(number), order=day(number), rule=rule, message="No table.", quiet=quiet)
+    def recover(self, number):
+        """The two passing batches that end an incident."""
+        self.run(number), self.run(number + 1)
+
+    def fail(self, number, rule="failed_audit", quiet=False, **how):
+        due = self.alerts.observe_failure(
+            day(number), order=day(number), rule=rule, message="No table.", quiet=quiet, **how
+        )
         self.alerts.deliver()
         return due
 
     def firing(self):
-        return [alert.rule for alert in self.alerts.firing()]
+        return [alert.key for alert in self.alerts.firing()]

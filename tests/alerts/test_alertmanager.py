@@ -10,9 +10,11 @@ import httpx
 import pytest
 
 from shiftwatch.alerts.channels import Alertmanager
+from shiftwatch.settings import Levels
 from tests.alerts.audits import LINK, Nights
 from tests.alerts.receivers import free_port
 
+LINES = {"psi": Levels(0.3), "gap": Levels(0.01, 0.1)}  # written levels resolve at the first pass
 PROGRAM = shutil.which("prometheus-alertmanager") or shutil.which("alertmanager")
 pytestmark = pytest.mark.skipif(not PROGRAM, reason="Alertmanager is not installed (Debian: prometheus-alertmanager)")
 
@@ -43,17 +45,18 @@ def active(url):
 def test_alerts_start_worsen_ease_and_resolve(tmp_path):
     name = 'chürn "}\\\n{{ x }}'
     with running(tmp_path, free_port()) as url:
-        job = Nights(tmp_path, [Alertmanager(url=f"{url}/", labels={"team": "ml"})], job=name)
+        job = Nights(tmp_path, [Alertmanager(url=f"{url}/", labels={"team": "ml"})], job=name, **LINES)
         job.run(0, "psi", "gap")
         alert = active(url)["psi", "warning"]
         assert (alert["labels"]["job"], alert["labels"]["team"], alert["generatorURL"]) == (name, "ml", LINK)
         assert "age (PSI 0.42)" in alert["annotations"]["description"]
         assert datetime.fromisoformat(alert["endsAt"]) > datetime.now(UTC) + timedelta(days=31)
         for number, (rules, wanted) in enumerate(
-            [(["!gap"], "critical"), (["gap"], "warning"), (["!gap"], "critical"), ([], None), (["gap"], "warning")], 1
+            [(["!gap"], "critical"), (["gap"], "warning"), ([], None), (["!gap/f1"], "critical")], 1
         ):
             job.run(number, *rules, link="file:///var/lib/a b/report.html")
             assert set(active(url)) == ({("gap", wanted)} if wanted else set())
+        assert active(url)["gap", "critical"]["labels"]["subject"] == "f1"
         assert job.alerts.undelivered() == 0
 
 

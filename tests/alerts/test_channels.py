@@ -44,7 +44,7 @@ def test_a_webhook_gets_the_verdict_numbers_features_and_link(tmp_path, hook):
 
 def test_slack_gets_the_same_and_at_most_a_message_a_second(tmp_path, slack):
     job = Nights(tmp_path, [Slack(url=slack.url)])
-    job.run(0, "psi"), job.run(1, "gap")
+    job.run(0, "psi"), job.run(1, "gap"), job.run(2, "gap")
     assert len(slack.accepted) == len(slack.requests) == 3
     for part in ("shift_harmful", "expected 82.0%", "age (PSI 0.42)", f"<{LINK}|Open the report>"):
         assert part in json.dumps(slack.accepted[0]["blocks"])
@@ -66,15 +66,17 @@ def test_users_text_stays_text_in_slack_and_within_its_limits(tmp_path, slack):
     assert link["text"] == "<https://a.invalid/x%7Cy%3E%3C!here%3E|Open the report>"
 
 
-def test_pagerduty_incidents_open_and_close_by_rule(tmp_path, pagerduty):
+def test_pagerduty_incidents_open_and_close_by_rule_and_subject(tmp_path, pagerduty):
     job = Nights(tmp_path, [PagerDuty(url=pagerduty.url, routing_key=SECRET)])
     pagerduty.script = [429, 500]
-    job.run(0, "psi", "gap"), job.run(1, "!gap")
+    job.run(-1, "psi/a", "psi/b", "gap"), job.run(0, "gap")
+    assert {"shiftwatch/churn/psi/a", "shiftwatch/churn/psi/b"} < pagerduty.incidents.keys()
+    job.run(1, "!gap")
     ((key, incident),) = pagerduty.incidents.items()
     assert (key, incident["severity"]) == ("shiftwatch/churn/gap", "critical")
     assert incident["custom_details"]["verdict"] == "shift_harmful"
     assert pagerduty.accepted[-1]["links"][0]["href"] == LINK
-    job.run(2)
+    job.recover(2)
     assert pagerduty.incidents == {}
 
 

@@ -69,11 +69,11 @@ def check_login(server, session, envelope, mechanism, login):
 def test_mail_holds_the_verdict_numbers_features_and_link(tmp_path, smtp, inbox):
     inbox.script = ["451 Try later"]
     job = Nights(tmp_path, [Email(**smtp())])
-    job.run(0, "!gap", feature="年齢"), job.run(1)
+    job.run(0, "!gap", feature="年齢"), job.recover(1)
     (recipients, firing), (_, resolved) = inbox.mail
     assert recipients == ["a@example.org", "b@example.org"]
     assert firing["Subject"] == f"[CRITICAL] churn {day(0)}: gap"
-    assert resolved["Subject"] == f"[RESOLVED] churn {day(1)}: gap"
+    assert resolved["Subject"] == f"[RESOLVED] churn {day(2)}: gap"
     for part in ("shift_harmful", "observed 75.0%", "年齢 (PSI 0.42)", LINK):
         assert part in firing.get_content()
 

@@ -14,17 +14,18 @@ from pathlib import Path
 
 import pytest
 
-from shiftwatch.alerts import outbox, retry
+from shiftwatch.alerts import outbox, retry, tracking
 from shiftwatch.alerts.channels import Webhook
 from shiftwatch.alerts.heartbeat import beat
 from shiftwatch.errors import ShiftwatchError, StoreError
+from shiftwatch.settings import Levels
 from tests.alerts.audits import Nights, day
 from tests.alerts.receivers import SECRET, Receiver, listening
 
 
 @pytest.fixture
 def job(tmp_path, hook):
-    return Nights(tmp_path, [Webhook(url=hook.url)])
+    return Nights(tmp_path, [Webhook(url=hook.url)], psi=Levels(0.3))  # a written level resolves at the first pass
 
 
 def story(hook):
@@ -86,6 +87,7 @@ def test_a_message_that_is_always_refused_does_not_block_the_channel_for_ever(jo
 
 def test_a_full_outbox_keeps_the_last_word_on_every_rule(job, hook, monkeypatch):
     monkeypatch.setattr(outbox, "MESSAGES_KEPT", 5)
+    monkeypatch.setattr(tracking, "LONGEST_LULL", 0)
     job.observe(0, "!gap")
     for number in range(1, 30):
         job.observe(number, "!gap", *(["psi"] if number % 2 else []))
@@ -145,10 +147,11 @@ NIGHTS = """
 import sys
 from pathlib import Path
 from shiftwatch.alerts.channels import Webhook
+from shiftwatch.settings import Levels
 from tests.alerts.audits import Nights
-job = Nights(Path(sys.argv[1]), [Webhook(url=sys.argv[2])])
+job = Nights(Path(sys.argv[1]), [Webhook(url=sys.argv[2])], psi=Levels(0.3))
 for number in range(40):
-    job.observe(number, *(["psi"] if number % 2 == 0 else []))
+    job.observe(number, *([f"psi/{number}"] if number % 2 == 0 else []))
     if job.alerts.undelivered():
         print(flush=True)
         job.alerts.deliver()

@@ -16,7 +16,7 @@ from tests.alerts.audits import Nights, day
 
 def story(sent):
     return [
-        (notification.status, notification.annotations.batch, *(alert.rule for alert in notification.alerts))
+        (notification.status, notification.annotations.batch, *(alert.key for alert in notification.alerts))
         for notification in sent
     ]
 
@@ -26,8 +26,8 @@ def test_an_alert_is_sent_when_it_starts_worsens_or_resolves(nights, sent):
     for number, alerts in enumerate([[], ["psi"], ["psi"], ["!psi"], ["!psi"], ["psi"], [], []]):
         for _ in range(2):
             assert len(job.run(number, *alerts)) == len(alerts)
-    assert story(sent) == [("firing", day(1), "psi"), ("firing", day(3), "psi"), ("resolved", day(6), "psi")]
-    assert [notification.severity for notification in sent] == ["warning", "critical", "warning"]
+    assert story(sent) == [("firing", day(1), "psi"), ("firing", day(3), "psi"), ("resolved", day(7), "psi")]
+    assert [notification.severity for notification in sent] == ["warning", "critical", "critical"]
     assert [(event.status, event.delivered) for event in job.alerts.events()] == [
         ("firing", True),
         ("firing", True),
@@ -36,7 +36,7 @@ def test_an_alert_is_sent_when_it_starts_worsens_or_resolves(nights, sent):
 
 
 def test_a_resolution_comes_before_a_new_alert_and_names_what_still_fires(nights, sent):
-    nights().run(0, "psi", "shift_auc")
+    nights().run(-1, "psi", "shift_auc"), nights().run(0, "shift_auc")
     nights().run(1, "shift_auc", "!gap")
     assert story(sent)[1:] == [("resolved", day(1), "psi"), ("firing", day(1), "gap")]
     assert "Still firing: gap (critical), shift_auc (warning)" in sent[1].paragraphs()
@@ -74,8 +74,9 @@ def test_an_older_batch_never_resolves_a_newer_batch(nights, sent):
 
 def test_a_resolved_alert_does_not_come_back_with_a_revision_of_its_batch(nights, sent):
     job = nights()
-    job.run(0, "psi", labelled=0), job.run(1)
-    assert job.run(0, "psi", revision=2)
+    job.run(0, "psi/age", labelled=0), job.recover(1)
+    assert job.run(0, "psi/age", revision=2)
+    job.run(0, revision=3), job.run(0, "!psi/age", revision=4)
     assert [notification.status for notification in sent] == ["firing", "resolved"]
 
 
@@ -94,7 +95,7 @@ def test_with_labels_always_three_days_late_an_alert_starts_and_resolves_once(ni
         job.run(tonight, labelled=0)
         if (late := tonight - 3) >= 0:
             job.run(late, *([rule] if 2 <= late <= 6 else []), revision=2)
-    assert story(sent) == [("firing", day(2), rule), ("resolved", day(7), rule)]
+    assert story(sent) == [("firing", day(2), rule), ("resolved", day(8 if rule == "gap" else 7), rule)]
 
 
 def test_an_expected_value_resolves_a_floor_only_until_labels_have_shown_it(nights, sent):
@@ -111,16 +112,17 @@ def test_an_expected_value_resolves_a_floor_only_until_labels_have_shown_it(nigh
 def test_too_small_an_effective_sample_resolves_no_rule_on_the_model(nights):
     job = nights()
     job.run(0, "gap", "expected_drop", "!bad_data"), job.run(1, "ess", verdict="inconclusive")
+    job.run(2, "ess", verdict="inconclusive")
     assert job.firing() == ["ess", "expected_drop", "gap"]
 
 
 def test_while_labels_trickle_in_thinly_labelled_batches_do_not_resolve_it(nights, sent):
     job = nights()
-    for tonight in range(22):
+    for tonight in range(23):
         for age in (0, *range(min(tonight, 9), 0, -1)):
             seen = 2 <= tonight - age <= 11 and age >= 8  # the drop shows only once most labels are in
             job.run(tonight - age, *(["gap"] if seen else []), revision=age + 1, labelled=100 * (age + 1))
-    assert story(sent) == [("firing", day(2), "gap"), ("resolved", day(12), "gap")]
+    assert story(sent) == [("firing", day(2), "gap"), ("resolved", day(13), "gap")]
 
 
 def test_an_alert_still_resolves_where_labels_become_scarce_for_good(nights, sent):
@@ -136,7 +138,7 @@ def test_an_inconclusive_audit_or_a_failed_run_resolves_nothing(nights):
     job.run(0, "psi", "gap", "!bad_data")
     job.run(1, "too_few_rows", verdict="inconclusive", rows=8), job.fail(2), job.fail(3, "missing_batch")
     assert set(job.firing()) == {"psi", "gap", "bad_data", "too_few_rows", "failed_audit", "missing_batch"}
-    job.run(4)
+    job.recover(4)
     assert job.firing() == []
 
 
@@ -194,8 +196,8 @@ def test_turning_a_rule_off_resolves_its_alert(nights, sent):
 
 def test_a_channel_for_critical_alerts_hears_of_no_warning(tmp_path, sent):
     job = Nights(tmp_path, [Webhook(url="http://127.0.0.1:1", severity="critical")])
-    job.run(0, "psi"), job.run(1, "!psi"), job.run(2, "psi"), job.run(3)
-    assert story(sent) == [("firing", day(1), "psi"), ("resolved", day(2), "psi")]
+    job.run(0, "psi"), job.run(1, "!psi"), job.run(2, "psi"), job.run(3, "psi")
+    assert story(sent) == [("firing", day(1), "psi"), ("resolved", day(3), "psi")]
 
 
 def test_a_new_channel_is_notified_what_is_firing(tmp_path, nights, sent):
@@ -209,7 +211,7 @@ def test_the_state_stops_growing_and_a_forgotten_batch_pages_no_one(tmp_path, ni
     monkeypatch.setattr(tracking, "EVENTS_KEPT", 10)
     sizes = []
     for number in range(60):
-        nights().run(number, *(["psi"] if number % 2 == 0 else []))
+        nights().run(number, *(["psi"] if number % 5 == 0 else []))
         sizes.append((tmp_path / "alerts.json").stat().st_size)
     assert sizes[59] == sizes[39]
     sent.clear()
@@ -223,7 +225,7 @@ def test_reading_writes_nothing(tmp_path, nights):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("text", "fix"), [('{"format_version": 2, "firing": 1}', "Upgrade"), ('{"fir', "delete it")])
+@pytest.mark.parametrize(("text", "fix"), [('{"format_version": 3, "firing": 1}', "Upgrade"), ('{"fir', "delete it")])
 def test_a_state_that_cannot_be_read_is_named_and_left_alone(tmp_path, nights, text, fix):
     (tmp_path / "alerts.json").write_text(text)
     with pytest.raises(StoreError, match=fix):

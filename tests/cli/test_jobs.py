@@ -78,13 +78,16 @@ def test_backfill_then_history(shop):
 
 def test_init_writes_a_job_that_checks_and_runs(shop):
     shop.append("outcomes", shop.night(1, late=True))
+    shop.sql(
+        "CREATE OR REPLACE TABLE validation AS SELECT *, DATE '2026-01-01' + to_hours(id) AS scored_at FROM validation"
+    )
     assert cli("init", shop.path).exit_code == 0
     checked = cli("check", shop.path)
     assert checked.exit_code == 0
     assert re.search(r"next runs +\w+ [\d-]+ 02:30 UTC.*a run now would alert.*features +x, z\n", checked.stdout, re.S)
     assert not (shop.folder / "audits").exists()
     job = load_job(shop.path)
-    assert job.evidently
+    assert (job.evidently, job.audit.time, "[alerts]" in shop.path.read_text()) == (True, "scored_at", False)
     shop.path.write_text("evidently = false\n" + shop.path.read_text())
     assert run_job(load_job(shop.path), Plan(date=day(1))).results[0].entry.summary.labelled == 400
     assert "exists already" in cli("init", shop.path).stderr

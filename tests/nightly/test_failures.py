@@ -41,7 +41,7 @@ def test_a_killed_run_loses_nothing(shop, hook, sign, tmp_path):
 def test_an_audit_stored_just_before_a_crash_is_announced_by_the_next_night_s_run(shop, hook, monkeypatch):
     shop.night(1, shift=1.0)
     shop.night(2)
-    job = shop.job(tail=hook.notify)
+    job = shop.job(tail=f"[alerts]\nshift_auc.warning = 0.61\npsi.warning = 0.3\n{hook.notify}")
     with monkeypatch.context() as patch:
         patch.setattr(JobAlerts, "observe", lambda *_, **__: sys.exit())
         with pytest.raises(SystemExit):

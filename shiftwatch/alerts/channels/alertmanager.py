@@ -37,7 +37,7 @@ def payload(notification: Notification, channel: Alertmanager) -> list[Json]:
             labels = {"alertname": "Shiftwatch", "job": notification.job, "rule": alert.rule, "severity": severity}
             posts.append(
                 {
-                    "labels": channel.labels | labels,
+                    "labels": channel.labels | labels | ({"subject": alert.subject} if alert.subject else {}),
                     "annotations": _annotations(notification, alert),
                     "startsAt": started if active else notification.at,
                     "endsAt": held_until if active else notification.at,

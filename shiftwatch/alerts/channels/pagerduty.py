@@ -23,10 +23,10 @@ class PagerDuty(Endpoint, frozen=True, kw_only=True, tag="pagerduty"):
 
 
 def payload(notification: Notification, routing_key: str) -> list[Json]:
-    """An incident for each rule, so that one which is acknowledged cannot hide the next."""
+    """An incident for each rule and subject, so that one which is acknowledged cannot hide the next."""
     events = []
     for alert in notification.alerts:
-        event: Json = {"routing_key": routing_key, "dedup_key": _dedup_key(notification.job, alert.rule)}
+        event: Json = {"routing_key": routing_key, "dedup_key": _dedup_key(notification.job, alert.key)}
         events.append(
             event
             | ({"event_action": "resolve"} if notification.status == "resolved" else _trigger(notification, alert))
@@ -34,8 +34,8 @@ def payload(notification: Notification, routing_key: str) -> list[Json]:
     return events
 
 
-def _dedup_key(job: str, rule: str) -> str:
-    key = f"shiftwatch/{job}/{rule}"
+def _dedup_key(job: str, incident: str) -> str:
+    key = f"shiftwatch/{job}/{incident}"
     return key if len(key.encode()) <= LONGEST_KEY else f"shiftwatch/{sha256(key.encode()).hexdigest()}"
 
 

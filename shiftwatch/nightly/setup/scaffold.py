@@ -69,8 +69,9 @@ def scaffold(path: Path, database: Path, given: Given, period: str, timezone: st
     jinja = Environment(trim_blocks=True, keep_trailing_newline=True)
     jinja.filters["toml"] = lambda text: json.dumps(text, ensure_ascii=False).replace("${", "$${")
     template = jinja.from_string(resource("jobs", "new.toml.jinja").read_text("utf-8"))
+    audit = roles | {"time": column if (column := cut.get("time-column")) in validation.columns else None}
     text = template.render(
-        name=path.stem, schedule=SCHEDULES[period], timezone=timezone, period=period, source=source, audit=roles
+        name=path.stem, schedule=SCHEDULES[period], timezone=timezone, period=period, source=source, audit=audit
     )
     return Scaffold(text, names | {role: column for role, column in roles.items() if column} | cut)
 
@@ -117,8 +118,12 @@ def _choose_roles(validation: Columns, production: Columns, labels: Columns, giv
     return {"label": label, "score": score, "prediction": prediction, "id": key}
 
 
+def _times(columns: Columns) -> list[str]:
+    return [name for name, kind in columns.items() if kind.startswith(("TIMESTAMP", "DATE"))]
+
+
 def _choose_cut(production: Columns, given: Given) -> dict[str, str]:
-    times = [name for name, kind in production.items() if kind.startswith(("TIMESTAMP", "DATE"))]
+    times = _times(production)
     ways = {"time-column": times, "batch-column": list(production)}
     for flag in sorted(ways, key=lambda flag: not given.get(flag)):
         if column := _pick(flag, ways[flag], given):

@@ -19,10 +19,17 @@ class Entry(Record, frozen=True, kw_only=True):
     advantages: dict[str, float] = {}  # observed, of each challenger over the champion; above 0 is better
     higher_is_better: bool = True  # of the primary metric
     evidently: str | None = None  # the name of its Evidently report, in the batch's folder
+    periods: str | None = None  # the name under which validation's own periods are stored
+    validation_fingerprint: str | None = None
+    stored_at: str | None = None  # to the microsecond
 
     @property
     def batch(self) -> str:
         return self.summary.batch
+
+    @property
+    def made_at(self) -> str:
+        return self.stored_at or self.summary.audited_at
 
 
 def summarise(audit: Audit, run: Run) -> BatchSummary:

@@ -3,14 +3,16 @@
 OUTPUT/index.html
 OUTPUT/JOB/{index.html, older-BATCH.html}
 OUTPUT/JOB/audits/BATCH/REVISION/{audit.json, summary.json, report.html}
+OUTPUT/JOB/periods/HASH.json
 OUTPUT/JOB/.state/      private: alerts, cache, lock
 """
 
 import glob
+import hashlib
 import logging
 import os
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
@@ -24,6 +26,7 @@ from shiftwatch.nightly.store.entry import STORE_VERSION, Entry
 from shiftwatch.resources import resource
 from shiftwatch.results.audit import FORMAT_VERSION, Audit
 from shiftwatch.results.estimate import Record
+from shiftwatch.results.periods import Period
 
 log = logging.getLogger(__name__)
 R = TypeVar("R")
@@ -49,6 +52,10 @@ class Catalogue(Versioned, frozen=True, kw_only=True):
     """Saves opening every batch to sort them. The folders are the truth, so a stale or lost one does no harm."""
 
     places: dict[str, Place]  # by folder
+
+
+class StoredPeriods(Versioned, frozen=True, kw_only=True):
+    periods: tuple[Period, ...] = ()
 
 
 class Store:
@@ -88,6 +95,12 @@ class Store:
     def entries_at(self, places: Iterable[Place]) -> list[Entry]:
         return [entry for place in places if (entry := self.latest(place.batch))]
 
+    def revisions(self) -> list[Entry]:
+        """Every revision of every batch, in the order in which they were made."""
+        folders = (self.audits / name for name in _names(self.audits))
+        found = (_readable(folder, [number]) for folder in folders for number in _revisions(folder))
+        return sorted(filter(None, found), key=lambda entry: (entry.made_at, entry.order, entry.summary.revision))
+
     def latest(self, batch: str) -> Entry | None:
         return _latest(self.batch_folder(batch))
 
@@ -110,6 +123,23 @@ class Store:
 
     def audit_file(self, entry: Entry) -> Path:
         return self.batch_folder(entry.batch) / str(entry.summary.revision) / "audit.json"
+
+    def add_periods(self, periods: Sequence[Period]) -> str | None:
+        """Named by their content, so that batches which share a validation set and settings share one file."""
+        if not periods:
+            return None
+        content = msgspec.json.encode(StoredPeriods(periods=tuple(periods)))
+        path = self.folder / "periods" / f"{hashlib.sha256(content).hexdigest()[:16]}.json"
+        if not path.exists():
+            replace_file(path, content)
+        return path.stem
+
+    def periods(self, name: str | None) -> tuple[Period, ...]:
+        if name is None:
+            return ()
+        if (stored := read_record(path := self.folder / "periods" / f"{name}.json", StoredPeriods)) is None:
+            raise StoreError(f"{path} is missing or damaged. Restore it, or delete it and audit a new batch.")
+        return stored.periods
 
     def views(self) -> str:
         """SQL that creates DuckDB views over these audits."""
@@ -140,6 +170,12 @@ class Store:
             if place.batch not in spare:
                 with writing(self.folder), self._scratch() as aside:
                     self.batch_folder(place.batch).rename(aside / "expired")
+        if len(stored := list(self.folder.glob("periods/*.json"))) > 1:
+            used = {entry.periods for entry in self.revisions()}
+            with writing(self.folder):
+                for path in stored:
+                    if path.stem not in used:
+                        path.unlink()
 
     def remember(self, name: str, record: Record) -> None:
         replace_file(self.state / f"{name}.json", msgspec.json.encode(record))

@@ -28,7 +28,14 @@ def store_of(job: Job) -> Store:
 
 
 def alerts_of(job: Job) -> JobAlerts:
-    return JobAlerts(store_of(job).state / "alerts", job.name, job.alerts, job.notify)
+    return JobAlerts(store_of(job).state / "alerts", job.name, job.alerts, job.notify, str(job.path))
+
+
+def link_to(job: Job, page: str) -> str:
+    folder = store_of(job).folder
+    if job.public_url:
+        return f"{job.public_url.rstrip('/')}/{folder.name}/{page}"
+    return (folder / page).resolve().as_uri()
 
 
 def latest_audit(job: Job, batch: str) -> Audit | None:
@@ -69,6 +76,8 @@ def _status(job: Job, entries: Sequence[Entry], alerts: JobAlerts) -> JobStatus:
         failure=run.failure if run else None,
         firing=alerts.firing(),
         undelivered=alerts.undelivered(),
+        acknowledged=alerts.acknowledged(),
+        file=str(job.path),
     )
 
 
