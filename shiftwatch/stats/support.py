@@ -57,6 +57,8 @@ def reach(values: Floats, of: Floats) -> Floats:
         at, padded = np.searchsorted(distinct, of).clip(max=len(distinct) - 1), with_open_ends(distinct)
         nearest = np.minimum(padded[at + 1] - padded[at], padded[at + 2] - padded[at + 1])
         margin = np.maximum(np.where(repeated[at], REPEAT_MARGIN * nearest, 0), FLOAT32_MARGIN * np.abs(distinct[at]))
+        if counts[repeated].sum() >= GRID_SHARE * len(values) and (distinct == np.rint(distinct)).all():
+            margin = np.maximum(margin, GRID_MARGIN)  # a few whole numbers, such as ratings, are a grid too
     return np.where(np.isfinite(of), margin, 0.0)
 
 

@@ -128,6 +128,15 @@ def test_a_rounding_difference_is_not_unknown_territory():
     assert_quiet(audit)
 
 
+@pytest.mark.parametrize("values", [2, 5])
+def test_a_few_whole_numbers_that_turn_fractional_are_known_territory(values):
+    validation, production = both(2000, stars=lambda rng, rows: rng.integers(values, size=rows))
+    blurred = production.with_columns(pl.col("stars") + np.random.default_rng(0).uniform(-0.5, 0.5, 2000))
+    assert audited(validation, blurred)["overlap"]["unknown_share"] < 0.01
+    beyond = production.with_columns(pl.col("stars") + 1)
+    assert audited(validation, beyond)["overlap"]["unknown_share"] == pytest.approx(1 / values, abs=0.03)
+
+
 @pytest.mark.parametrize(("levels", "rows"), [(3000, 2000), (20_000, 10_000)])
 def test_long_tails_are_pooled_without_alarm(levels, rows):
     audit = audited(*both(rows, postcode=lambda rng, rows: [f"P{code}" for code in rng.integers(levels, size=rows)]))
