@@ -21,6 +21,8 @@ NICKNAMES = {
 
 def check_schedule(schedule: str) -> None:
     try:
+        if len(NICKNAMES.get(schedule, schedule).split()) != 5:  # cronsim would take a first field of six for seconds
+            raise CronSimError("crontab has five fields")
         next(times_after(schedule, ZoneInfo("UTC"), datetime.now(UTC)))
     except (CronSimError, StopIteration) as error:
         cause = str(error).lower() or "it never comes"

@@ -46,6 +46,7 @@ def test_a_backslash_path_is_answered_with_its_fix(load, path):
     ("text", "message"),
     [
         ('shedule = "x"\n' + JOB, "Did you mean 'schedule'"),
+        (JOB.replace("30 2", "0 30 2"), "five fields"),
         (JOB + 'scor = "s"', "Did you mean 'score'"),
         (JOB + "[alerts]\nshift_auc = { warnin = 0.7 }", "Did you mean 'warning'"),
         ('timezone = "Europe/Pari"\n' + JOB, "Did you mean 'Europe/Paris'"),
