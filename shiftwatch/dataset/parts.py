@@ -18,7 +18,8 @@ from shiftwatch.dataset.dependence import Units, with_content
 from shiftwatch.dataset.profile import Counts, Scale, signal
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.dataset.sampling import Lottery, Rates
-from shiftwatch.sources.table import Chunk, Table, digest_rows
+from shiftwatch.sources.fingerprints import digest_rows
+from shiftwatch.sources.table import Chunk, Table
 
 P = TypeVar("P")
 R = TypeVar("R")
@@ -61,10 +62,14 @@ class Part:
     def scan(self, columns: Sequence[str] | None) -> Iterator[tuple[Rows, Remarks, int]]:
         """Every feature, a piece at a time, with the digest of `columns` where a fingerprint is still to be found."""
         for rows, remarks, frame in self._typed(set(self.features), columns):
-            yield with_content(rows), remarks, digest_rows(frame) if columns else 0
+            yield (
+                with_content(rows),
+                remarks,
+                digest_rows(pl.DataFrame([frame[name] for name in columns])) if columns else 0,
+            )
 
     def _typed(self, features: set[str], columns: Sequence[str] | None) -> Iterator[tuple[Rows, Remarks, pl.DataFrame]]:
-        at, sources = self.start, columns or self.reader.sources(features)
+        at, sources = self.start, list(dict.fromkeys([*(columns or ()), *self.reader.sources(features)]))
         for frame in self.chunk.pieces(sources) if sources else [pl.DataFrame(height=self.rows)]:
             remarks = Remarks()
             yield self.reader.read(frame, range(at, at + frame.height), features, remarks), remarks, frame

@@ -129,10 +129,6 @@ class LevelScale:
 
     def count(self, column: pl.Series) -> Counts:
         tally = column.alias("level").value_counts()
-        longest = max(tally["level"].str.len_bytes().drop_nulls().top_k(1), default=0)
-        limits.refuse_above(
-            limits.TEXT_LENGTH, longest, f"The length of a value of {column.name!r}", "Put it in ignore."
-        )
         places = self.place(tally["level"])
         bins = np.bincount(places, tally["count"].to_numpy(), self.levels.len() + 2).astype(int)
         if not bins[-2]:

@@ -1,6 +1,7 @@
 """Data quality findings. Each allows for chance, so that a clean batch has none."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -12,7 +13,8 @@ from shiftwatch.dataset.profile import Counts, LevelScale, NumberScale, Profile,
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.formatting import percent
 from shiftwatch.results.features import QualityIssue
-from shiftwatch.sources.limits import FEWEST_SHOWN
+from shiftwatch.sources.cells import PENDING
+from shiftwatch.sources.limits import FEWEST_SHOWN, TEXT_LENGTH
 
 SURPRISE = 1e-3  # the chance that a clean batch shows one kind of finding in any of its features
 NOTABLE = 0.01  # the smallest change in a share of rows that is reported
@@ -149,7 +151,9 @@ def inspect_outcomes(
             rise = share - usual if Inspector(rows, 1).rose(usual, share) else 0.0
             yield QualityIssue("null_outputs", None, message, role == "production" and share > MOSTLY, rise)
     if label is not None and (lost := rows[0] - ours.outcome_counts.labelled):
-        message = f"The label is null on {lost:,} validation rows ({percent(lost / rows[0])}), left out of the metrics."
+        message = (
+            f"{lost:,} validation rows ({percent(lost / rows[0])}) have no label, and are left out of the metrics."
+        )
         yield QualityIssue("null_labels", label, message)
     strange = theirs.remarks.strange_labels
     if "" in strange:
@@ -159,13 +163,33 @@ def inspect_outcomes(
     elif strange:
         # A class is a name that the model's owner chose, so a few rare ones may be shown. Many are free text.
         shown = dict.fromkeys(commonest(strange, 3), FEWEST_SHOWN) if len(strange) <= 3 else commonest(strange, 3)
-        message = (
-            f"{strange.total():,} production rows have a label that validation never had{named(shown)}. "
-            "They count as errors of the model."
-        )
-        yield QualityIssue(
-            "unseen_labels", label, message, broken=strange.total() > NEARLY_ALL * theirs.outcome_counts.labelled
-        )
+        message = f"{strange.total():,} production rows have a label that validation never had{named(shown)}. "
+        if theirs.remarks.binary_labels:
+            broken = _replaced_a_class(ours.remarks.binary_labels, theirs.remarks.binary_labels, strange)
+            message += (
+                "They seem to stand for a class: spell it as validation does."
+                if broken
+                else "They count as unlabelled."
+            )
+        else:
+            broken = strange.total() > NEARLY_ALL * theirs.outcome_counts.labelled
+            message += "They count as errors of the model."
+        yield QualityIssue("unseen_labels", label, message, broken)
+
+
+def _replaced_a_class(before: Counter[int], after: Counter[int], strange: Counter[str]) -> bool:
+    """Whether a binary model's class is gone beyond chance, while words other than 'pending' and its like came."""
+    words = [word for word in strange if word.lower() not in PENDING]
+    others = sum(strange[word] for word in words) if after.total() or len(words) > 1 else 0  # one word alone is no pair
+    gone = [count / before.total() for index, count in before.items() if not after[index]]
+    return others > 0 and any((1 - share) ** (after.total() + others) < SURPRISE for share in gone)
+
+
+def inspect_long_values(cut: tuple[Counter[str], Counter[str]]) -> Iterator[QualityIssue]:
+    for role, counts in zip(("validation", "production"), cut, strict=True):
+        for name, count in counts.items():
+            message = f"{name!r}: Values of over {TEXT_LENGTH:,} characters were cut short: {count:,} in {role}."
+            yield QualityIssue("long_values", name, message)
 
 
 def inspect_ids(rows: Rows, name: str | None) -> Iterator[QualityIssue]:

@@ -106,6 +106,7 @@ def read_dataset(
     findings = [
         *plan.findings,
         *quality.inspect_outcomes(ours, theirs, (validation.rows, production.rows), settings.label),
+        *quality.inspect_long_values((ours.remarks.cut, theirs.remarks.cut)),
         *quality.inspect_ids(sample, settings.id),
         *dependence.findings,
     ]
@@ -136,6 +137,7 @@ def read_dataset(
 
 def type_like(dataset: Dataset, table: Table, most: int) -> Rows:
     """A seeded sample of another batch's labelled rows, under the same schema."""
+    table = dataset.plan.flattening.alike(table)
     reader = (
         dataset.plan.reader_for(table, [feature.name for feature in dataset.schema.features]) if table.rows else None
     )
@@ -224,6 +226,8 @@ def _inspect(
             continue
         if reason := quality.why_uninformative(profile):
             plan.left_out[name] = reason
+            if not ours.features[name].count() and profile.production.nulls < profile.production.rows:
+                plan.possible_inputs.add(name)
         elif broken := inspector.why_broken(profile, words[1], ours, name):
             plan.broke(whole, *broken)
         else:
@@ -252,14 +256,19 @@ def _schema(
 
     def describe(name: str) -> Feature:
         if name in components:
-            return Feature(name, "embedding", components[name][0].sql(components[name][1]), False)
+            return Feature(name, "embedding", components[name][0].sql(table, components[name][1]), False)
         column = reader.features.get(name) or reader.segments[name]
         dtype, respelt = table.types[column.source], name in theirs.remarks.respelt
+        value, untyped = table.sql(column.source), table.untyped and column.source not in table.derived
         if isinstance(column, LevelColumn):
-            return Feature(name, "categorical", column.sql(dtype, table.untyped, respelt), False)
+            return Feature(
+                name, "categorical", column.sql(value, dtype, untyped, respelt, name in theirs.remarks.cut), False
+            )
         integral = all(_is_whole((rows.features if name in profiles else rows.segments)[name]) for rows in sides)
         sql = (
-            column.sql(dtype) if isinstance(column, DateColumn) else column.sql(dtype, table.untyped, respelt, integral)
+            column.sql(value, dtype)
+            if isinstance(column, DateColumn)
+            else column.sql(value, dtype, untyped, respelt, integral)
         )
         return Feature(name, "numeric", sql, integral)
 
@@ -276,7 +285,9 @@ def _schema(
         threshold=target.threshold,
         segments=tuple(map(describe, reader.segments)),
         challengers=tuple(reader.outcomes.challengers),
-        left_out=tuple(LeftOut(name, plan.left_out[name]) for name in in_order(plan.left_out)),
+        left_out=tuple(
+            LeftOut(name, plan.left_out[name], name in plan.possible_inputs) for name in in_order(plan.left_out)
+        ),
         converted=tuple(Conversion(name, converted[name]) for name in in_order(converted)),
         embeddings=tuple(plan.embeddings),
         time=plan.time.name if plan.time else None,

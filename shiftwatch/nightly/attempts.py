@@ -110,14 +110,15 @@ class BatchAuditor:
 
     def _is_stored(self, stored: Entry, validation: "Table", production: "Table", revisit: bool) -> bool:
         if self.mapper:
-            from shiftwatch.sources.table import digest_rows
+            from shiftwatch.sources.fingerprints import digest_rows
 
             columns = production.columns
             digests = self.mapper(lambda chunk: sum(map(digest_rows, chunk.pieces(columns))), production.chunks)
             production.digest = sum(digests)
+        like = stored.production_fingerprint
         if revisit:  # new settings are no reason to rewrite the past
-            return production.fingerprint() == stored.production_fingerprint
-        return self._inputs(validation.fingerprint(), production.fingerprint()) == stored.inputs
+            return production.fingerprint(like) == like
+        return self._inputs(validation.fingerprint(like), production.fingerprint(like)) == stored.inputs
 
     def _inputs(self, *fingerprints: str) -> str:
         parts = (fingerprints, _chosen(self.job.audit), _chosen(self.job.alerts))

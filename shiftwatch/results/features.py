@@ -32,6 +32,7 @@ class FeatureDrift(Record, frozen=True):
 class LeftOut(Record, frozen=True):
     name: str
     reason: str
+    may_be_input: bool = False  # the model may read it, so a shift in it would go unseen
 
 
 class Conversion(Record, frozen=True):

@@ -6,6 +6,14 @@ MISSING = frozenset(
     {"", "null", "NULL", "Null", "(null)", "nan", "NaN", "NAN", "N/A", "n/a", "<NA>", "NaT", "\\N"}
     | {"#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?"}
 )
+MAYBE_MISSING = frozenset({"NA", "None"})  # or North America, and no garage
+BLANKS = sorted({word.lower() for word in MISSING | MAYBE_MISSING} | {"-", "--", "\u2013", "\u2014", "?", ".", "n.a."})
+PENDING = (  # what people write for a label that has not come yet
+    *BLANKS,
+    *("pending", "unknown", "unlabelled", "unlabeled", "unresolved", "undetermined", "tbd", "tba", "awaiting"),
+    *("in progress", "in_progress", "in review", "in_review", "under review", "under_review", "not yet"),
+)
+_UUID = r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
 ZERO_FRACTION = r"^(-?\d+)[.,]0+$"
 
 
@@ -32,4 +40,6 @@ def as_key(column: pl.Series) -> pl.Series:
     if column.dtype != pl.String:
         return text
     text = text.str.strip_chars().str.replace(ZERO_FRACTION, "${1}")
+    if (uuids := text.str.contains(_UUID)).any():  # as `as_text` writes the bytes of one
+        text = text.str.replace_all("-", "", literal=True).str.to_lowercase().zip_with(uuids, text)
     return text.set(text.is_in(list(MISSING)).fill_null(False), None)

@@ -13,13 +13,13 @@ import polars as pl
 
 from shiftwatch.errors import SourceError
 from shiftwatch.sources.decoding import open_text
-from shiftwatch.sources.grid import FOOTER_ROWS, HEAD_ROWS, find_header, is_remark, table_rows
+from shiftwatch.sources.grid import FOOTER_ROWS, HEAD_ROWS, Skipped, find_header, is_remark, table_rows
 
 SEPARATORS = "\t;|,"  # a tie goes to the earlier, since commas also stand inside numbers
 BLOCK_BYTES = 2**24  # read at once, so also the longest row
 
 
-def read_delimited(path: Path, scratch: Path, notes: list[str]) -> Iterator[pl.DataFrame]:
+def read_delimited(path: Path, scratch: Path, skipped: Skipped) -> Iterator[pl.DataFrame]:
     with open_text(path) as file:
         lines = list(islice(iter(lambda: file.readline(BLOCK_BYTES), ""), HEAD_ROWS))
     separator = _separator(lines)
@@ -34,8 +34,8 @@ def read_delimited(path: Path, scratch: Path, notes: list[str]) -> Iterator[pl.D
         raise _ragged(path, line + 1, len(head[line]), len(head[header.row]))
     padded = any(f'{separator} "' in line for line in lines)
     quoted = _copy_body(path, scratch, separator, header.row + 1, padded)
-    blocks = _blocks(path, scratch, separator, width, header.row + 1, notes) if scratch.stat().st_size else iter(())
-    for block in table_rows(blocks, header, notes):
+    blocks = _blocks(path, scratch, separator, width, header.row + 1, skipped) if scratch.stat().st_size else iter(())
+    for block in table_rows(blocks, header, skipped):
         if quoted:
             _refuse_swallowed_rows(block, path, separator, width)
         yield block
@@ -77,9 +77,7 @@ def _copy_body(path: Path, scratch: Path, separator: str, skip: int, padded: boo
     return quoted
 
 
-def _blocks(
-    path: Path, body: Path, separator: str, width: int, skipped: int, notes: list[str]
-) -> Iterator[pl.DataFrame]:
+def _blocks(path: Path, body: Path, separator: str, width: int, above: int, skipped: Skipped) -> Iterator[pl.DataFrame]:
     import pyarrow as pa
     from pyarrow import csv as arrow
 
@@ -88,6 +86,9 @@ def _blocks(
     def on_odd_row(row: Any) -> str:
         if row.text.strip(" \t" + separator) and not row.text.startswith("# "):
             odd.append(row)
+        else:
+            skipped.add("a comment" if row.text.startswith("#") else "empty", [above + row.number])
+        skipped.unparsed.append(row.number - 1 - len(skipped.unparsed))
         return "skip" if len(odd) <= FOOTER_ROWS else "error"
 
     names, count = [str(index) for index in range(width)], 0
@@ -116,9 +117,8 @@ def _blocks(
             or "\n" in row.text.strip()
             or not is_remark(cells)
         ):
-            raise _ragged(path, row.number + skipped, row.actual_columns, width)
-    if odd:
-        notes.append(f"Totals or remarks below the data were skipped: {len(odd)} line{'s' * (len(odd) > 1)}.")
+            raise _ragged(path, row.number + above, row.actual_columns, width)
+    skipped.add("totals or remarks", (above + row.number for row in odd))
 
 
 def _ragged(path: Path, row: int, fields: int, width: int) -> SourceError:

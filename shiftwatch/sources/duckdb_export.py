@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import polars as pl
+
 from shiftwatch.errors import SourceError
 from shiftwatch.sources.parquet import spooled
 from shiftwatch.sources.quoting import quote_name, quote_text
@@ -16,8 +18,13 @@ if TYPE_CHECKING:
 _SECRET = re.compile(
     r"(?i)(://)[^/\s']*@|((?:password|pwd|secret|token|key|sig|signature)=)[^\s&';]+|(://[^\s'?]*\?)[^\s']*"
 )
-_AS_TEXT = ("UUID", "BIT", "BIGNUM")
-_UNREADABLE = re.compile(r"(MAP|UNION|STRUCT|TUPLE|VARIANT|GEOMETRY)\b|.*(INTERVAL|\])\[\d*\]$")
+_WIDE = ("HUGEINT", "UHUGEINT")  # as sums and hashed ids are; Parquet would round them
+_AS_TEXT = ("UUID", "BIT", "BIGNUM", "JSON", *_WIDE)
+_UNREADABLE = re.compile(r"(UNION|TUPLE|GEOMETRY)\b|(MAP|STRUCT|VARIANT).*\]$|.*(INTERVAL|\])\[\d*\]$")
+_AS_JSON = re.compile(
+    rf"MAP|VARIANT|.*\bSTRUCT(?!\(.[^)])|STRUCT.* ({'|'.join(_AS_TEXT)}|INTERVAL|MAP|UNION|TUPLE|VARIANT|GEOMETRY)\b"
+)
+DECIMAL_DIGITS = 38  # the most that Parquet's readers agree on
 
 
 def connect(spill: Path) -> "DuckDBPyConnection":
@@ -39,7 +46,9 @@ def copy_out(connection: "DuckDBPyConnection", select: str, params: Mapping[str,
 
 
 def extracted(spool: Spool, description: str, types: dict[str, str]) -> Table:
-    table = spooled(spool, description)
+    wide = [name for name, kind in types.items() if kind in _WIDE]
+    numbers = [name for name in wide if _largest(spool.rows, pl.col(name).str.len_bytes()) <= DECIMAL_DIGITS]
+    table = spooled(spool, description, dict.fromkeys(numbers, pl.Decimal(DECIMAL_DIGITS, 0)))
     table.unreadable = {name: kind.partition("(")[0] for name, kind in types.items() if _UNREADABLE.match(kind)}
     return table
 
@@ -82,8 +91,16 @@ def copy_json(source: Path, target: Path, shown: Path) -> None:
                 row[0]: row[1] if re.match(r"U?BIGINT|DOUBLE|BOOLEAN|STRUCT|MAP", row[1]) else "VARCHAR"
                 for row in found
             }
-            columns = ", ".join(f"{quote_text(name)}: {quote_text(kind)}" for name, kind in kinds.items())
-            copy_out(connection, f"FROM {scan}columns = {{{columns}}})", {}, target)
+
+            def copy() -> None:
+                columns = ", ".join(f"{quote_text(name)}: {quote_text(kind)}" for name, kind in kinds.items())
+                copy_out(connection, f"FROM {scan}columns = {{{columns}}})", {}, target)
+
+            copy()
+            doubles = [name for name, kind in kinds.items() if kind == "DOUBLE"]
+            if rounded := [name for name in doubles if 2**63 <= _largest(target, pl.col(name).abs()) <= 2**128]:
+                kinds |= dict.fromkeys(rounded, "VARCHAR")  # they may be long ids
+                copy()
     except duckdb.Error as error:
         cause = cause_of(error).replace(str(source), str(shown)).partition(" Try ")[0]
         raise SourceError(f"Cannot read {shown}: {cause} Each line must be one whole JSON object.") from None
@@ -111,11 +128,15 @@ def _portable(types: dict[str, str]) -> str:
     def portable(name: str, kind: str) -> str:
         if _UNREADABLE.match(kind):
             return "NULL::BOOLEAN"
-        if kind in ("HUGEINT", "UHUGEINT"):  # as sums and hashed ids are; Parquet would round them
-            return f"TRY_CAST({name} AS DECIMAL(38, 0))"
+        if _AS_JSON.match(kind):
+            return f"{name}::JSON::VARCHAR"
         return f"epoch({name})" if kind == "INTERVAL" else f"{name}::VARCHAR" if kind in _AS_TEXT else name
 
     return ", ".join(f"{portable(quote_name(name), kind)} AS {quote_name(name)}" for name, kind in types.items())
+
+
+def _largest(path: Path, values: pl.Expr) -> float:
+    return float(pl.scan_parquet(path, glob=False).select(values.max()).collect().item() or 0)
 
 
 def _group_rows(types: dict[str, str]) -> int:

@@ -8,11 +8,15 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
+import polars as pl
+
 from shiftwatch.errors import SourceError
 from shiftwatch.sources.decoding import open_text
 from shiftwatch.sources.delimited import read_delimited
 from shiftwatch.sources.duckdb_export import copy_json, copy_parquet
-from shiftwatch.sources.parquet import defeats_polars, parquet_table, partition_of
+from shiftwatch.sources.folders import refuse_mixed_dialects, refuse_table_formats
+from shiftwatch.sources.grid import HEAD_ROWS, Skipped
+from shiftwatch.sources.parquet import inspect_parquet, parquet_table, partition_of
 from shiftwatch.sources.table import Spool, Table, reading
 from shiftwatch.sources.workbooks import read_workbook
 
@@ -32,22 +36,36 @@ def format_of(source: str | Path) -> str | None:
     return next((kind for kind, suffixes in FORMATS.items() if name.endswith(suffixes)), None)
 
 
+def format_in(file: Path) -> str | None:
+    """Hive, Trino and Athena write Parquet files without an extension."""
+    if (kind := format_of(file)) or not file.is_file():
+        return kind
+    with reading(file, "Check the path."), file.open("rb") as opened:
+        return "parquet" if opened.read(4) == b"PAR1" else None
+
+
 def read_files(source: str, role: str, base: Path = Path()) -> Table:
     location, sheet = match.groups() if (match := _SHEET.fullmatch(source)) else (source, None)
     root, found = find_files(location, role, base)
-    kind = next((kind for kind in FORMATS if kind in map(format_of, found)), None) or _guess_format(found[0])
-    paths = [path for path in found if format_of(path) in (kind, None)]
+    kinds = {path: format_in(path) or _guess_format(path) for path in found}
+    kind = next(kind for kind in FORMATS if kind in kinds.values())
+    paths = [path for path in found if kinds[path] == kind]
     notes = [f"Only its {kind} files were read, not {len(found) - len(paths)} others."] * (len(paths) < len(found))
-    if kind == "parquet" and not any(map(defeats_polars, paths)):
-        return replace(parquet_table({path: partition_of(path, root) for path in paths}, source), notes=tuple(notes))
-    spool = Spool()
+    facts = [inspect_parquet(path) for path in paths if kind == "parquet"]
+    categorical = frozenset(name for each in facts for name in each.categorical)
+    if facts and all(each.polars_reads_it for each in facts):
+        table = parquet_table({path: partition_of(path, root) for path in paths}, source)
+        return replace(table, notes=tuple(notes), categorical=categorical)
+    spool, untyped = Spool(), kind not in ("parquet", "json")
     pieces = {
-        piece: partition_of(path, root)
+        path: list(_convert(path, kind, sheet, role, spool.folder / str(index), notes))
         for index, path in enumerate(paths)
-        for piece in _convert(path, kind, sheet, role, spool.folder / str(index), notes)
     }
-    table, untyped = parquet_table(pieces, source), kind not in ("parquet", "json")
-    return replace(table, spools=(spool,), untyped=untyped, notes=tuple(dict.fromkeys(notes))).in_memory()
+    if untyped and len(paths) > 1:
+        refuse_mixed_dialects({path: pl.read_parquet(pieces[path][0], n_rows=10 * HEAD_ROWS) for path in paths})
+    table = parquet_table({piece: partition_of(path, root) for path in paths for piece in pieces[path]}, source)
+    notes = list(dict.fromkeys(notes))
+    return replace(table, spools=(spool,), untyped=untyped, notes=tuple(notes), categorical=categorical).in_memory()
 
 
 def find_files(source: str, role: str, base: Path) -> tuple[Path, list[Path]]:
@@ -65,6 +83,7 @@ def find_files(source: str, role: str, base: Path) -> tuple[Path, list[Path]]:
             matches = list(root.glob(str(path.relative_to(root)))) if root != path else []
         found = {file for match in matches for file in (match.rglob("*") if match.is_dir() else [match])}
         paths = sorted(file for file in found if _is_data(file, root))
+        refuse_table_formats(paths)
     if not paths:
         cause = "holds no data file" if matches else "matches no file" if glob.has_magic(source) else "does not exist"
         raise SourceError(f"The {role} source {str(path)!r} {cause}. Check the path.")
@@ -74,7 +93,7 @@ def find_files(source: str, role: str, base: Path) -> tuple[Path, list[Path]]:
 def _is_data(file: Path, root: Path) -> bool:
     """Writers keep their markers and unfinished files under names such as _SUCCESS and .tmp."""
     hidden = any(part.startswith(("_", ".", "~$")) and "=" not in part for part in file.relative_to(root).parts)
-    return not hidden and format_of(file) is not None and file.is_file()
+    return not hidden and file.is_file() and format_in(file) is not None
 
 
 def _guess_format(path: Path) -> str:
@@ -84,9 +103,9 @@ def _guess_format(path: Path) -> str:
         raise SourceError(
             f"{path} is a DuckDB database. Give it as the database, and a table or a SELECT as the source."
         )
-    if b"\0\0" in start and not start.startswith(b"PAR1"):
+    if b"\0\0" in start:
         raise SourceError(f"{path} is in no format that is known. Save it as Parquet, CSV, JSON Lines or xlsx.")
-    return "parquet" if start.startswith(b"PAR1") else "csv"
+    return "csv"
 
 
 def _convert(path: Path, kind: str, sheet: str | None, role: str, scratch: Path, notes: list[str]) -> Iterator[Path]:
@@ -103,11 +122,15 @@ def _convert(path: Path, kind: str, sheet: str | None, role: str, scratch: Path,
             copy_json(scratch, scratch.with_suffix(".parquet"), path)
             yield scratch.with_suffix(".parquet")
         else:
+            skipped = Skipped(path)
             blocks = (
-                read_workbook(path, sheet, role, notes) if kind == "excel" else read_delimited(path, scratch, notes)
+                read_workbook(path, sheet, role, notes, skipped)
+                if kind == "excel"
+                else read_delimited(path, scratch, skipped)
             )
             for index, block in enumerate(blocks):
                 piece = scratch.with_suffix(f".{index}.parquet")
                 block.write_parquet(piece, compression="lz4", statistics=False)
                 yield piece
+            notes += skipped.notes()
     scratch.unlink(missing_ok=True)

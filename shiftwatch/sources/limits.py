@@ -6,7 +6,7 @@ COLUMNS = 16_384  # of a text file; as many as a spreadsheet holds
 FEATURES = 5_000
 CLASSES = 1_000
 LEVELS = 1_000_000  # of one feature, in validation
-TEXT_LENGTH = 10_000  # bytes in a level or a class name
+TEXT_LENGTH = 10_000  # characters of a level or a class name; the rest is cut off
 EMBEDDING_WIDTH = 8_192
 VALIDATION_CELLS = 500_000_000  # rows times features and scores; validation is held in memory
 

@@ -1,6 +1,8 @@
 """Turns whatever the user gave into a table."""
 
+import json
 import os
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -34,23 +36,37 @@ def load(source: object, role: str) -> Table:
         if hasattr(source, "iloc") and hasattr(source, "columns"):
             return _from_pandas(source)
         if hasattr(source, "__arrow_c_stream__") and not hasattr(source, "dtype"):
-            return _from_columns(list(pl.DataFrame(source)), f"a {library} table")
+            return _from_arrow(source, f"a {library} table")
     raise SourceError(
         f"The {role} source is a {kind}. Give a polars, pandas or Arrow frame, a DuckDB relation, or a file's path."
     )
+
+
+def _from_arrow(source: Any, description: str) -> Table:
+    import pyarrow as pa
+
+    rows = pa.table(source)
+    for at, field in enumerate(rows.schema):
+        if (getattr(field.type, "tz", None) or "").startswith(("+", "-")):  # polars knows named zones only
+            rows = rows.set_column(at, field.name, rows.column(at).cast(pa.timestamp(field.type.unit, "UTC")))
+    categorical = frozenset(field.name for field in rows.schema if pa.types.is_dictionary(field.type))
+    return replace(_from_columns(list(pl.DataFrame(rows)), description), categorical=categorical)
 
 
 def _from_pandas(frame: Any) -> Table:
     """Column by column, so that one of mixed types spoils no other. A named index is a column."""
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     pairs = [*((name, frame.index.get_level_values(name).to_series()) for name in named), *frame.items()]
-    return _from_columns([_from_series(column).alias(str(name)) for name, column in pairs], "a pandas frame")
+    table = _from_columns([_from_series(column).alias(str(name)) for name, column in pairs], "a pandas frame")
+    return replace(table, categorical=frozenset(str(name) for name, column in pairs if column.dtype.name == "category"))
 
 
 def _from_series(column: Any) -> pl.Series:
     try:
         if column.dtype.name.startswith(("period", "interval")) or column.dtype.name == "category":
             column = column.astype(object)
+        if getattr(column.dtype, "tz", None):  # polars knows named zones only
+            column = column if "/" in str(column.dtype.tz) else column.dt.tz_convert("UTC")
         return pl.Series(pl.from_pandas(column.rename("")))
     except (TypeError, ValueError, OverflowError, NotImplementedError, pl.exceptions.PolarsError):
         return pl.Series(column.to_numpy(dtype=object, na_value=None), dtype=pl.Object)
@@ -62,5 +78,9 @@ def _from_columns(columns: list[pl.Series], description: str) -> Table:
 
 def _plain(column: pl.Series) -> pl.Series:
     if column.dtype == pl.Object:
-        return pl.Series(column.name, [None if value is None else str(value) for value in column], pl.String)
+        return pl.Series(column.name, [None if value is None else _written(value) for value in column], pl.String)
     return column.ext.storage() if isinstance(column.dtype, pl.BaseExtension) else column
+
+
+def _written(value: object) -> str:
+    return json.dumps(value, default=str, skipkeys=True) if isinstance(value, dict | list) else str(value)

@@ -1,8 +1,9 @@
 """Parquet files as a table, cut along their row groups."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import polars as pl
@@ -84,12 +85,14 @@ class ParquetChunk:
         return frames if len(self.slices) == 1 else iter([pl.concat(frames)])
 
 
-def parquet_table(partitions: dict[Path, dict[str, str | None]], description: str) -> Table:
+def parquet_table(
+    partitions: dict[Path, dict[str, str | None]], description: str, casts: Mapping[str, pl.DataType] | None = None
+) -> Table:
     """Files, each with the values in its folders' names. A column that a file lacks is null there."""
     files = _spelt_alike([_whole(path, partition) for path, partition in partitions.items()])
     with reading(description, "Give its files the same column types."):
         schemas = {tuple(file.stored.items()): pl.DataFrame(schema=file.stored) for file in files}
-        types = dict(pl.concat(schemas.values(), how="diagonal_relaxed").schema)
+        types = dict(pl.concat(schemas.values(), how="diagonal_relaxed").schema) | dict(casts or {})
     for name in dict.fromkeys(name for file in files for name in file.partition if name not in types):
         values = pl.Series([file.partition.get(name) for file in files], dtype=pl.String)
         types[name] = pl.Int64() if values.str.contains(r"^(0|-?[1-9]\d{0,17})$").all() else pl.String()
@@ -101,18 +104,24 @@ def parquet_table(partitions: dict[Path, dict[str, str | None]], description: st
     return Table(description, types, tuple(ParquetChunk(tuple(group), types, size) for group in _packed(slices, size)))
 
 
-def spooled(spool: Spool, description: str) -> Table:
-    return replace(parquet_table({spool.rows: {}}, description), spools=(spool,)).in_memory()
+def spooled(spool: Spool, description: str, casts: Mapping[str, pl.DataType] | None = None) -> Table:
+    return replace(parquet_table({spool.rows: {}}, description, casts), spools=(spool,)).in_memory()
 
 
-def defeats_polars(path: Path) -> bool:
-    """Polars panics on a file with an INTERVAL, or with a time zone that is a fixed offset such as +05:30."""
+class ParquetFacts(NamedTuple):
+    polars_reads_it: bool
+    categorical: list[str]
+
+
+def inspect_parquet(path: Path) -> ParquetFacts:
+    """Polars panics on an INTERVAL and on a zone that is a fixed offset such as +05:30, and takes JSON for bytes."""
     from pyarrow.parquet import ParquetFile
 
     with reading(path), ParquetFile(path) as file:
-        return any(column.converted_type == "INTERVAL" for column in file.schema) or any(
-            mark in str(kind) for kind in file.schema_arrow.types for mark in ("tz=+", "tz=-")
-        )
+        schema, odd = file.schema_arrow, any(column.converted_type in ("INTERVAL", "JSON") for column in file.schema)
+    offset = any(mark in str(kind) for kind in schema.types for mark in ("tz=+", "tz=-"))
+    noted = (schema.pandas_metadata or {}).get("columns", ())
+    return ParquetFacts(not (odd or offset), [c["field_name"] for c in noted if c["pandas_type"] == "categorical"])
 
 
 def partition_of(path: Path, root: Path) -> dict[str, str | None]:

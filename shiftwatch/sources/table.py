@@ -12,19 +12,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
 from shiftwatch.arrays import Bools
 from shiftwatch.errors import DataError, SourceError
-from shiftwatch.sources.cells import as_key, as_text
+from shiftwatch.sources.cells import PENDING, as_key, as_text
+from shiftwatch.sources.fingerprints import digest_rows, polars_digest
 from shiftwatch.sources.names import Names, in_order
+from shiftwatch.sources.quoting import quote_name
 
 CHUNK_ROWS = 122_880  # a row group, as DuckDB writes them
 CHUNK_CELLS = 8_000_000  # 64 MB of numbers
 LIST_CELLS = 512  # the width assumed of a list that has not been read
+FINGERPRINT_DIGITS, DIGITS_OF_0_1_0 = 20, 16  # the length tells which way a stored one was computed
 _READ_ERRORS = (OSError, EOFError, ValueError, zlib.error, csv.Error, PolarsError, PanicException)
 
 
@@ -80,6 +83,15 @@ class Spool:
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
 
+class Derived(NamedTuple):
+    """A column that is a part of a nested one."""
+
+    source: str
+    field: str | None  # None for a tag, or a place in a list
+    sql: str
+    untyped: bool
+
+
 @dataclass
 class Table:
     description: str
@@ -88,6 +100,8 @@ class Table:
     untyped: bool = False  # from a text file or a sheet, where text may stand for any type
     unreadable: Mapping[str, str] = field(default_factory=dict)  # the types of columns that were not extracted
     notes: tuple[str, ...] = ()  # what was skipped in reading it
+    derived: Mapping[str, Derived] = field(default_factory=dict)
+    categorical: frozenset[str] = frozenset()  # columns of numbers that pandas or Arrow marked as categories
     spools: tuple[Spool, ...] = ()
     digest: int | None = None  # of all rows, once a pass has computed it
 
@@ -114,6 +128,13 @@ class Table:
     def names(self, role: str) -> Names:
         return Names(self.columns, f"{role} ({self.description})")
 
+    def sql(self, name: str) -> str:
+        """A column, in terms of the source's own."""
+        return self.derived[name].sql if name in self.derived else quote_name(name)
+
+    def is_untyped(self, name: str) -> bool:
+        return self.derived[name].untyped if name in self.derived else self.untyped
+
     def starts(self) -> list[int]:
         """The row number at which each chunk starts."""
         return [0, *accumulate(chunk.rows for chunk in self.chunks)][:-1]
@@ -139,12 +160,16 @@ class Table:
             return self
         return replace(self, chunks=(FrameChunk(self.read(self.columns)),), spools=())
 
-    def fingerprint(self) -> str:
-        """A hash of the content, whatever the order of rows and columns."""
-        if self.digest is None:
-            self.digest = sum(map(digest_rows, self.pieces(self.columns)))
-        content = repr((in_order(self.columns), self.rows, self.digest % 2**64))
-        return hashlib.sha256(content.encode()).hexdigest()[:16]
+    def fingerprint(self, like: str | None = None) -> str:
+        """A hash of the content, whatever the order of rows and columns. To compare with a stored one, pass it."""
+        if like is not None and len(like) == DIGITS_OF_0_1_0:
+            digest, digits = sum(map(polars_digest, self.pieces(self.columns))), DIGITS_OF_0_1_0
+        else:
+            if self.digest is None:
+                self.digest = sum(map(digest_rows, self.pieces(self.columns)))
+            digest, digits = self.digest, FINGERPRINT_DIGITS
+        content = repr((in_order(self.columns), self.rows, digest % 2**64))
+        return hashlib.sha256(content.encode()).hexdigest()[:digits]
 
     def select_rows(self, mask: Bools) -> pl.DataFrame:
         """The original columns of some rows. From a text file, columns of plain numbers come as numbers."""
@@ -178,13 +203,6 @@ def rows_at_once(cells_a_row: int) -> int:
     return rows
 
 
-def digest_rows(frame: pl.DataFrame) -> int:
-    """The sum of the rows' hashes, so that chunks add up."""
-    columns = [frame.get_column(name) for name in in_order(frame.columns)]
-    columns = [c.cast(pl.String) if isinstance(c.dtype, pl.Categorical | pl.Enum) else c for c in columns]
-    return int(pl.DataFrame(columns).hash_rows(seed=1).to_numpy().sum())
-
-
 @contextmanager
 def reading(what: object, fix: str = "Check that it is whole and of the type that its name says.") -> Iterator[None]:
     """Turn a reader's failure into one line."""
@@ -199,6 +217,7 @@ def _look_up(ids: pl.Series, keys: pl.Series, labels: pl.Series, description: st
     wanted = pl.DataFrame({"id": ids})
     late = pl.DataFrame({"id": keys, "label": labels, "text": as_key(labels)}).drop_nulls()
     late = late.join(wanted, on="id", how="semi").unique(["id", "text"], maintain_order=True)
+    late = late.filter(~(pl.col("id").is_duplicated() & pl.col("text").str.to_lowercase().is_in(PENDING)))
     if conflicts := late.filter(pl.col("id").is_duplicated())["id"].n_unique():
         raise DataError(
             f"The labels ({description}) disagree with themselves on {conflicts:,} of the batch's ids. Keep one label "

@@ -11,7 +11,7 @@ import polars as pl
 from shiftwatch.errors import SourceError, StoreError, suggest
 from shiftwatch.sources.decoding import read_text
 from shiftwatch.sources.duckdb_export import cause_of, connect, copy_out, extracted, mask_secrets, one_line
-from shiftwatch.sources.files import find_files, format_of, read_files
+from shiftwatch.sources.files import find_files, format_in, format_of, read_files
 from shiftwatch.sources.queries import Query, parse_query
 from shiftwatch.sources.quoting import quote_name, quote_text
 from shiftwatch.sources.table import Spool, Table, reading
@@ -26,6 +26,10 @@ MEMORY = "600MB"  # DuckDB would fill whatever it is given with pages that it re
 _LOCKED = re.compile("Could not set lock|file handle conflict|being used by another process|already open")
 _QUERY = re.compile(r"\s*(\(|--|/\*|(select|with|from|values|table|pivot|unpivot)[\s(*\"'])|.*\n", re.I)
 _OTHER_STATEMENT = re.compile(r"\s*(insert|update|delete|drop|create|alter|copy|attach|truncate|call|set)\s|.*;", re.I)
+_ATTACH = re.compile(  # of a file; a server's address has a colon or an equals sign, or a TYPE
+    r"(?is)^(?P<start>(?:\s|--[^\n]*\n|/\*.*?\*/)*attach\s[a-z\s]*)'(?P<kind>duckdb:|sqlite:)?(?P<path>(?:[^':=]|'')+)'"
+    r"(?!.*\btype\s+'?(?!duckdb|sqlite)\w)"
+)
 _CLEAN_CSV = (
     "header = true, delim = ',', quote = '\"', escape = '\"', sample_size = -1, hive_partitioning = false, "
     "dateformat = '%Y-%m-%d', auto_type_candidates = ['BIGINT', 'DOUBLE', 'DATE', 'TIMESTAMP', 'TIMESTAMPTZ']"
@@ -113,20 +117,24 @@ class Warehouse:
 
     def _bind_files(self, connection: "DuckDBPyConnection", name: str, role: str) -> None:
         """Where a name stands for data files, a view of that name reads them as an audit of them would."""
-        if "://" in name or not (format_of(name) or "*" in name or (self._base / name).is_dir()):
+        if "://" in name or not (format_of(name) or "*" in name or (self._base / name).exists()):
             return
         if connection.execute("FROM information_schema.tables WHERE lower(table_name) = lower(?)", [name]).fetchall():
             return
         found = find_files(name.partition("#")[0], role, self._base)[1]
-        if paths := [quote_text(str(path.absolute())) for path in found if format_of(path) == "parquet"]:
+        if paths := [quote_text(str(path.absolute())) for path in found if format_in(path) == "parquet"]:
             scan = f"read_parquet([{', '.join(paths)}], union_by_name = true)"
         elif (table := read_files(name, role, self._base)).untyped:
             copy = self._scratch.folder / f"{len(self._text_files)}.csv"
+            long_ids: set[str] = set()  # DuckDB would round them
             with reading(name), copy.open("wb") as file:
                 table.head(0).write_csv(file)
                 for piece in table.pieces(table.columns):
                     piece.write_csv(file, include_header=False)
-            scan, self._text_files[name] = f"read_csv({quote_text(str(copy))}, {_CLEAN_CSV})", table
+                    long_ids.update(column.name for column in piece if _passes_64_bits(column))
+            as_text = [f"{quote_text(each)}: 'VARCHAR'" for each in long_ids]
+            types = f", types = {{{', '.join(as_text)}}}" * bool(long_ids)
+            scan, self._text_files[name] = f"read_csv({quote_text(str(copy))}, {_CLEAN_CSV}{types})", table
         else:
             return
         connection.execute(f"CREATE TEMP VIEW {quote_name(name)} AS FROM {scan}")
@@ -169,16 +177,29 @@ class Warehouse:
         [(name,)] = connection.execute("SELECT database_name FROM duckdb_databases() WHERE path IS NOT NULL").fetchall()
         connection.execute(f"USE {quote_name(name)}")
 
+    def _from_job_folder(self, attach: re.Match[str]) -> str:
+        """DuckDB has no setting for the folder that ATTACH starts from."""
+        path = self._base / Path(attach["path"].replace("''", "'")).expanduser()
+        if not path.exists():
+            raise SourceError("A set-up statement attaches a file that does not exist. Give it from the job's folder.")
+        return attach["start"] + quote_text((attach["kind"] or "") + str(path.absolute()))
+
     def _set_up(self, connection: "DuckDBPyConnection") -> None:
         import duckdb
 
         for number, statement in enumerate(self._setup, start=1):
             try:
-                connection.execute(statement)
+                for each in connection.extract_statements(statement):
+                    connection.execute(_ATTACH.sub(self._from_job_folder, each.query))
             except duckdb.Error as error:  # set-up holds credentials, which DuckDB's message may quote
                 cause = re.sub(r"""(["']).*\1""", "...", cause_of(error))
                 raise SourceError(f"Set-up statement {number} failed: {cause} Correct it.") from None
         connection.execute("SET allowed_configs = ['memory_limit']; SET lock_configuration = true")
+
+
+def _passes_64_bits(column: pl.Series) -> bool:
+    text = column.cast(pl.String)
+    return text.filter(text.str.contains(r"^-?\d{19,}$")).cast(pl.Int64, strict=False).has_nulls()
 
 
 def _copy_read_only(

@@ -8,11 +8,13 @@ import polars as pl
 
 from shiftwatch.errors import SourceError, suggest
 from shiftwatch.sources.cells import as_text
-from shiftwatch.sources.grid import HEAD_ROWS, find_header, table_rows
+from shiftwatch.sources.grid import HEAD_ROWS, Skipped, find_header, table_rows
 from shiftwatch.sources.names import fold
 
 
-def read_workbook(path: Path, sheet: str | None, role: str, notes: list[str]) -> Iterator[pl.DataFrame]:
+def read_workbook(
+    path: Path, sheet: str | None, role: str, notes: list[str], skipped: Skipped
+) -> Iterator[pl.DataFrame]:
     import fastexcel
 
     try:
@@ -25,11 +27,11 @@ def read_workbook(path: Path, sheet: str | None, role: str, notes: list[str]) ->
         notes.append(f"The sheet {name!r} was read.")
     cells = pl.DataFrame([_unrounded(*pair) for pair in zip(text, numbers, strict=True)])
     header = find_header(cells.head(HEAD_ROWS).rows(), path)
-    return table_rows([cells[header.row + 1 :]], header, notes)
+    return table_rows([cells[header.row + 1 :]], header, skipped)
 
 
 def _cells(book: Any, sheet: str, dtype: str) -> pl.DataFrame:
-    return pl.DataFrame(book.load_sheet(sheet, header_row=None, dtypes=dtype))
+    return pl.DataFrame(book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype))
 
 
 def _unrounded(text: pl.Series, numbers: pl.Series) -> pl.Series:

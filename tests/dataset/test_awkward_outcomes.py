@@ -8,7 +8,7 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 
 import shiftwatch
 from shiftwatch.errors import DataError, EmptyBatchError, SettingsError
-from tests.dataset.samples import ROLES, audited, both, findings, patients
+from tests.dataset.samples import ROLES, audited, both, checks, dataset_of, findings, patients
 
 HOSTILE = ["<script>alert(1)</script>", "'); DROP TABLE batch; --", "=cmd()", "<!channel>", 'a "b": 名前', "*"]
 
@@ -76,6 +76,43 @@ def test_any_spelling_of_the_labels_gives_the_same_numbers(plain, ours, theirs, 
         for frame, names in zip(both(600), (ours, theirs), strict=True)
     ]
     assert audited(*sides, positive=positive)["metrics"] == plain["metrics"]
+
+
+@pytest.mark.parametrize(
+    ("names", "word", "settings"),
+    [
+        (("0", "1"), "pending", {}),
+        (("no", "yes"), "appealed", {}),
+        (("stays", "leaves"), "-", {"positive": "leaves"}),
+        (("0", "1"), "TBD", {"score": None, "prediction": "guess"}),
+    ],
+)
+def test_a_third_label_of_a_binary_model_is_no_label(names, word, settings):
+    sides = [
+        side.with_columns(label=pl.Series(names).gather(side["label"])) for side in both(600, guess=pl.col("x") > 0)
+    ]
+    found, expected = (
+        dataset_of(
+            *(s.with_columns(label=pl.when(pl.col("age") > 40).then("label").otherwise(pl.lit(third))) for s in sides),
+            **settings,
+        )
+        for third in (word, None)
+    )
+    assert found.schema.task == "binary"
+    assert found.labelled == expected.labelled == (sides[1]["age"] > 40).sum()
+    np.testing.assert_array_equal(found.validation.labels, expected.validation.labels)
+    np.testing.assert_array_equal(found.sample.labels, expected.sample.labels)
+    assert checks(found) == {("null_labels", "label", False), ("unseen_labels", "label", False)}
+
+
+@pytest.mark.parametrize(
+    ("names", "broken"),
+    [(("0", "fraud"), True), (("fine", "fraud"), True), (("open", "open"), False), (("pending", "1"), False)],
+)
+def test_a_class_under_a_new_name_is_broken_data(names, broken):
+    validation, production = both(600)
+    found = dataset_of(validation, production.with_columns(label=pl.Series(names).gather(production["label"])))
+    assert checks(found) == {("unseen_labels", "label", broken)}
 
 
 def test_an_unclear_positive_class_is_asked_for():

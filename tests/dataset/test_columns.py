@@ -215,7 +215,6 @@ def test_clean_batches_have_no_findings():
     [
         ("FEATURES", 3, "number of features is 4"),
         ("LEVELS", 2, "levels of 'ward' is 3"),
-        ("TEXT_LENGTH", 6, "length of a value of 'ward' is 10"),
         ("CLASSES", 1, "classes in 'label' is 2"),
         ("VALIDATION_CELLS", 100, "size in cells is 200"),
     ],
@@ -231,3 +230,22 @@ def test_what_is_no_table_is_refused():
         dataset_of(np.zeros((3, 3)), patients(3, 1))
     with pytest.raises(DataError, match="Rename it"):
         dataset_of(patients(3, 1).rename({"x": "^x$"}), patients(3, 1))
+
+
+def test_one_huge_cell_is_cut_short_and_reported():
+    validation, production = both(200)
+    production[5, "ward"] = "x" * 3_000_000
+    found = dataset_of(validation, production)
+    assert checks(found) == {("long_values", "ward", False)}
+    [sql] = [feature.sql for feature in found.schema.features if feature.name == "ward"]
+    assert duckdb.from_arrow(production.to_arrow()).project(sql).fetchall() == found.sample.features[["ward"]].rows()
+
+
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Float64])
+def test_sql_sees_the_nans_that_the_statistics_of_parquet_leave_out(dtype, tmp_path):
+    validation, production = both(400, d=pl.when(pl.col("age") < 30).then(np.nan).otherwise("x").cast(dtype))
+    production.write_parquet(tmp_path / "p.parquet")
+    found = dataset_of(validation, tmp_path / "p.parquet", features=("d",))
+    values, sql = found.sample.features["d"], found.schema.features[0].sql
+    for test, count in (("> 1", (values > 1).sum()), ("> -9", values.count()), ("IS NULL", values.null_count())):
+        assert duckdb.sql(f"SELECT count(*) FROM '{tmp_path}/p.parquet' WHERE {sql} {test}").fetchall() == [(count,)]

@@ -81,8 +81,10 @@ def test_a_byte_that_is_no_text_is_refused_with_its_line(tmp_path):
 def test_parquet_with_an_interval_or_a_fixed_offset(tmp_path):
     duckdb.sql(f"COPY (SELECT INTERVAL 2 MINUTE AS wait) TO '{tmp_path}/a.parquet'")
     assert load(tmp_path / "a.parquet", "production").head(1).item() == 120
-    pq.write_table(pa.table({"at": pa.array([0], pa.timestamp("ms", "+05:30"))}), tmp_path / "b.parquet")
-    assert load(tmp_path / "b.parquet", "production").head(1).item().timestamp() == 0
+    offset = pa.table({"at": pa.array([0], pa.timestamp("ms", "+05:30"))})
+    pq.write_table(offset, tmp_path / "b.parquet")
+    for source in (tmp_path / "b.parquet", offset, offset.to_pandas()):
+        assert load(source, "production").head(1).item().timestamp() == 0
 
 
 def test_gzip(tmp_path):
@@ -91,8 +93,80 @@ def test_gzip(tmp_path):
 
 def test_skipped_rows_are_reported(tmp_path):
     [note] = dataset_of(VALIDATION, saved(tmp_path, SAVED["title"] + "Total,1,2,3,4,5\n")).schema.converted
-    assert "header is on row 3" in note.how
-    assert "skipped: 1 row" in note.how
+    assert note.how == "Skipped in batch.csv: rows 1, 2 (above the header); row 204 (totals or remarks)."
+
+
+def test_each_skipped_row_has_its_number(tmp_path):
+    text = "a,b,c\nkg,m,s\n1,2,3\n# by hand\n\n4,5,6\n\ufeffA,b,c\n7,8,9\n,,\n7,8,9\nEnd of report\n"
+    table = load(saved(tmp_path, text), "production")
+    assert table.rows == 4
+    for part in (
+        "row 2 (units)",
+        "row 4 (a comment)",
+        "rows 5, 9 (empty)",
+        "row 7 (the header again)",
+        "row 11 (totals",
+    ):
+        assert part in table.notes[0]
+
+
+@pytest.mark.parametrize(
+    "last",
+    ["Total Wine,0.1,50,600,0.5,1", "Total,0.1,50,600,0.5,1", "Count Basie,0.1,,90000,0.5,1", "Average Joe's,0,50,,,1"],
+)
+def test_a_valid_last_row_is_kept_whatever_its_first_word(last, tmp_path):
+    assert load(saved(tmp_path, f"{CSV}{last}\n"), "production").rows == 201
+
+
+@pytest.mark.parametrize("word", ["Total", "Grand total (200 rows)", "Average"])
+def test_a_row_of_sums_or_means_is_not(word, tmp_path):
+    numbers = BATCH.drop("ward").mean() if word == "Average" else BATCH.drop("ward").sum()
+    assert_reads_as_batch(saved(tmp_path, f"{CSV}{word},{numbers.write_csv(include_header=False)}"))
+
+
+@pytest.mark.parametrize("first", ["NA,NA", ",null", "inf,", ".5,.5", "a,"])
+def test_a_valid_row_is_taken_neither_for_units_nor_for_the_header(first, tmp_path):
+    rest = "a,b\n1,2\n" + "3,4\n" * 5
+    text = rest + "a,\n" if first == "a," else rest.replace("\n", f"\n{first}\n", 1)
+    assert load(saved(tmp_path, text), "production").rows == 7
+
+
+def test_a_second_header_in_another_order_is_refused(tmp_path):
+    with pytest.raises(SourceError, match=r"Row 202 .* in another order"):
+        load(saved(tmp_path, CSV + BATCH.select(reversed(BATCH.columns)).write_csv()), "production")
+
+
+def test_files_of_a_folder_may_differ_in_all_but_their_decimal_mark(tmp_path):
+    saved(tmp_path, BATCH[:90].write_csv(), "a.csv")
+    saved(tmp_path, BATCH[90:].select(reversed(BATCH.columns)).write_csv(separator=";").encode("cp1252"), "b.csv")
+    assert_reads_as_batch(tmp_path)
+    for text in (SAVED["decimal commas"], "ward;x\nnorth;1,234\n"):
+        saved(tmp_path, text, "b.csv")
+        with pytest.raises(SourceError, match=r"b\.csv has decimal commas, and .*a\.csv"):
+            load(tmp_path, "production")
+    saved(tmp_path, "north,3\nsouth,4\n", "b.csv")
+    with pytest.raises(SourceError, match="none of the columns"):
+        load(tmp_path, "production")
+
+
+@pytest.mark.parametrize(
+    ("marker", "name"),
+    [("_delta_log/0.json", "Delta"), ("metadata/v1.metadata.json", "Iceberg"), (".hoodie/hoodie.properties", "Hudi")],
+)
+def test_a_table_that_keeps_its_old_files_is_refused_by_name(marker, name, tmp_path):
+    saved(tmp_path, "{}", f"table/{marker}")
+    BATCH.write_parquet(tmp_path / "table" / "day=1" / "0.parquet", mkdir=True)
+    for source in ("", "table", "table/day=1", "table/*/*.parquet"):
+        with pytest.raises(SourceError, match=name):
+            load(tmp_path / source, "production")
+
+
+def test_parquet_needs_no_extension(tmp_path):
+    BATCH[:90].write_parquet(tmp_path / "000000_0")
+    BATCH[90:].write_parquet(tmp_path / "part-1.c000")
+    saved(tmp_path, "notes", "README")
+    assert_reads_as_batch(tmp_path)
+    assert_reads_as_batch(tmp_path / "*0")
 
 
 def test_a_last_row_whose_level_is_a_word_for_totals_is_data(tmp_path):

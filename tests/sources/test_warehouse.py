@@ -4,6 +4,7 @@ import gc
 import subprocess
 import sys
 import threading
+import uuid
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
@@ -179,7 +180,8 @@ def test_every_duckdb_type_is_audited_or_left_out():
         for table in (warehouse.extract(query, "production"), load(connection.sql(query), "production")):
             found = dataset_of(table, table, label=None, score=None)
             audited = {feature.name for feature in found.schema.features}
-            assert audited | set(left_out(found)) == set(table.columns)
+            nested = {part.source for part in found.plan.sides[0].table.derived.values()}
+            assert audited | set(left_out(found)) | nested >= set(table.columns)
             assert audited >= {"bool", "ubigint", "dec38_10", "float", "interval", "small_enum", "varchar"}
 
 
@@ -212,3 +214,35 @@ def test_late_labels_keep_the_order_and_never_multiply_rows():
 def test_late_labels_that_disagree_are_not_guessed():
     with pytest.raises(DataError, match="disagree with themselves on 1 of"):
         with_labels({"id": [1, 2]}, {"id": [1, 1], "label": [0, 1]})
+
+
+def test_a_label_replaces_the_word_pending():
+    assert with_labels({"id": [1, 2]}, {"id": [1, 1, 2], "label": ["Pending", "1", "pending"]}) == ["1", "pending"]
+
+
+@pytest.mark.parametrize("labels", ["FROM ids", "ids.csv", "FROM 'ids.csv'", "ids.jsonl"])
+@pytest.mark.parametrize("key", ["md5_number(range::VARCHAR)", "(md5_number(range::VARCHAR) >> 1)::HUGEINT * -1"])
+def test_ids_of_128_bits_find_their_labels(key, labels, tmp_path):
+    rows = f"SELECT {key} AS id, range AS label FROM range(50)"
+    pairs = duckdb.sql(rows).fetchall()
+    (tmp_path / "ids.csv").write_text("id,label\n" + "".join(f"{id},{label}\n" for id, label in pairs))
+    (tmp_path / "ids.jsonl").write_text("".join(f'{{"id": {id}, "label": {label}}}\n' for id, label in pairs))
+    with Warehouse(None, base=tmp_path, setup=[f"CREATE TABLE ids AS {rows}"]) as warehouse:
+        batch = warehouse.extract("SELECT id FROM ids", "production")
+        joined = batch.with_labels(warehouse.extract(labels, "labels"), "id", "label")
+        assert warehouse.fetch("SELECT sum(label) FROM ids").item() == 1225
+    assert joined.read(["label"])["label"].cast(pl.Int64).to_list() == list(range(50))
+
+
+def test_a_uuid_is_the_same_id_as_text_and_as_bytes():
+    key = uuid.UUID(int=2**127 + 11)
+    assert with_labels({"id": [key.bytes]}, {"id": [str(key).upper()], "label": [1]}) == [1]
+
+
+def test_attach_starts_from_the_folder_of_the_job(database):
+    setup = ["ATTACH ':memory:' AS scratch; -- the ward\nattach if not exists 'ward.duckdb' AS w (READ_ONLY)"]
+    with Warehouse(None, base=database.parent, setup=setup) as warehouse:
+        assert warehouse.extract("w.batch", "production").rows == 200
+    mistyped = Warehouse(None, base=database.parent, setup=["ATTACH 'wrad.duckdb'"])
+    with mistyped, pytest.raises(SourceError, match="does not exist"):
+        mistyped.fetch("SELECT 1")

@@ -9,11 +9,12 @@ import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Floats, Ints
-from shiftwatch.dataset.columns.levels import MAYBE_MISSING, TRUTH, LevelColumn
+from shiftwatch.dataset.columns.levels import TRUTH, LevelColumn
 from shiftwatch.errors import DataError, SettingsError, suggest
 from shiftwatch.sources import limits
-from shiftwatch.sources.cells import MISSING, ZERO_FRACTION, as_text
+from shiftwatch.sources.cells import MAYBE_MISSING, MISSING, PENDING, ZERO_FRACTION, as_text
 from shiftwatch.sources.names import fold
+from shiftwatch.sources.quoting import quote_name
 
 FEW_CLASSES = 20  # more distinct whole numbers are quantities, unless they are hit as classes are
 CLASSIFIER_HITS = 0.25  # a regression seldom predicts this share of its labels exactly
@@ -41,14 +42,35 @@ def spellings(column: pl.Series) -> list[str]:
     names = LevelColumn("").tidy(as_text(column).unique()).drop_nulls()
     fix = "If it holds quantities, set task to regression."
     limits.refuse_above(limits.CLASSES, names.n_unique(), f"The number of classes in {column.name!r}", fix)
-    longest = max(names.str.len_bytes(), default=0)
-    limits.refuse_above(limits.TEXT_LENGTH, longest, f"The length of a class in {column.name!r}", "Use short names.")
     found = set(map(_without_zero_fraction, names))
     if len(found - MAYBE_MISSING) <= 2 and all(class_key(name) in _COMPLEMENT for name in found - MAYBE_MISSING):
         found -= MAYBE_MISSING
     elif not any(re.fullmatch("[A-Z]{2,5}", name) for name in found - {"NA"}):
         found.discard("NA")
     return sorted(found)
+
+
+def without_pending(labels: Sequence[str], outputs: Sequence[str], *, binary: bool) -> list[str]:
+    """A binary model's labels, without words such as 'pending' that stand for none. Others are left as they are."""
+    given = set(map(class_key, outputs))
+    keys = {name: class_key(name) for name in labels}
+    pair = given if len(given) == 2 else {"0", "1"}
+    settled = binary and pair <= set(keys.values())  # any other word is then no class
+
+    def is_class(name: str) -> bool:
+        stray = name.lower() in PENDING or (settled and not re.fullmatch(r"-?\d+", name))
+        return keys[name] in pair or not stray
+
+    kept = list(filter(is_class, labels))
+    return kept if len(set(keys.values())) > 2 and len({keys[name] for name in kept}) == 2 else list(labels)
+
+
+def multilabel_refusal(name: str) -> DataError:
+    return DataError(
+        f"{name!r} holds several labels a row, and multilabel models are not audited as a whole. Audit one label at a "
+        f"time as a binary model: select list_contains({quote_name(name)}, 'cat') AS is_cat, or that label's own "
+        "column, and give it as label, with that label's score."
+    )
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,11 @@ import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Floats
-from shiftwatch.dataset.columns.levels import MAYBE_MISSING
 from shiftwatch.dataset.columns.numbers import NumberColumn, Numbers, is_text
 from shiftwatch.dataset.columns.rewrites import TRIM, Rewrite, rewritten, rewritten_sql
 from shiftwatch.errors import DataError
-from shiftwatch.sources.cells import MISSING, as_text
-from shiftwatch.sources.quoting import quote_name, quote_text
+from shiftwatch.sources.cells import MAYBE_MISSING, MISSING, as_text
+from shiftwatch.sources.quoting import quote_text
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = (
@@ -107,8 +106,7 @@ class DateColumn:
         day = pl.Series(_days(rewritten(parts["day"], _HYPHENS).str.to_date(self.layout, strict=False)))
         return parts.with_columns(start=day).select(pl.sql_expr(_instant("start", ""))).to_series().to_numpy()
 
-    def sql(self, dtype: pl.DataType) -> str:
-        value = quote_name(self.source)
+    def sql(self, value: str, dtype: pl.DataType) -> str:
         if is_moment(dtype):
             return f"(epoch({value}) / {_DAY_SECONDS})"
 

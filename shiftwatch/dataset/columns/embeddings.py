@@ -15,7 +15,7 @@ from shiftwatch.errors import DataError
 from shiftwatch.results.audit import Embedding
 from shiftwatch.sources import limits
 from shiftwatch.sources.names import Names, fold, in_order
-from shiftwatch.sources.quoting import quote_name
+from shiftwatch.sources.table import Table
 
 COMPONENTS = 24  # more would drown the other features in the propensity model
 FIT_CELLS = 8_000_000  # keeps the SVD near a second
@@ -75,8 +75,8 @@ class Projection:
             components = (self.axes.T @ self.vectors.read(frame).T).astype(np.float32).astype(float)
         return [pl.Series(name, values, nan_to_null=True) for name, values in zip(self.names, components, strict=True)]
 
-    def sql(self, index: int) -> str:
-        names = [quote_name(name) for name in self.vectors.sources]
+    def sql(self, table: Table, index: int) -> str:
+        names = [table.sql(name) for name in self.vectors.sources]
         vector = f"TRY_CAST({names[0] if len(names) == 1 else '[' + ', '.join(names) + ']'} AS DOUBLE[])"
         axis = ", ".join(f"{weight:.6g}" for weight in self.axes[:, index])
         return f"nullif(try(list_dot_product({vector}, [{axis}]::DOUBLE[])), 'NaN')"

@@ -26,6 +26,7 @@ _SCORE_NAME = re.compile(r"(model_)?(score|proba?|probability)")
 _CLASS_SCORE = re.compile(r"(score|proba?|probability|p)_(.+)")
 
 IDENTIFIER = "It looks like an identifier or a row number, which would separate any two batches."
+FREE_TEXT = "Nearly every value is different, as in free text."
 TIMESTAMP = "It holds dates or times, which would separate any two batches."
 
 
@@ -55,19 +56,24 @@ def why_not_levels(name: str, validation: pl.Series, production: pl.Series) -> s
     if distinct.len() < FEWEST_ROWS:
         return None
     if distinct.len() > UNIQUE * values.len():
-        return "Nearly every value is different, as in an identifier or free text."
+        return FREE_TEXT if values.str.contains(r"\s|[^ -~]|://|^[\[{]").sum() > values.len() / 2 else IDENTIFIER
     if distinct.len() > MANY * values.len() and (_named_as_id(name) or distinct.str.contains(_HEX_ID).all()):
         return None if production.is_in(distinct.implode()).sum() > production.len() / 2 else IDENTIFIER
     return None
 
 
-def model_columns(frame: pl.DataFrame, classes: tuple[str, ...]) -> dict[str, str]:
-    """Columns that hold labels or a model's outputs, though no setting names them."""
+def may_be_input(name: str, reason: str) -> bool:
+    """Whether a model might read a column that could not be audited, as it may free text, vectors or bytes."""
+    return reason not in (IDENTIFIER, TIMESTAMP) and not _named_as_id(name)
+
+
+def model_columns(frame: pl.DataFrame, fields: dict[str, str], classes: tuple[str, ...]) -> dict[str, str]:
+    """Columns that hold labels or outputs, though no setting names them. A nested field goes by its own name."""
     output = "It looks like a model's output, not an input."
     found: dict[str, str] = {}
     families: dict[str, dict[str, Floats]] = {}
     for column in frame:
-        name = fold(column.name)
+        name = fold(fields.get(column.name, column.name))
         by_class = _CLASS_SCORE.fullmatch(name)
         if _LABEL_NAME.fullmatch(name):
             found[column.name] = "It looks like a label, not an input."

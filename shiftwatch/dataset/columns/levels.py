@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from shiftwatch.dataset.columns.rewrites import TRIM, Rewrite, rewritten, rewritten_sql
-from shiftwatch.sources.cells import MISSING, ZERO_FRACTION, as_text
-from shiftwatch.sources.quoting import quote_name, quote_text
+from shiftwatch.sources import limits
+from shiftwatch.sources.cells import MAYBE_MISSING, MISSING, ZERO_FRACTION, as_text
+from shiftwatch.sources.quoting import quote_text
 
-MAYBE_MISSING = frozenset({"NA", "None"})  # or North America, and no garage
 TRUTH = {
     **dict.fromkeys(("true", "t", "yes", "y"), "1"),
     **dict.fromkeys(("false", "f", "no", "n"), "0"),
@@ -35,17 +35,17 @@ class LevelColumn:
         return text.replace(spelt.filter(changed), levels.filter(changed)), True
 
     def tidy(self, text: pl.Series) -> pl.Series:
-        levels = rewritten(text.str.normalize("NFC"), self._rules())
+        levels = rewritten(text.str.head(limits.TEXT_LENGTH).str.normalize("NFC"), self._rules())
         return levels.set(levels.is_in(list(self.missing)).fill_null(False), None)
 
     def _rules(self) -> list[Rewrite]:
         return [TRIM, *[_WHOLE, *BOOLEANS] * self.codes, *[Rewrite(r"^0+(\d)", r"\1")] * self.unpadded]
 
-    def sql(self, dtype: pl.DataType, untyped: bool, respelt: bool) -> str:
-        name = quote_name(self.source)
+    def sql(self, name: str, dtype: pl.DataType, untyped: bool, respelt: bool, cut: bool) -> str:
         if not respelt and not dtype.is_float() and not dtype.is_decimal():
             plain = dtype in (pl.String, pl.Categorical, pl.Enum) and not (untyped and self.codes)
             return name if plain else f"CAST({name} AS VARCHAR)"
+        name = f"left({name}::VARCHAR, {limits.TEXT_LENGTH})" if cut else name
         as_number = [Rewrite(r"(\.\d*[1-9])0+$", r"\1"), _WHOLE] * dtype.is_numeric()  # as `as_text` writes them
         level = f"nfc_normalize({rewritten_sql(name, [*as_number, *self._rules()])})"
         missing = ["nan"] if dtype.is_numeric() else sorted(self.missing)

@@ -8,14 +8,12 @@ import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Floats
-from shiftwatch.dataset.columns.levels import BOOLEANS, MAYBE_MISSING, TRUTH
+from shiftwatch.dataset.columns.levels import BOOLEANS, TRUTH
 from shiftwatch.dataset.columns.rewrites import TRIM, Rewrite, rewritten, rewritten_sql
 from shiftwatch.errors import DataError
-from shiftwatch.sources.cells import MISSING, as_text
-from shiftwatch.sources.quoting import quote_name
+from shiftwatch.sources.cells import BLANKS, as_text
 
 LARGEST = float(np.finfo(np.float32).max)  # anything larger counts as infinite
-BLANKS = sorted({word.lower() for word in MISSING | MAYBE_MISSING} | {"-", "--", "\u2013", "\u2014", "?", ".", "n.a."})
 SUM_TOLERANCE = 0.02  # by which a few shares, saved to two places, may miss a sum of 1
 SPELLING_ROWS = 5_000  # enough to show how a column is written
 
@@ -93,12 +91,14 @@ class NumberColumn:
         point = [Rewrite(",", ".")] * (self.decimal == ",")
         return [Rewrite(r"\pZ", " "), *unit, *_SIGNS, *(_YES_NO if self.truth else BOOLEANS), ungroup, *point]
 
-    def sql(self, dtype: pl.DataType, untyped: bool, respelt: bool, integral: bool) -> str:
-        value = quote_name(self.source)
+    def sql(self, value: str, dtype: pl.DataType, untyped: bool, respelt: bool, integral: bool) -> str:
         if dtype == pl.Duration:
             value = f"epoch({value})"
         elif dtype == pl.Boolean:
             value += "::INTEGER"
+        elif dtype.is_float() and respelt:
+            # DuckDB trusts a Parquet file's statistics, which leave NaN out. By way of text it must look at each value.
+            value += "::VARCHAR::FLOAT" if dtype == pl.Float32 else "::VARCHAR::DOUBLE"
         elif not is_number(dtype) and (respelt or not untyped):
             number = f"TRY_CAST({rewritten_sql(value, self._rules()) if respelt else value} AS DOUBLE)"
             value = f"({number} / if(contains({value}::VARCHAR, '%'), 100, 1))" if self.unit == "%" else number

@@ -26,6 +26,7 @@ NEGATIVE_SHARE = 0.01  # of scores below 0 shows that they are margins
 class ClassColumn:
     source: str
     classes: Classes
+    binary: bool = False  # a third label, such as 'pending', is then no outcome
 
 
 Outcome = NumberColumn | ClassColumn
@@ -35,7 +36,8 @@ def read_outcome(reader: Outcome, frame: pl.DataFrame) -> tuple[Floats, dict[str
     """Class indices or finite numbers, NaN where missing; and the counts of values that are neither."""
     column = frame.get_column(reader.source)
     if isinstance(reader, ClassColumn):
-        return reader.classes.read(column)
+        indices, unknown = reader.classes.read(column)
+        return np.where(reader.binary & (indices > 1), np.nan, indices), unknown
     numbers = reader.read(column)
     finite = np.where(np.isinf(numbers.values), np.nan, numbers.values)
     return finite, {"": numbers.words} if numbers.words else {}
@@ -130,6 +132,8 @@ class Target:
     def __init__(self, validation: Preview, production: Preview, settings: AuditSettings) -> None:
         self._settings, self._validation = settings, validation
         given = {"label": settings.label, "prediction": settings.prediction}
+        if PLACEHOLDER in (settings.label or ""):
+            raise naming.multilabel_refusal(settings.label or "")
         self._names = {role: validation.names.require(name, role) for role, name in given.items() if name is not None}
         rivals = settings.challengers
         self._rivals = dict(rivals) if isinstance(rivals, dict) else {name: name for name in rivals}
@@ -154,6 +158,11 @@ class Target:
         challengers = {name: self._challenger(side, column) for name, column in self._rivals.items()}
         return Outcomes(None if label is None else self._outcome(side, label), champion, challengers)
 
+    def class_score_columns(self) -> set[str]:
+        """Validation's, with the negative class's of a binary model, which is never read."""
+        patterns = [name for name in (self._settings.score, *self._rivals.values()) if PLACEHOLDER in (name or "")]
+        return {name for pattern in patterns for name in self._by_class(pattern, self._validation).values()}
+
     def _infer(self, production: Preview) -> None:
         settings = self._settings
         if settings.task == "regression" or (settings.task is None and self._is_regression()):
@@ -164,8 +173,12 @@ class Target:
         spelt = {role: naming.spellings(column) for role, column in self._columns.items()}
         if spelt.get("label") == []:
             raise DataError(f"Validation has no labels in {self._names['label']!r}. Label it, or leave label out.")
-        classes = naming.distinct_classes(spelt.get("label", spelt.get("prediction", [])), binary)
         predicted = spelt.get("prediction", [])
+        labels = spelt.get("label", predicted)
+        self._refuse_joined_labels(labels)
+        if settings.task != "multiclass" and len(outputs := [*self._scored] or predicted) <= 2:
+            labels = naming.without_pending(labels, outputs, binary=binary)
+        classes = naming.distinct_classes(labels, binary)
         if len(classes.names) > 1 and predicted and all(index is None for index in classes.find(predicted)):
             raise DataError(
                 f"No value of {self._names['prediction']!r} is a class of {self._names['label']!r}. "
@@ -182,6 +195,13 @@ class Target:
             if theirs.n_unique() <= 2 * len(classes.names):
                 classes = classes.including(naming.spellings(theirs))
         self.task, self.classes = "multiclass", naming.in_class_order(classes)
+
+    def _refuse_joined_labels(self, labels: list[str]) -> None:
+        """As 'cat|dog' is, where the model scores cat and dog."""
+        scored = Classes(tuple(self._scored))
+        for label, index in zip(labels, scored.find(labels), strict=True):
+            if index is None and None not in scored.find(re.split(r"\s*[|,;+ ]\s*", label)):
+                raise naming.multilabel_refusal(self._names.get("label") or self._names["prediction"])
 
     def _binary(self, classes: Classes) -> Classes:
         positive = self._settings.positive
@@ -229,7 +249,9 @@ class Target:
         return self._model(side, name, None, self._threshold(name))
 
     def _outcome(self, side: Preview, name: str) -> Outcome:
-        return side.numbers(name) if self.task == "regression" else ClassColumn(name, self.classes)
+        return (
+            side.numbers(name) if self.task == "regression" else ClassColumn(name, self.classes, self.task == "binary")
+        )
 
     def _scores(self, side: Preview, score: str) -> tuple[NumberColumn | None, ...]:
         if PLACEHOLDER not in score:

@@ -87,7 +87,8 @@ class Pair:
             return self.levels()
         if holds_dates(self.ours):
             return self.dates() if listed else identifiers.TIMESTAMP
-        typed = self._numbers() or self.levels()
+        coded = self.ours.name in self.validation.table.categorical and _are_whole(self.ours)
+        typed = (None if coded else self._numbers()) or self.levels()
         return typed if listed else self._why_identifier(typed) or typed
 
     def dates(self) -> Typed:
@@ -121,7 +122,7 @@ class Pair:
     def _text_is_numbers(self) -> bool:
         text = as_text(self.ours).drop_nulls()
         if text.is_empty():
-            return is_number(self.theirs.dtype) or self.validation.table.untyped
+            return is_number(self.theirs.dtype) or self.validation.table.is_untyped(self.ours.name)
         if not text.str.contains(r"(?i)\d|true|false").any():  # yes and no are numbers only beside 1 and 0
             theirs = as_text(self.theirs).str.contains(r"(?i)^(\d|true|false)")
             return bool(theirs.any()) and _only_truth(text)
@@ -144,10 +145,12 @@ class Pair:
         """Whole numbers are codes where someone padded them with zeros, or chose to store their digits as text."""
         if text.str.contains(r"^\s*0\d").any():
             return True
-        if self.validation.table.untyped or text.str.contains(r"^-?\d+$").sum() < text.len() / 2:
+        if self.validation.table.is_untyped(self.ours.name) or text.str.contains(r"^-?\d+$").sum() < text.len() / 2:
             return False
-        return distinct <= MANY_NUMBERS or not (
-            is_number(self.theirs.dtype) or distinct > identifiers.UNIQUE * text.len()
+        return (
+            distinct <= MANY_NUMBERS
+            or self.ours.dtype != pl.String
+            or not (is_number(self.theirs.dtype) or distinct > identifiers.UNIQUE * text.len())
         )
 
     def _why_identifier(self, typed: Typed) -> str | None:
@@ -161,7 +164,7 @@ class Pair:
     def _retyped(self, read_as: str, digits: bool = True) -> str | None:
         sides = ((self.validation, self.ours), (self.production, self.theirs))
         ours, theirs = ("text" if is_text(column.dtype) else str(column.dtype.base_type()) for _, column in sides)
-        if any(side.table.untyped or not column.count() for side, column in sides):
+        if any(side.table.is_untyped(column.name) or not column.count() for side, column in sides):
             return None
         if ours != theirs:
             return f"It is {ours} in validation and {theirs} in production. Both were read as {read_as}."
@@ -173,7 +176,7 @@ def why_unreadable(table: Table, name: str) -> str | None:
     if name in table.unreadable:
         return f"Its type, {table.unreadable[name]}, cannot be audited. Select its parts as numbers or text."
     if isinstance(dtype, pl.List | pl.Array):
-        return "It holds lists. If they are an embedding, name it in embeddings."
+        return "It holds lists with no common tags. If they are an embedding, name it in embeddings."
     if dtype.is_nested():
         return "It holds nested values. Select its fields as columns."
     if dtype == pl.Binary:
@@ -181,6 +184,10 @@ def why_unreadable(table: Table, name: str) -> str | None:
     if is_text(dtype) or is_number(dtype) or is_moment(dtype) or dtype == pl.Null:
         return None
     return f"Its type, {dtype.base_type()}, cannot be audited. Convert it to numbers or text."
+
+
+def _are_whole(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() and as_text(column).str.contains(r"^-?\d+$").all()
 
 
 def _only_truth(column: pl.Series) -> bool:

@@ -1,5 +1,6 @@
 """Accounts for every column: gives it a role, a way to be read as a feature, or a reason to be left out."""
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from shiftwatch.dataset.columns.outcomes import Target
 from shiftwatch.dataset.columns.pairing import Column, Pair, Preview, Typed, why_unreadable
 from shiftwatch.dataset.columns.reader import Reader
 from shiftwatch.dataset.columns.time_column import TimeColumn, find_time, named_time, time_reader
+from shiftwatch.dataset.nested.flattening import Flattening
 from shiftwatch.errors import DataError, SettingsError
 from shiftwatch.results.audit import Embedding
 from shiftwatch.results.features import QualityIssue
@@ -43,9 +45,13 @@ def preview(role: str, table: Table, settings: AuditSettings) -> Preview:
 
 class Plan:
     def __init__(self, validation: Table, production: Table, settings: AuditSettings) -> None:
+        self.flattening = flat = Flattening(validation, production, settings)
+        validation, production, settings = flat.validation, flat.production, flat.settings
         self.settings = settings
         self.left_out: dict[str, str] = {}
-        self.converted: dict[str, str] = {}
+        self.possible_inputs: set[str] = set()  # of those left out
+        self._nested = Counter(part.source for part in validation.derived.values())
+        self.converted = {name: f"Its parts were read as columns: {n:,}." for name, n in self._nested.items()}
         self.findings: list[QualityIssue] = []
         self.embeddings: list[Embedding] = []
         self._vectors = {name: embedding_columns(name, validation.names("validation")) for name in settings.embeddings}
@@ -60,7 +66,7 @@ class Plan:
         self._partners = self._pair_up()
         outcomes = [self.target.outcomes(side) for side in self.sides]
         keys = {"id": settings.id, "group": settings.group}
-        features = self._features(self._candidates(outcomes[0].sources))
+        features = self._features(self._candidates([*outcomes[0].sources, *self.target.class_score_columns()]))
         projections = [pair for name in self._vectors if (pair := self._projections(name))]
         named = self._require(settings.segments, "segments")
         broken = {issue.column for issue in self.findings if issue.broken}
@@ -82,6 +88,7 @@ class Plan:
 
     def broke(self, name: str, check: str, message: str) -> None:
         self.left_out[name] = f"It {message}"
+        self.possible_inputs.add(name)
         self.findings.append(QualityIssue(check, name, f"{name!r} {message}", broken=True))
 
     def reader_for(self, batch: Table, features: list[str]) -> Reader | None:
@@ -168,14 +175,15 @@ class Plan:
             if theirs.names.find(name) is None:
                 ours.names.require(name, "ignore")
         reasons = {ours.names.find(name): IGNORED for name in settings.ignore}
-        taken = {*outcomes, *(column for columns in self._vectors.values() for column in columns)}
+        taken = {*outcomes, *self._nested, *(column for columns in self._vectors.values() for column in columns)}
         free = [name for name in in_order(ours.table.columns) if name not in taken and name not in self.left_out]
         roles = {"id": settings.id, "group": settings.group, "time": settings.time}
         others = {
             ours.names.find(name): f"It is the {role} column." for role, name in roles.items() if name is not None
         }
         if settings.features is None:
-            guessed = identifiers.model_columns(ours.frame[free], self.target.classes.names) if free else {}
+            fields = {name: part.field for name, part in ours.table.derived.items() if part.field}
+            guessed = identifiers.model_columns(ours.frame[free], fields, self.target.classes.names) if free else {}
             reasons = {
                 **{name: f"{why} List it in features to use it." for name, why in guessed.items()},
                 **others,
@@ -206,6 +214,8 @@ class Plan:
             typed = pair.typed(categorical=name in self._categorical, listed=self.settings.features is not None)
             if isinstance(typed, str):
                 self.left_out[name] = typed
+                if identifiers.may_be_input(name, typed):
+                    self.possible_inputs.add(name)
             elif name not in self._partners and not pair.ours.count():
                 self.left_out[name] = "It is null on every validation row, and production lacks it."
             elif name not in self._partners:

@@ -9,10 +9,11 @@ import polars as pl
 
 from shiftwatch.dataset.columns.embeddings import Projection
 from shiftwatch.dataset.columns.levels import LevelColumn
-from shiftwatch.dataset.columns.outcomes import Outcomes, read_outcome
+from shiftwatch.dataset.columns.outcomes import ClassColumn, Outcomes, read_outcome
 from shiftwatch.dataset.columns.pairing import Column
 from shiftwatch.dataset.rows import Rows
-from shiftwatch.sources.cells import as_key
+from shiftwatch.sources import limits
+from shiftwatch.sources.cells import as_key, as_text
 from shiftwatch.sources.names import in_order
 
 
@@ -23,10 +24,14 @@ class Remarks:
     words: Counter[str] = field(default_factory=Counter)  # by column of numbers: cells that were none
     respelt: set[str] = field(default_factory=set)
     strange_labels: Counter[str] = field(default_factory=Counter)
+    binary_labels: Counter[int] = field(default_factory=Counter)  # by class
+    cut: Counter[str] = field(default_factory=Counter)  # by column: levels past the limit on their length
 
     def add(self, other: "Remarks") -> None:
         self.words += other.words
         self.respelt |= other.respelt
+        self.binary_labels.update(other.binary_labels)
+        self.cut += other.cut
         self.strange_labels = Counter(dict((self.strange_labels + other.strange_labels).most_common(1000)))
 
 
@@ -68,6 +73,8 @@ class Reader:
         outputs, usable = outcomes.champion.read(frame) if outcomes.champion else (None, np.ones(count, dtype=bool))
         labels, strange = read_outcome(outcomes.label, frame) if outcomes.label else (np.full(count, np.nan), {})
         remarks.strange_labels.update(strange)
+        if isinstance(outcomes.label, ClassColumn) and outcomes.label.binary:
+            remarks.binary_labels.update({index: int(np.count_nonzero(labels == index)) for index in (0, 1)})
         keys = [_hashed(as_key(frame.get_column(source))).alias(role) for role, source in self.keys.items()]
         if self.time is not None:
             keys.append(_typed("time", self.time, frame, Remarks()))
@@ -93,6 +100,8 @@ def _typed(name: str, column: Column, frame: pl.DataFrame, remarks: Remarks) -> 
     raw = frame.get_column(column.source)
     if isinstance(column, LevelColumn):
         values, respelt = column.read(raw)
+        if respelt and (cut := int((as_text(raw).str.len_chars() > limits.TEXT_LENGTH).sum())):
+            remarks.cut[name] += cut
     else:
         numbers = column.read(raw)
         values, respelt = pl.Series(numbers.values, nan_to_null=True), numbers.respelt

@@ -1,0 +1,45 @@
+"""Checks that the files of a folder together are one table."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import polars as pl
+
+from shiftwatch.errors import SourceError
+from shiftwatch.sources.names import fold
+
+# Formats that keep replaced and deleted rows in their files, by what marks their folders.
+_TABLE_FORMATS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata/*.metadata.json*": "an Iceberg"}
+_NUMERIC = r"^\s*[-+]?\d[\d.,]*\s*$"
+_TWO_WAYS = r"^\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*$"
+
+
+def refuse_table_formats(files: Iterable[Path]) -> None:
+    for folder in sorted({folder for file in files for folder in file.absolute().parents}):
+        for marker, name in _TABLE_FORMATS.items():
+            if next(folder.glob(marker), None):
+                raise SourceError(
+                    f"{folder} is {name} table. Its files also hold replaced rows, so they cannot be read as they "
+                    "are. Export its current rows as Parquet, or pass them as a frame."
+                )
+
+
+def refuse_mixed_dialects(heads: Mapping[Path, pl.DataFrame]) -> None:
+    """Each text file finds its own separator and encoding, but a column's numbers are read in one way."""
+    (first, names), marks = next((path, set(map(fold, head.columns))) for path, head in heads.items()), {}
+    for path, head in heads.items():
+        if names.isdisjoint(map(fold, head.columns)):
+            raise SourceError(f"{path} has none of the columns of {first}. Give it the same header, or move it away.")
+        if len(found := _decimal_marks(head)) == 1:
+            marks[found.pop()] = path
+    if len(marks) > 1:
+        raise SourceError(f"{marks[',']} has decimal commas, and {marks['.']} has decimal points. Save them alike.")
+
+
+def _decimal_marks(head: pl.DataFrame) -> set[str]:
+    """The marks of the numbers that read one way; or, without any, of those such as 1,234."""
+    columns = [column.drop_nulls() for column in head]
+    numbers = pl.concat([columns[0].clear(), *(c for c in columns if c.str.contains(_NUMERIC).sum() > c.len() / 2)])
+    marks = numbers.str.extract(r"^[^.,]*([.,])\d+\s*$")
+    clear = marks.filter(~numbers.str.contains(_TWO_WAYS)).drop_nulls()
+    return set((clear if clear.len() else marks.drop_nulls()).unique())
