@@ -1,5 +1,6 @@
 """Row-level results, which the report leaves out, as files for other tools."""
 
+import json
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -56,6 +57,8 @@ def _numbered(rows: pl.DataFrame, numbers: np.ndarray) -> pl.DataFrame:
 def _inert(rows: pl.DataFrame) -> pl.DataFrame:
     """A spreadsheet runs a cell that starts like a formula; a leading apostrophe keeps it text."""
     text = pl.selectors.string(include_categorical=True) | pl.selectors.enum()
+    nested = [column for column in rows if column.dtype.is_nested()]
+    rows = rows.with_columns(pl.Series(c.name, [json.dumps(v, default=str) for v in c.to_list()]) for c in nested)
     names = pl.Series(rows.columns).str.replace(FORMULA_START, "'$1")
     quoted = rows.with_columns(text.cast(pl.String).str.replace(FORMULA_START, "'$1"))
     return quoted.rename(dict(zip(rows.columns, names, strict=True)))

@@ -1,15 +1,16 @@
 """Parquet files as a table, cut along their row groups."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import polars as pl
 
 from shiftwatch.sources.names import fold
-from shiftwatch.sources.table import Spool, Table, reading, rows_at_once
+from shiftwatch.sources.table import LIST_CELLS, Spool, Table, reading, rows_at_once
 
 MOST_STREAMED_ROWS = 2**20  # of one row group, in one worker's part
 LONG_GROUP = 2.2  # times the rows read at once; a shorter group is only a page or two a column
@@ -115,10 +116,12 @@ class ParquetFacts(NamedTuple):
 
 def inspect_parquet(path: Path) -> ParquetFacts:
     """Polars panics on an INTERVAL and on a zone that is a fixed offset such as +05:30, and takes JSON for bytes."""
-    from pyarrow.parquet import ParquetFile
-
-    with reading(path), ParquetFile(path) as file:
-        schema, odd = file.schema_arrow, any(column.converted_type in ("INTERVAL", "JSON") for column in file.schema)
+    with reading(path):
+        metadata = _metadata(path)
+    if metadata is None:
+        return ParquetFacts(True, [])
+    schema = metadata.schema.to_arrow_schema()
+    odd = any(column.converted_type in ("INTERVAL", "JSON") for column in metadata.schema)
     offset = any(mark in str(kind) for kind in schema.types for mark in ("tz=+", "tz=-"))
     noted = (schema.pandas_metadata or {}).get("columns", ())
     return ParquetFacts(not (odd or offset), [c["field_name"] for c in noted if c["pandas_type"] == "categorical"])
@@ -144,9 +147,9 @@ def _spelt_alike(files: list[_Slice]) -> list[_Slice]:
 def _cut(file: _Slice, size: int, nested: bool) -> list[_Slice]:
     if file.rows <= size:
         return [file]
-    from pyarrow.parquet import read_metadata
-
-    metadata, offset = read_metadata(file.path), 0
+    metadata, offset = _metadata(file.path), 0
+    if metadata is None:
+        return [replace(file, offset=at, rows=min(size, file.rows - at)) for at in range(0, file.rows, size)]
     slices: list[_Slice] = []
     for group in range(metadata.num_row_groups):
         rows = metadata.row_group(group).num_rows
@@ -174,10 +177,19 @@ def _packed(slices: list[_Slice], size: int) -> list[list[_Slice]]:
 
 
 def _cells_a_row(path: Path) -> int:
+    if (metadata := _metadata(path)) is None:
+        return LIST_CELLS
+    first = metadata.row_group(0)
+    return int(sum(first.column(index).num_values for index in range(first.num_columns)) // max(1, first.num_rows))
+
+
+def _metadata(path: Path) -> Any:
+    """None for a file that Arrow cannot open, since polars wrote integers of 128 bits in it."""
     from pyarrow.parquet import read_metadata
 
-    first = read_metadata(path).row_group(0)
-    return int(sum(first.column(index).num_values for index in range(first.num_columns)) // max(1, first.num_rows))
+    with suppress(NotImplementedError):
+        return read_metadata(path)
+    return None
 
 
 def _whole(path: Path, partition: dict[str, str | None]) -> _Slice:

@@ -82,7 +82,10 @@ class Warehouse:
         except duckdb.Error as error:
             if isinstance(error, duckdb.IOException) and spool.folder.name in str(error):
                 raise StoreError("Cannot write rows to the temporary folder. Free some space, or set TMPDIR.") from None
-            raise SourceError(f"The {role} query failed: {cause_of(error)} Correct it: {one_line(source)}") from None
+            cause = cause_of(error)
+            if self._text_files and re.search("(BIGINT|DOUBLE) and (type )?(DATE|TIMESTAMP)", cause):
+                cause += " A spreadsheet's day number is TIMESTAMP '1899-12-30' + to_seconds(day * 86400)."
+            raise SourceError(f"The {role} query failed: {cause} Correct it: {one_line(source)}") from None
         values = ", ".join(f"${name} = {params[name]}" for name in used)
         table = extracted(spool, one_line(source) + (f" with {values}" if values else ""), types)
         read = [files for name, files in self._text_files.items() if name in tables]

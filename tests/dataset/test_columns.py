@@ -74,7 +74,7 @@ def test_codes_are_the_same_levels_in_any_type(ours, theirs):
 @pytest.mark.parametrize(
     ("ours", "theirs", "expected"),
     [
-        (["é", "b"], ["e\u0301", " b\u00a0", "", "NULL", "NA"], ["é", "b", None, None, None]),
+        (["é", "b"], ["e\u0301", " b\u00a0\0", "", "NULL", "NA"], ["é", "b", None, None, None]),
         (["EU", "NA"], ["NA", "EU", None], ["NA", "EU", None]),
         (["None", "Brick"], ["None", "Brick"], ["None", "Brick"]),
         (["02134", "10001"], [2134, 10001], ["2134", "10001"]),
@@ -103,6 +103,10 @@ def test_levels_however_they_are_spelt(ours, theirs, expected):
 )
 def test_a_date_listed_as_a_feature_is_days(spelt):
     assert read([date(2018, 9, 1), date(2018, 9, 2)], spelt, features=("c",)) == ("numeric", [17775, 17787])
+
+
+def test_validation_may_be_the_side_with_day_numbers():
+    assert read([43344, 43345], [date(2018, 9, 1), date(2018, 9, 13)], features=("c",)) == ("numeric", [17775, 17787])
 
 
 def test_a_date_that_reads_two_ways_matters_only_where_it_is_used():

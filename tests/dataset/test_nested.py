@@ -9,11 +9,12 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import shiftwatch
 from shiftwatch.dataset.reading import type_like
 from shiftwatch.errors import DataError
 from shiftwatch.sources import table as tables
 from shiftwatch.sources.loading import load
-from tests.dataset.samples import audited, both, checks, dataset_of, left_out, patients
+from tests.dataset.samples import ROLES, audited, both, checks, dataset_of, left_out, patients
 
 PAYLOAD = pl.struct("x", "ward", who=pl.struct("age", "price"))
 CLASSES = ["cat", "dog", "fox"]
@@ -62,6 +63,15 @@ def test_fields_are_features_however_each_side_stores_them(ours, theirs, tmp_pat
     assert not found.quality
     assert not found.schema.left_out
     assert_sql_agrees(found, relation)
+
+
+def test_unknown_rows_are_exported_with_their_payload(tmp_path):
+    batch = packed(patients(400, 2, age=pl.when(pl.col("x") > 1).then(500).otherwise("age")))
+    result = shiftwatch.audit(packed(patients(400, 1)), batch, **ROLES)
+    result.export("unknown", tmp_path / "rows.csv")
+    assert {json.loads(text)["who"]["age"] for text in pl.read_csv(tmp_path / "rows.csv")["inputs"]} == {500}
+    [region] = result.audit.overlap.regions
+    assert len(duckdb.from_arrow(batch.to_arrow()).filter(region.sql)) == region.production_rows
 
 
 def test_a_map_gives_its_keys():
@@ -150,6 +160,14 @@ def test_a_score_may_be_a_list(names, form, tmp_path):
     for outputs in (found.sample.outputs, found.sample.challengers["other"][0]):
         np.testing.assert_array_equal(outputs.scores, expected if len(names) > 2 else expected[:, 1])
     assert (found.sample.features.columns, found.schema.left_out) == (["x"], ())
+
+
+def test_arrays_as_pandas_saves_them(tmp_path):
+    frame = scored(1).with_columns(tags=pl.concat_list("label", pl.lit("big 2 cm")))
+    frame.to_pandas().to_csv(tmp_path / "a.csv", index=False)
+    found, expected = (dataset_of(frame, batch).sample for batch in (tmp_path / "a.csv", frame))
+    np.testing.assert_allclose(found.outputs.scores, expected.outputs.scores, atol=1e-7)
+    assert found.features.equals(expected.features)
 
 
 def test_scores_in_another_order_need_their_names():

@@ -87,6 +87,14 @@ def test_parquet_with_an_interval_or_a_fixed_offset(tmp_path):
         assert load(source, "production").head(1).item().timestamp() == 0
 
 
+def test_parquet_with_integers_of_128_bits(tmp_path, monkeypatch):
+    monkeypatch.setattr("shiftwatch.sources.table.CHUNK_ROWS", 70)
+    batch = BATCH.with_columns(id=pl.Series([2**126 + at for at in range(200)], dtype=pl.Int128))
+    batch.write_parquet(tmp_path / "a.parquet")
+    assert load(tmp_path / "a.parquet", "production").read(batch.columns).equals(batch)
+    assert_reads_as_batch(tmp_path / "a.parquet")
+
+
 def test_gzip(tmp_path):
     assert_reads_as_batch(saved(tmp_path, gzip.compress(SAVED["Windows"]), "batch.CSV.gz"))
 

@@ -246,3 +246,13 @@ def test_attach_starts_from_the_folder_of_the_job(database):
     mistyped = Warehouse(None, base=database.parent, setup=["ATTACH 'wrad.duckdb'"])
     with mistyped, pytest.raises(SourceError, match="does not exist"):
         mistyped.fetch("SELECT 1")
+
+
+def test_a_query_on_day_numbers_gets_advice_that_works(tmp_path):
+    (tmp_path / "a.csv").write_text("day,x\n45291.5,1\n45292.5,2\n")
+    start = {"start": datetime(2024, 1, 1, tzinfo=UTC)}
+    with Warehouse(None, base=tmp_path) as warehouse:
+        with pytest.raises(SourceError, match="day number is") as error:
+            warehouse.fetch("FROM 'a.csv' WHERE day >= $start", start)
+        advised = str(error.value).partition("day number is ")[2].partition(". Correct")[0]
+        assert warehouse.fetch(f"SELECT x FROM 'a.csv' WHERE {advised} >= $start", start).item() == 2

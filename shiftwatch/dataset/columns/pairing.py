@@ -87,6 +87,9 @@ class Pair:
             return self.levels()
         if holds_dates(self.ours):
             return self.dates() if listed else identifiers.TIMESTAMP
+        if listed and holds_dates(self.theirs):
+            with suppress(DataError):  # validation may hold them as a spreadsheet's day numbers
+                return self.dates()
         coded = self.ours.name in self.validation.table.categorical and _are_whole(self.ours)
         typed = (None if coded else self._numbers()) or self.levels()
         return typed if listed else self._why_identifier(typed) or typed

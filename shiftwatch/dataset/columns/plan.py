@@ -11,7 +11,7 @@ from shiftwatch.dataset.columns import identifiers
 from shiftwatch.dataset.columns.dates import DateColumn, holds_dates, is_moment
 from shiftwatch.dataset.columns.embeddings import Projection, embedding_columns, fit_axes, vectors_of
 from shiftwatch.dataset.columns.levels import LevelColumn
-from shiftwatch.dataset.columns.numbers import NumberColumn, is_number
+from shiftwatch.dataset.columns.numbers import NumberColumn
 from shiftwatch.dataset.columns.outcomes import Target
 from shiftwatch.dataset.columns.pairing import Column, Pair, Preview, Typed, why_unreadable
 from shiftwatch.dataset.columns.reader import Reader
@@ -220,7 +220,7 @@ class Plan:
                 self.left_out[name] = "It is null on every validation row, and production lacks it."
             elif name not in self._partners:
                 self.broke(name, "missing_column", "is missing from production.")
-            elif self._changed_type(pair):
+            elif self._changed_type(pair, typed):
                 self.broke(name, "changed_type", f"changed type, to {pair.theirs.dtype.base_type()} in production.")
             else:
                 features[name] = typed
@@ -230,9 +230,9 @@ class Plan:
                     self.converted[name] = typed.conversion
         return features
 
-    def _changed_type(self, pair: Pair) -> bool:
+    def _changed_type(self, pair: Pair, typed: Typed) -> bool:
         unreadable = why_unreadable(pair.production.table, pair.theirs.name) is not None
-        return unreadable or (is_moment(pair.theirs.dtype) and is_number(pair.ours.dtype))
+        return unreadable or (is_moment(pair.theirs.dtype) and isinstance(typed.validation, NumberColumn))
 
     def _projections(self, name: str) -> tuple[Projection, Projection] | None:
         (ours, theirs), columns = self.sides, self._vectors[name]

@@ -15,7 +15,7 @@ class Rewrite(NamedTuple):
     only_if: str | None = None  # a pattern that the text must match
 
 
-TRIM = Rewrite(r"^[\s\pZ]+|[\s\pZ]+$")
+TRIM = Rewrite(r"^[\s\pZ]+|[\s\pZ\x00]+$")  # fixed-width exports pad with NULs
 
 
 def rewritten(text: pl.Series, rules: Iterable[Rewrite]) -> pl.Series:

@@ -27,8 +27,8 @@ def refuse_multilabel(column: pl.Series, shape: Shape) -> None:
 
 def class_parts(validation: Table, name: str, lists: pl.Series, settings: AuditSettings) -> dict[str, int]:
     """Each class's place in a list of scores: in sorted order, as scikit-learn gives them."""
-    lengths = lists.list.len().drop_nulls()
-    if lengths.n_unique() != 1 or not lengths[0] or lists.explode().dtype.is_nested():
+    lengths = lists.filter(lists.list.len() > 0).list.len()
+    if lengths.n_unique() != 1 or lists.explode().dtype.is_nested():
         raise DataError(f"The lists in {name!r} are not one score for each class on every row. {BY_NAME}")
     width, names = int(lengths[0]), validation.names("validation")
     named = [names.require(given, role) for role in ("prediction", "label") if (given := getattr(settings, role))]

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import polars as pl
 
 from shiftwatch.dataset.columns.numbers import SPELLING_ROWS, is_text
+from shiftwatch.dataset.columns.rewrites import Rewrite, rewritten_sql
 from shiftwatch.sources import limits
 from shiftwatch.sources.names import fold
 from shiftwatch.sources.quoting import quote_text
@@ -21,7 +22,11 @@ COMMON_SHARE = 0.01  # of rows have a key or a tag, or it is too rare to move a 
 MOST_TAGS = 30  # as many as a categorical feature has bins
 OTHER_TAGS = "(other)"
 NESTED_SHARE = 0.9  # of a text column's values are objects or lists, where the rest may be cut short
-_AS_LIST = "coalesce(TRY_CAST(TRY_CAST({0} AS JSON) AS VARCHAR[]), TRY_CAST({0} AS VARCHAR[]))"
+_ADD_COMMAS = (  # pandas saves an array as [0.1  0.9 ] or ['a' 'b']
+    Rewrite(r"\s+\]$", "]"),
+    Rewrite(r"([\d.])\s+", r"\1,", only_if=r"^\[[-+\d.e\s]*\]$"),
+    Rewrite(r"'\s+'", "','"),
+)
 
 
 def shape_of(column: pl.Series) -> Shape | None:
@@ -47,7 +52,7 @@ def shape_of(column: pl.Series) -> Shape | None:
 def as_lists(column: pl.Series) -> pl.Series:
     if isinstance(column.dtype, pl.List | pl.Array):
         return column.arr.to_list() if isinstance(column.dtype, pl.Array) else column
-    return _evaluate(_AS_LIST.format("v"), column)
+    return _evaluate(_list_sql("v"), column)
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,7 @@ class Parts:
             return f"struct_extract({value}, {quote_text(str(key))})"
         if self.shape == "object":
             return f"json_extract_string(TRY_CAST({value} AS JSON), {_pointer(key)})"
-        lists = f"CAST({value} AS VARCHAR[])" if dtype.is_nested() else _AS_LIST.format(value)
+        lists = f"CAST({value} AS VARCHAR[])" if dtype.is_nested() else _list_sql(value)
         if isinstance(key, tuple):
             return f"(NOT list_has_all([{', '.join(map(quote_text, key))}], {lists}))"
         return f"list_contains({lists}, {quote_text(key)})" if isinstance(key, str) else f"{lists}[{key + 1}]"
@@ -152,6 +157,11 @@ class _ChunkWithParts:
             for source, parts in wanted.items():
                 found |= {column.name: column for column in parts.read(found[source])}
             yield pl.DataFrame([found[name] for name in columns])
+
+
+def _list_sql(text: str) -> str:
+    as_json = f"TRY_CAST(TRY_CAST({text} AS JSON) AS VARCHAR[])"  # the plain cast does not know JSON's escapes
+    return f"coalesce({as_json}, TRY_CAST({rewritten_sql(text, _ADD_COMMAS)} AS VARCHAR[]))"
 
 
 def _of_lists(lists: pl.Series, key: Key) -> pl.Series:
