@@ -8,12 +8,19 @@ import polars as pl
 from numpy.typing import NDArray
 
 from shiftwatch.arrays import Floats, Ints
-from shiftwatch.dataset.rows import Hashes, Rows
+from shiftwatch.dataset.batch_level import coarse_codes
+from shiftwatch.dataset.periods import Periods
+from shiftwatch.dataset.profile import scale_of
+from shiftwatch.dataset.rows import Hashes, Rows, errors_of, judgeable
 from shiftwatch.results.features import QualityIssue
+from shiftwatch.stats.groups import Contingency, anova_p_value
 from shiftwatch.stats.sampling import scramble
 
 TIME_BLOCKS = 25  # as long as blocks can be while a side still has enough of them to resample
-FEWEST_TIME_BLOCKS = 8  # fewer units are too few to compare
+FEWEST_TIME_BLOCKS = 12  # fewer cannot be resampled, once some hold no label
+FALSE_DEPENDENCE_RATE = 0.01  # of each test; needless blocks only widen intervals a little
+PROBED_FEATURES = 30  # more cost time, and dependence seldom hides from all of these
+PARTS_OF_PERIOD = 4  # are compared, to see whether errors come in runs within a period
 BEYOND_CHANCE = 10  # times more equal rows than independent features give; correlated ones give a few times more
 FEWEST_COPIED = 0.01  # a smaller share of copies changes no interval
 FEWEST_REPORTED = 0.001  # a smaller share of copies is not worth a finding
@@ -56,6 +63,12 @@ class Units:
     blocks: Hashes | None = None  # contents too common to be copies
     with_outputs: bool = False
 
+    def independent(self, rows: Rows, total: int, feature: str) -> int:
+        """How many independent rows a side of `total` rows is worth, as evidence about one feature."""
+        if self.edges is not None:
+            return round(len(rows) / _by_block(self.edges, rows, rows.features[feature]).design_effect)
+        return total if self.kind in (None, "rows") else rows.unit_count
+
     def assign(self, rows: Rows) -> Rows:
         if self.kind is None:
             return rows
@@ -83,7 +96,9 @@ class Dependence:
     findings: list[QualityIssue]
 
 
-def find_dependence(validation: Rows, production: Rows, group: str | None, time: str | None) -> Dependence:
+def find_dependence(
+    validation: Rows, production: Rows, group: str | None, time: str | None, periods: Periods | None
+) -> Dependence:
     sides = (validation, production)
     copies = _Copies(sides, with_outputs=False)
     if copies.any_equal and not copies.rich and validation.outputs is not None:
@@ -93,31 +108,72 @@ def find_dependence(validation: Rows, production: Rows, group: str | None, time:
         ours, theirs = (rows.keys["group"].drop_nulls().n_unique() for rows in sides)
         sentence = f"Rows that share {group!r} count as one unit: {ours:,} in validation and {theirs:,} in production."
         return Dependence(Units("group", 0), Units("group", 1), sentence, findings)
-    copied = max(*copies.copied, copies.shared) >= FEWEST_COPIED
-    uncut = [
-        Units("copies", side, None, copies.blocks, copies.with_outputs) if copied else Units("rows", side)
-        for side in (0, 1)
-    ]
-    if time is not None:
-        first, second = (_time_units(rows, side) or uncut[side] for side, rows in enumerate(sides))
-        cuts = ["none" if units.edges is None else len(units.edges) + 1 for units in (first, second)]
-        sentence = (
-            f"Rows were cut by {time!r} into blocks that each count as one unit: "
-            f"{cuts[0]} in validation and {cuts[1]} in production."
+    edges = _time_edges(validation, production, periods) if time is not None else [None, None]
+    copied, blocked = max(*copies.copied, copies.shared) >= FEWEST_COPIED, any(each is not None for each in edges)
+
+    def units(side: int) -> Units:
+        if edges[side] is not None:
+            return Units("time", side, edges[side])
+        return (
+            Units("copies", side, None, copies.blocks, copies.with_outputs)
+            if copied
+            else Units("rows" if blocked else None, side)
         )
-        if cuts != ["none", "none"]:
-            return Dependence(first, second, sentence, findings)
-    if copied:
-        return Dependence(uncut[0], uncut[1], "Copies of a row count as one unit.", findings)
-    return Dependence(Units(None, 0), Units(None, 1), None, findings)
+
+    cuts = ["none" if each is None else len(each) + 1 for each in edges]
+    by_time = (
+        f"Rows were cut by {time!r} into blocks that each count as one unit: "
+        f"{cuts[0]} in validation and {cuts[1]} in production."
+    )
+    by_copies = "Copies of a row count as one unit." if copied else None
+    return Dependence(units(0), units(1), by_time if blocked else by_copies, findings)
 
 
-def _time_units(rows: Rows, side: int) -> Units | None:
+def _time_edges(validation: Rows, production: Rows, periods: Periods | None) -> list[Floats | None]:
+    """Where to cut each side into blocks; None where neighbours in time are no more alike than other rows.
+
+    The batch's labels are not read, so validation's errors speak for its errors.
+    """
+    ours, theirs = _edges(validation), _edges(production)
+    periodic = periods is not None and periods.comparable
+    between = within = False
+    if validation.outputs is not None and (kept := judgeable(validation)).any():
+        times, errors = validation.keys["time"].to_numpy()[kept], errors_of(validation)
+        between = within = ours is not None and _differ(np.searchsorted(ours, times), errors)
+        if periods and periodic:  # what whole periods share is the spread between nights, and no noise of one
+            period = periods.of_row[kept] + 1
+            place = (pl.col("time").rank("min") - 1) * PARTS_OF_PERIOD // pl.len()
+            parts = pl.DataFrame({"time": times, "period": period}).select(place.over("period")).to_series().to_numpy()
+            means = np.array([np.bincount(period, each) for each in errors]) / np.maximum(1, np.bincount(period))
+            within = _differ(period * PARTS_OF_PERIOD + parts.astype(np.intp), errors - means[:, period])
+    return [
+        edges if edges is not None and (known or _comes_in_runs(edges, rows, not periodic)) else None
+        for edges, rows, known in ((ours, validation, between), (theirs, production, within))
+    ]
+
+
+def _edges(rows: Rows) -> Floats | None:
+    """A batch stamped with a few dates has too few blocks, and its order says nothing about which rows are alike."""
     times = np.sort(rows.keys["time"].drop_nulls().to_numpy())
     edges = np.unique(times[np.arange(1, TIME_BLOCKS) * len(times) // TIME_BLOCKS]) if len(times) else times
-    edges = edges[edges < times[-1]] if len(times) else edges  # so that no block is empty
-    # A batch stamped with a single date would be one unit, and its order says nothing about which rows are alike.
-    return Units("time", side, edges) if len(edges) + 1 >= FEWEST_TIME_BLOCKS else None
+    edges = edges[edges < times.max(initial=-np.inf)]  # so that no block is empty
+    return edges if len(edges) + 1 >= FEWEST_TIME_BLOCKS else None
+
+
+def _differ(groups: Ints, errors: Floats) -> bool:
+    return any(anova_p_value(groups, each) < FALSE_DEPENDENCE_RATE / len(errors) for each in errors)
+
+
+def _comes_in_runs(edges: Floats, rows: Rows, with_features: bool) -> bool:
+    """With periods, features that follow the clock are judged among periods, and only the outputs count here."""
+    outputs = [] if rows.outputs is None else [pl.Series(rows.outputs.strength.astype(float))]
+    features = rows.features.get_columns() if with_features or not outputs else []
+    columns = [*outputs, *features[:: 1 + len(features) // PROBED_FEATURES]]
+    return any(_by_block(edges, rows, column).p_value < FALSE_DEPENDENCE_RATE / len(columns) for column in columns)
+
+
+def _by_block(edges: Floats, rows: Rows, column: pl.Series) -> Contingency:
+    return Contingency.of(np.searchsorted(edges, rows.keys["time"].to_numpy()), coarse_codes(scale_of(column), column))
 
 
 def chance_of_equal_rows(features: pl.DataFrame) -> float:

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Floats, Ints
-from shiftwatch.dataset.columns.dates import DateColumn
+from shiftwatch.dataset.columns.dates import PER_DAY, DateColumn
 from shiftwatch.dataset.columns.numbers import is_text
+from shiftwatch.dataset.columns.pairing import Column, Preview
 from shiftwatch.dataset.columns.plan import Plan
 from shiftwatch.dataset.rows import Rows
 
@@ -38,7 +39,8 @@ LIKE_THE_BATCH = Calendar()
 class Periods:
     length: Length
     of_row: Ints  # for each validation row in input order, its period, from 0 in time order; -1 for none
-    steps: Ints  # for each period, how many lengths it starts after the batch's; negative for earlier ones
+    steps: Ints  # for each period, how many lengths it starts after 1970
+    batch_step: int  # the same for the batch
 
     @cached_property
     def ample(self) -> Ints:
@@ -54,41 +56,61 @@ class Periods:
     def latest(self) -> Ints:
         return self.ample[-MOST_PERIODS:]
 
+    def folds(self, rows: Rows, count: int) -> Ints:
+        """Whole periods, dealt by the golden ratio, so that no fold gets all of one weekday, hour or month."""
+        by_period = ((self.steps - self.steps[0]) * (np.sqrt(5) - 1) / 2 % 1 * count).astype(np.intp)
+        return np.append(by_period, 0)[self.of_row[rows.positions]]
+
 
 def find_periods(plan: Plan, validation: Rows, batch: Rows, calendar: Calendar) -> Periods | None:
     """None without a time column, or where it holds no dates."""
-    columns, zone, clocks = (plan.validation.time, plan.production.time), calendar.zone, []
-    for side, column, rows in list(zip(plan.sides, columns, (validation, batch), strict=True))[::-1]:
-        if not isinstance(column, DateColumn) or not (rows.keys["time"].abs() >= 1).any():  # times of day alone
-            return None
-        raw = side.frame.get_column(column.source)
-        zone = zone or getattr(raw.dtype, "time_zone", None)
-        clocks.append(_wall_clock(rows.keys["time"], zone if _names_instants(raw) else None))
-    tonight, hours = clocks
-    first, middle, last = np.nanquantile(tonight, [STRAY_TIMES, 0.5, 1 - STRAY_TIMES], method="nearest")
-    length = calendar.length or _length_of(last - first, dates_only=not np.any(tonight % 24 > 0))
-    origin = 0.0 if calendar.length else _origin(first, last, length)
+    zone = (
+        calendar.zone or _zone_of(plan.sides[1], plan.production.time) or _zone_of(plan.sides[0], plan.validation.time)
+    )
+    hours = _wall_clock(plan.sides[0], plan.validation.time, validation, zone)
+    if hours is None:
+        return None
+    if (tonight := _wall_clock(plan.sides[1], plan.production.time, batch, zone)) is None:
+        # An undated batch is taken to follow validation, and to be as long as periods of its size.
+        length, origin = calendar.length or _length_by_size(hours, plan.sides[1].table.rows), 0.0
+        step = _number(np.nanmax(hours, keepdims=True), length) + 1
+    else:
+        first, middle, last = np.nanquantile(tonight, [STRAY_TIMES, 0.5, 1 - STRAY_TIMES], method="nearest")
+        length = calendar.length or _length_of(last - first, dates_only=not np.any(tonight % 24 > 0))
+        origin = 0.0 if calendar.length else _origin(first, last, length)
+        step = _number(np.array([middle - origin]), length)
     dated = ~np.isnan(hours)
     numbers, of_dated = np.unique(_number(hours[dated] - origin, length), return_inverse=True)
     of_row = np.full(len(hours), -1)
     of_row[dated] = of_dated
-    return Periods(length, of_row, numbers - _number(np.array([middle - origin]), length))
+    return Periods(length, of_row, numbers, int(step[0]))
 
 
-def _names_instants(column: pl.Series) -> bool:
-    """Times without a zone are local already."""
-    if is_text(column.dtype):
-        return bool(column.drop_nulls().head(1).cast(pl.String).str.contains(_WITH_OFFSET).any())
-    return getattr(column.dtype, "time_zone", None) is not None
+def _zone_of(side: Preview, column: Column | None) -> str | None:
+    return getattr(side.frame.get_column(column.source).dtype, "time_zone", None) if column else None
 
 
-def _wall_clock(days: pl.Series, zone: str | None) -> Floats:
-    """Hours since 1970 on the zone's clocks."""
-    milliseconds = (days * (24 * _HOUR_MS)).round().cast(pl.Int64)
-    if zone:
+def _wall_clock(side: Preview, column: Column | None, rows: Rows, zone: str | None) -> Floats | None:
+    """Hours since 1970 on the zone's clocks. Times that name no zone are local already."""
+    if not isinstance(column, DateColumn) or not (rows.keys["time"].abs() >= 1).any():  # times of day alone
+        return None
+    raw, milliseconds = (
+        side.frame.get_column(column.source),
+        (rows.keys["time"] * (24 * _HOUR_MS)).round().cast(pl.Int64, strict=False),
+    )
+    offsets = is_text(raw.dtype) and raw.drop_nulls().head(1).cast(pl.String).str.contains(_WITH_OFFSET).any()
+    if zone and (offsets or column.numbering in PER_DAY or _zone_of(side, column)):
         local = milliseconds.cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone)
         milliseconds = local.dt.replace_time_zone(None).dt.epoch("ms")
     return np.asarray(milliseconds.to_numpy() / _HOUR_MS)
+
+
+def _length_by_size(hours: Floats, rows: int) -> Length:
+    def mismatch(length: Length) -> float:
+        sizes = np.unique(_number(hours[~np.isnan(hours)], length), return_counts=True)[1]
+        return float(abs(np.log(np.median(sizes) / rows)))
+
+    return min(reversed(HOURS), key=mismatch)
 
 
 def _length_of(span: float, dates_only: bool) -> Length:

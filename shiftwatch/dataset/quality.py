@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 from scipy.special import betainc
 
+from shiftwatch.dataset.batch_level import MOSTLY, NEARLY_ALL, may_be_constant, most_nulls
 from shiftwatch.dataset.parts import Summary
+from shiftwatch.dataset.periods import Periods
 from shiftwatch.dataset.profile import Counts, LevelScale, NumberScale, Profile, commonest
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.formatting import percent
@@ -18,8 +21,6 @@ from shiftwatch.sources.limits import FEWEST_SHOWN, TEXT_LENGTH
 
 SURPRISE = 1e-3  # the chance that a clean batch shows one kind of finding in any of its features
 NOTABLE = 0.01  # the smallest change in a share of rows that is reported
-MOSTLY = 0.5
-NEARLY_ALL = 0.9
 
 
 def named(counts: dict[str, int]) -> str:
@@ -45,7 +46,9 @@ class Inspector:
         # Given their total, the count on one side is binomial.
         return bool(betainc(after * theirs, before * ours + 1, theirs / (ours + theirs)) < SURPRISE / self.features)
 
-    def why_broken(self, profile: Profile, words: int, ours: Rows, name: str) -> tuple[str, str] | None:
+    def why_broken(
+        self, profile: Profile, words: int, ours: pl.Series, batch: Rows, periods: Periods | None
+    ) -> tuple[str, str] | None:
         """The check that a feature fails so badly that it cannot be audited, and how."""
         before, after = profile.validation, profile.production
         was, now = before.nulls / before.rows, after.nulls / after.rows
@@ -53,17 +56,22 @@ class Inspector:
         emptied = replace(self, independent=(before.rows, after.rows)).rose(was, now)
         if words > MOSTLY * (after.rows - after.nulls + words) and emptied:
             return "changed_type", "turned from numbers to words in production."
-        if now == 1 and emptied:
+        worst = most_nulls(ours, periods) if now > MOSTLY else was
+        if now == 1 and emptied and (worst == was or worst < NEARLY_ALL):
             return "nulls", "is null on every production row."
-        if now > MOSTLY and now - was > MOSTLY * NEARLY_ALL and emptied:
+        if now > MOSTLY and now - worst > MOSTLY * NEARLY_ALL and emptied:
             return "nulls", f"is mostly null: {percent(now)} of production, against {percent(was)} of validation."
         if _words_became_numbers(profile):
             return "changed_type", "turned from words to numbers in production."
         if (value := only_value(profile, after)) is not None:
-            column = ours.features.get_column(name).drop_nulls()
+            column = ours.drop_nulls()
             share = int((column == value).sum()) / column.len()
             usual = max(share, 1 / column.n_unique()) ** (self.independent[1] * (1 - now) - 1)
-            if share < NEARLY_ALL and usual < SURPRISE / self.features:
+            if (
+                share < NEARLY_ALL
+                and usual < SURPRISE / self.features
+                and not may_be_constant(ours, value, batch, periods)
+            ):
                 return "constant", "went constant: it has one value in production, and varies in validation."
         return None
 

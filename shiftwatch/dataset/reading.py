@@ -9,11 +9,12 @@ import polars as pl
 
 from shiftwatch.arrays import Ints
 from shiftwatch.dataset import quality
+from shiftwatch.dataset.batch_level import BatchFeatures, find_batch_features
 from shiftwatch.dataset.columns.dates import DateColumn
 from shiftwatch.dataset.columns.levels import LevelColumn
 from shiftwatch.dataset.columns.plan import Plan
 from shiftwatch.dataset.columns.reader import Remarks
-from shiftwatch.dataset.dependence import find_dependence
+from shiftwatch.dataset.dependence import Dependence, find_dependence
 from shiftwatch.dataset.parts import (
     Mapper,
     OutcomeCounts,
@@ -70,6 +71,7 @@ class Dataset:
     output_profile: Profile | None
     plan: Plan
     periods: Periods | None  # None without usable dates
+    batch_features: BatchFeatures
 
 
 def read_dataset(
@@ -95,13 +97,12 @@ def read_dataset(
         production.digest = theirs.digest
     sample, rare, labelled = _samples(theirs, summariser, settings.sample_rows)
     periods = find_periods(plan, reference, sample, calendar)
-    dependence = find_dependence(reference, sample, plan.settings.group, plan.time.name if plan.time else None)
+    dependence = find_dependence(reference, sample, plan.settings.group, plan.time.name if plan.time else None, periods)
     reference, sample = dependence.validation.assign(reference), dependence.production.assign(sample)
     profiles = {
         name: Profile(scale, ours.counts[name], theirs.counts[name]) for name, scale in summariser.scales.items()
     }
-    independent = (_independent(reference, validation.rows), _independent(sample, production.rows))
-    profiles = _inspect(plan, profiles, reference, (ours.remarks, theirs.remarks), independent)
+    profiles = _inspect(plan, profiles, (reference, sample), (ours.remarks, theirs.remarks), dependence, periods)
     names, outputs = list(profiles), summariser.signal
     findings = [
         *plan.findings,
@@ -132,6 +133,7 @@ def read_dataset(
         else None,
         plan=plan,
         periods=periods,
+        batch_features=find_batch_features(profiles, reference, sample, periods),
     )
 
 
@@ -151,11 +153,7 @@ def type_like(dataset: Dataset, table: Table, most: int) -> Rows:
     sample = _samples(_merge(map_locally, summariser, parts, lambda rows: None), summariser, most)[2]
     if sample is None or not len(sample):
         return dataset.sample[:0]
-    settings = dataset.plan.settings
-    units = dataset.parts[0].units
-    if dataset.schema.time is not None:
-        units = find_dependence(dataset.validation, sample, settings.group, dataset.schema.time).production
-    return units.assign(sample).only(dataset.sample.features.columns)
+    return sample.only(dataset.sample.features.columns)
 
 
 def _refuse_empty(validation: Table, production: Table) -> None:
@@ -209,26 +207,31 @@ def _samples(summary: Summary, summariser: Summariser, size: int) -> tuple[Rows,
     return draw(candidates, np.concatenate(summary.tickets), summariser.rates, size)
 
 
-def _independent(rows: Rows, total: int) -> int:
-    return total if rows.units is None else rows.unit_count
-
-
 def _inspect(
-    plan: Plan, profiles: dict[str, Profile], ours: Rows, remarks: tuple[Remarks, Remarks], independent: tuple[int, int]
+    plan: Plan,
+    profiles: dict[str, Profile],
+    sides: tuple[Rows, Rows],
+    remarks: tuple[Remarks, Remarks],
+    dependence: Dependence,
+    periods: Periods | None,
 ) -> dict[str, Profile]:
     """The features that can be audited. The others, and every finding, are recorded in the plan."""
-    inspector = quality.Inspector(independent, max(1, len(profiles)))
     wholes = {name: projection.name for projection in plan.production.projections for name in projection.names}
     kept = {}
     for name, profile in profiles.items():
         words, whole = (remarks[0].words[name], remarks[1].words[name]), wholes.get(name, name)
         if whole in plan.left_out:
             continue
+        independent = (
+            dependence.validation.independent(sides[0], profile.validation.rows, name),
+            dependence.production.independent(sides[1], profile.production.rows, name),
+        )
+        inspector = quality.Inspector(independent, len(profiles))
         if reason := quality.why_uninformative(profile):
             plan.left_out[name] = reason
-            if not ours.features[name].count() and profile.production.nulls < profile.production.rows:
+            if not sides[0].features[name].count() and profile.production.nulls < profile.production.rows:
                 plan.possible_inputs.add(name)
-        elif broken := inspector.why_broken(profile, words[1], ours, name):
+        elif broken := inspector.why_broken(profile, words[1], sides[0].features[name], sides[1], periods):
             plan.broke(whole, *broken)
         else:
             kept[name] = profile

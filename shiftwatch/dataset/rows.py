@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.metrics.mass import Outputs
 
 Hashes = NDArray[np.uint64]
+WILD_ERRORS = 0.001  # this share at each end is clipped, so that a few rows decide no test
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Rows:
             take(self.keys),
         )
 
-    @property
+    @cached_property
     def unit_count(self) -> int:
         return len(self) if self.units is None else len(np.unique(self.units))
 
@@ -98,6 +100,14 @@ def outputs_of(rows: Rows) -> Outputs:
 def judgeable(rows: Rows) -> Bools:
     """Rows with both an output and a label."""
     return np.asarray(rows.usable & ~np.isnan(rows.labels))
+
+
+def errors_of(rows: Rows) -> Floats:
+    """Two views of each judgeable row's error, as (2, rows): its size, and its side."""
+    outputs, kept = outputs_of(rows), judgeable(rows)
+    point = outputs.scores if outputs.scores is not None and outputs.scores.ndim == 1 else outputs.predicted
+    errors = np.array([np.abs(rows.labels - outputs.predicted), rows.labels - point])[:, kept]
+    return np.asarray(errors.clip(*np.quantile(errors, [WILD_ERRORS, 1 - WILD_ERRORS], axis=1, keepdims=True)))
 
 
 def subset(rows: Rows, keep: Bools) -> Rows:

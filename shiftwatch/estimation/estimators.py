@@ -21,7 +21,7 @@ class Side:
     outputs: Outputs
     labels: Floats  # class indices or numbers; NaN where there is none
     soft: LabelMass  # the outcome model's label distribution
-    weights: Floats  # shares of the batch outside unknown territory; they sum to 1, and are 0 inside it
+    weights: Floats  # shares of the population; they sum to 1, or are all 0 where no weights exist
     buckets: Ints  # dependent rows share one
 
     def __getitem__(self, rows: Bools) -> "Side":

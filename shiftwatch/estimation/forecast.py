@@ -1,76 +1,143 @@
-"""What the metric is likely to be tonight, from the labels of recent batches.
+"""What each metric is likely to be: the outcome model's figure, plus the gap that earlier batches suggest.
 
-It is kept apart from `expected`: a baseline that followed a drifting model would hide the drift.
+It needs no rows, only stored figures. It is kept apart from `expected`: a baseline that followed a drifting model
+would hide the drift.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from shiftwatch.dataset.reading import Dataset, type_like
-from shiftwatch.dataset.rows import Rows, judgeable, subset
-from shiftwatch.estimation.metric_draws import Family
-from shiftwatch.estimation.outcome_model import OutcomeModel, fit_outcome_model
-from shiftwatch.metrics.scorer import Scorer
-from shiftwatch.results.estimate import Estimate
-from shiftwatch.settings import AuditSettings
-from shiftwatch.shift.comparison import FEWEST_ROWS, in_order
-from shiftwatch.sources.table import Table
-from shiftwatch.stats.boosting import boost
-from shiftwatch.stats.bootstrap import REPLICATES, Draws
+from shiftwatch.arrays import Floats
+from shiftwatch.results.audit import Measurements, Metric
+from shiftwatch.results.estimate import Z_95, Estimate
+from shiftwatch.results.periods import Period, PeriodMetric
+from shiftwatch.stats.series import Prediction, Steps, predict_next, spikes
 
-MOST_BATCHES = 4  # recent ones, which share one sample's rows; a choice
-HALF_TRUST_ROWS = 100  # a batch with this many labels moves the level by half of what it shows
+MOST_BATCHES = 90  # older ones have faded, and the cost grows with the cube of their number
+NEARLY_ALL = 0.9  # of a batch's rows must have labels for them to stand for it unweighted
 
 
-def forecast(
-    dataset: Dataset, validated: OutcomeModel, recent: Sequence[Table], scorer: Scorer, settings: AuditSettings
-) -> dict[str, Estimate]:
-    """For the whole batch, the median of three outcome models: of the recent batches, the last, and validation.
+class _Point(NamedTuple):
+    """A batch or a period."""
 
-    The first knows most, the second is freshest, and the third is right where the drift was a passing one.
+    step: int  # 0 is the batch to forecast, and -1 the one before
+    rows: int
+    mean_output: float
+    modelled: float  # the primary metric
+    gaps: Sequence[float] = ()  # actual minus modelled, for each metric; NaN where unknown
+
+
+def with_forecasts(
+    measured: Measurements,
+    periods: Sequence[Period],
+    past: Sequence[Measurements] = (),
+    *,
+    recent: Sequence[Period] = (),
+    most: int = MOST_BATCHES,
+) -> Measurements:
+    """`past` holds earlier audits, oldest first, of which the `most` latest with labels count; 0 gives no forecast.
+
+    `recent` holds earlier batches that were given as rows; their steps count back from this one.
     """
-    typed = (type_like(dataset, table, settings.sample_rows // MOST_BATCHES) for table in recent[-MOST_BATCHES:])
-    batches = [in_order(rows[judgeable(rows)]) for rows in typed if judgeable(rows).sum() >= FEWEST_ROWS]
-    if not batches or not dataset.sample.usable.any():
+    found: dict[str, Estimate] = {}
+    if most and measured.primary and measured.score_shift:
+        stored = list(_stored_points(past, measured))[-min(most, MOST_BATCHES) :]
+        # Periods keep their distance in time, but come before every earlier batch.
+        first = min([-len(past), *(batch.step for batch in recent)])
+        moved = max([measured.step or 0, *(period.step + 1 - first for period in periods)])
+        given = [*(_points(periods, measured, moved) if _sound(measured) else ()), *_points(recent, measured, 0)]
+        found = _forecast(measured, periods, given, stored)
+    return replace(
+        measured, metrics={name: replace(m, forecast=found.get(name)) for name, m in measured.metrics.items()}
+    )
+
+
+def _number(value: float | None) -> float:
+    return np.nan if value is None else value
+
+
+def _sound(audit: Measurements) -> bool:
+    """Whether a batch had an estimate, from outputs that could be read as validation's."""
+    primary, outputs = audit.primary, audit.score_shift
+    return bool(primary and primary.expected.value is not None and outputs and outputs.trusted)
+
+
+def _modelled(metric: Metric) -> float:
+    return _number(metric.expected.value if metric.modelled is None else metric.modelled)
+
+
+def _point(audit: Measurements, step: int, rows: int, primary: Metric) -> _Point:
+    return _Point(step, rows, _number(audit.score_shift.mean if audit.score_shift else None), _modelled(primary))
+
+
+def _points(periods: Sequence[Period], measured: Measurements, moved: int) -> Iterator[_Point]:
+    for period in periods:
+        if period.metrics:
+            metrics = [period.metrics.get(name, PeriodMetric(np.nan, np.nan, np.nan)) for name in measured.metrics]
+            gaps = [metric.observed - metric.expected for metric in metrics]
+            yield _Point(period.step - moved, period.rows, _number(period.mean_output), metrics[0].expected, gaps)
+
+
+def _stored_points(past: Sequence[Measurements], measured: Measurements) -> Iterator[_Point]:
+    """A faulty batch speaks only for one with such a fault, and none speaks for another validation set."""
+
+    def kind(audit: Measurements) -> tuple[str, bool]:
+        return audit.provenance.validation_fingerprint, _sound(audit)
+
+    def broken(audit: Measurements) -> set[str | None]:
+        return {issue.column for issue in audit.quality if issue.broken}
+
+    for step, audit in enumerate(past, -len(past)):
+        primary = audit.metrics.get(measured.primary_metric or "")
+        if primary and kind(audit) == kind(measured) and broken(audit) <= broken(measured):
+            whole = audit.rows.labelled >= NEARLY_ALL * audit.rows.production
+            gaps = [_gap(audit.metrics[name], whole) if name in audit.metrics else np.nan for name in measured.metrics]
+            if np.isfinite(gaps).any():
+                yield _point(audit, step, audit.rows.labelled, primary)._replace(gaps=gaps)
+
+
+def _gap(metric: Metric, whole: bool) -> float:
+    actual = _number((metric.overall or metric.observed).value)
+    if not whole:  # the labelled rows may be of another mix, which the stored gap allows for
+        actual += _number(metric.expected.value) + _number(metric.gap.value) - _number(metric.observed.value)
+    return actual - _modelled(metric)
+
+
+def _row_noise(measured: Measurements, periods: Sequence[Period]) -> Floats:
+    """Each metric's standard error, times the root of the rows behind it."""
+
+    def noise(name: str, whole: Estimate) -> float:
+        if errors := [p.metrics[name].error * np.sqrt(p.rows) for p in periods if name in p.metrics]:
+            return float(np.median(errors))
+        return float(((whole.high or 0) - (whole.low or 0)) / (2 * Z_95) * np.sqrt(measured.rows.validation))
+
+    return np.array([noise(name, metric.validation) for name, metric in measured.metrics.items()])
+
+
+def _forecast(
+    measured: Measurements, periods: Sequence[Period], given: list[_Point], stored: list[_Point]
+) -> dict[str, Estimate]:
+    """A short spike among the `stored` points is taken for a fault. While it lasts, the interval reaches to it."""
+    if not (points := given + stored) or not measured.primary:
         return {}
-    rows = in_order(subset(dataset.sample, dataset.sample.usable))
-
-    def levels_from(chosen: Sequence[Rows]) -> list[Family]:
-        model = fit_outcome_model(dataset.schema, Rows.concat(chosen), settings, boost)
-        return _levels(model, list(map(len, chosen)), rows, scorer)
-
-    (promised,), path = _levels(validated, [len(validated.rows)], rows, scorer), levels_from(batches)
-    latest = levels_from(batches[-1:])[0] if len(batches) > 1 else path[0]
-    steps = path if len(batches) > 1 else [promised, *path]
+    tonight, noise = _point(measured, 0, measured.rows.production, measured.primary), _row_noise(measured, periods)
+    table, gaps = np.array([point[:4] for point in (*points, tonight)]), np.array([point.gaps for point in points])
+    known, spiked = np.isfinite(gaps), np.zeros(len(points), dtype=bool)
+    spiked[known[:, 0]] = spikes(gaps[known[:, 0], 0], noise[0] / np.sqrt(table[:-1, 1][known[:, 0]]))
+    spiked[: len(given)] = False
+    known &= ~spiked[:, None]
+    ahead = Prediction(*np.full((2, len(noise)), np.nan))
+    for members in np.unique(known[:, known.any(axis=0)], axis=1).T:  # metrics known on the same points share a fit
+        series, chosen = (known == members[:, None]).all(axis=0), table[np.append(members, True)]
+        steps = Steps(chosen[:, 0], chosen[:, 1], chosen[:, 2:])
+        ahead.value[series], ahead.reach[series] = predict_next(steps, gaps[members][:, series], noise[series])
+    lasting = gaps[-1] if spiked[-1] else ahead.value
+    ends = np.fmin(ahead.value, lasting) - ahead.reach, np.fmax(ahead.value, lasting) + ahead.reach
     return {
-        d.name: _one_step_on([level[d.name] for level in steps], latest[d.name], promised[d.name]).estimate(d.bounds)
-        for d in scorer.definitions
+        name: Estimate(*np.clip(metric.modelled + gap, *metric.bounds).tolist())
+        for (name, metric), gap in zip(measured.metrics.items(), np.column_stack([ahead.value, *ends]), strict=True)
+        if metric.modelled is not None and np.isfinite(gap).all()
     }
-
-
-def _levels(model: OutcomeModel, sizes: Sequence[int], rows: Rows, scorer: Scorer) -> list[Family]:
-    """The metrics of `rows` by one model, corrected in turn by its residuals on each batch that it was fitted on."""
-    tonight = model.side(rows, np.ones(len(rows)))
-    pooled = model.weighted(tonight, None, np.ones(len(model.rows), dtype=bool), True)
-    batch_of = np.repeat(np.arange(len(sizes)), sizes)
-    return [
-        replace(
-            pooled, validation=pooled.validation[batch_of == at], correction=np.full(size, 1 / (size + HALF_TRUST_ROWS))
-        ).draws(scorer, "expected")
-        for at, size in enumerate(sizes)
-    ]
-
-
-def _one_step_on(path: Sequence[Draws], latest: Draws, promised: Draws) -> Draws:
-    """The interval allows for another step like those along the path, and for the recent models' disagreement."""
-    last, steps = path[-1], np.diff([level.value for level in path])
-    steps = steps[np.isfinite(steps)]
-    if not last.defined or not len(steps):
-        return last
-    values = [draws.value if draws.defined else last.value for draws in (last, latest, promised)]
-    centre = float(np.median(values))
-    spread = np.sqrt(np.mean(steps**2) + (centre - last.value) ** 2)
-    drift = spread * np.random.default_rng(0).standard_normal(REPLICATES)
-    return Draws(centre, last.replicates + centre - last.value + drift, min(last.freedom, len(steps) + 1))

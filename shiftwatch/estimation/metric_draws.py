@@ -2,22 +2,24 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
 
+from shiftwatch.arrays import Floats
 from shiftwatch.estimation.estimators import Spread, resample, unseen_rows
 from shiftwatch.estimation.populations import Populations
 from shiftwatch.estimation.totals import BatchTotals, add
 from shiftwatch.metrics.catalogue import Definition
 from shiftwatch.metrics.scorer import Scorer, Tally
 from shiftwatch.results.audit import Decomposition, Metric, Power
-from shiftwatch.results.estimate import SIGNIFICANCE, Estimate
+from shiftwatch.results.estimate import SIGNIFICANCE
 from shiftwatch.stats.bootstrap import Draws
 
 POWER = 0.8  # the usual convention
 NO_LABELS = "The batch has no labels yet."
+NO_WEIGHTS = "Too little of validation is like this batch to weight it."
 Family = Mapping[str, Draws]
 
 
@@ -58,16 +60,19 @@ def measure(views: Populations, scorer: Scorer, totals: BatchTotals, why_no_esti
         on_labelled = labelled.weighted.draws(scorer, "expected")
     else:
         on_labelled = missing(views.why_no_gap)
+    if batch.whole:
+        totals = replace(totals, known=add(totals.known, totals.unknown), unknown=None)
+    ipw = missing(NO_WEIGHTS if batch.estimable else why_no_estimate)
     observed = observe(totals.known, "Every labelled row is in unknown territory." if totals.unknown else NO_LABELS)
     return Measures(
         definitions,
         batch.weighted.draws(scorer, "validation"),
-        batch.weighted.draws(scorer, "ipw") if batch.estimable else expected,
+        batch.weighted.draws(scorer, "ipw") if batch.weighted.validation.weights.any() else ipw,
         expected,
         on_labelled,
         observed,
         observe(add(totals.known, totals.unknown), NO_LABELS) if totals.unknown else observed,
-        totals.labelled_known,
+        totals.labelled_known + batch.whole * totals.labelled_unknown,
     )
 
 
@@ -75,7 +80,7 @@ def worsening(definition: Definition, difference: float) -> float:
     return -difference if definition.higher_is_better else difference
 
 
-def describe_metrics(measures: Measures, judged: Sequence[str], forecasts: Mapping[str, Estimate]) -> dict[str, Metric]:
+def describe_metrics(measures: Measures, judged: Sequence[str], modelled: Floats) -> dict[str, Metric]:
     overall = measures.observed_with_unknown
     return {
         name: Metric(
@@ -89,15 +94,20 @@ def describe_metrics(measures: Measures, judged: Sequence[str], forecasts: Mappi
             measures.gap(name).estimate(),
             measures.change(name).estimate(),
             None if overall is measures.observed else overall[name].estimate(definition.bounds),
-            forecasts.get(name),
             judged=name in judged,
             is_loss=definition.is_loss,
             gap_p_value=measures.gap(name).p_value() if name in judged else None,
             change_p_value=measures.change(name).p_value() if name in judged else None,
             decomposition=_decompose(measures, name) if name in judged else None,
+            modelled=_finite(figure),
+            bounds=(_finite(definition.bounds[0]), _finite(definition.bounds[1])),
         )
-        for name, definition in measures.definitions.items()
+        for (name, definition), figure in zip(measures.definitions.items(), modelled, strict=True)
     }
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
 
 
 def _decompose(measures: Measures, name: str) -> Decomposition:

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.dataset.batch_level import FEW_VALUES, validated
+from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import Rows, judgeable, outputs_of, subset
-from shiftwatch.dataset.schema import Schema
 from shiftwatch.estimation.estimators import Side, WeightedRows
-from shiftwatch.metrics.mass import LabelMass
+from shiftwatch.metrics.mass import LabelMass, Outputs
+from shiftwatch.metrics.scorer import Scorer
 from shiftwatch.settings import AuditSettings
 from shiftwatch.shift.encoding import Matrix, unit_keys
 from shiftwatch.shift.model import spread_out, training_rows
 from shiftwatch.shift.propensity.weights import UNBRIDGED, UNBRIDGED_BY_REGRESSION, Weighting
 from shiftwatch.stats.outcome import Labelled, Predict, fit_outcome
 from shiftwatch.stats.refinement import Booster
-from shiftwatch.stats.sampling import Keys, buckets_of, deal_folds, fold_count, pick
+from shiftwatch.stats.sampling import Keys, buckets_of, deal_folds, fold_count, pick, scramble
 
 
 @dataclass(frozen=True)
@@ -30,36 +32,68 @@ class OutcomeModel:
     predict: Predict
     fold_count: int
     seed: int
+    inputs: tuple[np.ndarray, ...]  # all that the fit depends on
+    batch_level: tuple[str, ...]
 
     def side(self, rows: Rows, weights: Floats) -> Side:
         """Production rows, each scored by one fold's model, as a held-out row is."""
-        keys = unit_keys(rows, 1, self.seed)
-        soft = self.predict(self.matrix.of(rows), outputs_of(rows), np.arange(len(rows)) % self.fold_count)
+        keys, x = unit_keys(rows, 1, self.seed), self.matrix.of(rows)
+        for at, feature in enumerate(self.matrix.features):
+            if feature.name in self.batch_level:  # a value that validation lacks is pooled over those that it has
+                new = np.flatnonzero(~validated(self.rows.features[feature.name], rows.features[feature.name]))
+                x[new, at] = self.inputs[0][scramble(new, self.seed) % np.uint64(len(self.rows)), at]
+        soft = self.predict(x, outputs_of(rows), np.arange(len(rows)) % self.fold_count)
         return Side(outputs_of(rows), rows.labels, soft, weights / (weights.sum() or 1), buckets_of(keys))
 
     def weighted(
-        self, production: Side, weighting: Weighting | None, known: Bools, trust_outputs: bool
+        self, production: Side, weighting: Weighting | None, known: Bools, trust_outputs: bool, extrapolated: float
     ) -> WeightedRows:
-        """`weighting` covers the labelled rows that are `known`."""
+        """`weighting` covers the labelled rows that are `known`. For the `extrapolated` share, all count alike."""
         weights = correction = np.zeros(len(self.rows))
         inflations = 1.0, 1.0
         if weighting:
             unbridged, faded = UNBRIDGED if self.classes else UNBRIDGED_BY_REGRESSION, weighting.correction()
             inflations = weighting.inflation(weighting.weights), weighting.inflation(faded, unbridged)
             weights, correction = (spread_out(each, known) / known.sum() for each in (weighting.weights, faded))
+        correction = (1 - extrapolated) * correction + extrapolated / len(self.rows)
         own = Side(outputs_of(self.rows), self.rows.labels, self.soft, weights, buckets_of(self.keys))
         return WeightedRows(own, production, correction, self.classes, self.seed, *inflations, trust_outputs)
 
+    def metrics(self, production: Side, scorer: Scorer) -> Floats:
+        """Each metric of these rows by the outcome model, and its mean residual."""
+        if not len(production.labels):
+            return np.full(len(scorer.definitions), np.nan)
+        weighted = self.weighted(production, None, np.ones(len(self.rows), dtype=bool), True, 1.0)
+        sums = np.sum([tally.exact for tally in weighted.tallies(scorer, "expected").values()], axis=0)
+        return np.array(list(scorer.values(sums).values()))
 
-def fit_outcome_model(schema: Schema, rows: Rows, settings: AuditSettings, booster: Booster) -> OutcomeModel:
-    """Fitted on those of the rows that have both an output and a label."""
-    rows = subset(rows, judgeable(rows))
+
+def fit_outcome_model(dataset: Dataset, rows: Rows, settings: AuditSettings, booster: Booster) -> OutcomeModel:
+    """Fitted on those of validation's rows that have both an output and a label."""
+    rows, schema, periods = subset(rows, judgeable(rows)), dataset.schema, dataset.periods
     seed, classes, outputs = settings.seed, len(schema.classes), outputs_of(rows)
-    keys, matrix = unit_keys(rows, 0, seed), Matrix.fit(schema.features, rows)
-    count = fold_count(len(rows))
-    strata: Ints = rows.labels.astype(int) if classes else np.zeros(len(rows), dtype=int)
-    folds, x = deal_folds(keys, strata, count), matrix.of(rows)
+    calendar = dataset.batch_features.calendar
+    features = [feature for feature in schema.features if calendar.get(feature.name, True)]
+    keys, matrix = unit_keys(rows, 0, seed), Matrix.fit(features, rows)
+    count, x = fold_count(len(rows)), matrix.of(rows)
+    if periods and periods.comparable and settings.group is None:
+        count = fold_count(len(periods.ample))
+        folds = periods.folds(rows, count)
+    else:
+        folds = deal_folds(keys, rows.labels.astype(int) if classes else np.zeros(len(rows), dtype=int), count)
     train = pick(len(rows), training_rows(settings), seed)
-    labelled = Labelled(x[train], list(matrix.levels), outputs[train], rows.labels[train], folds[train], count)
-    predict = fit_outcome(labelled, classes, seed, booster)
-    return OutcomeModel(rows, keys, predict(x, outputs, folds), classes, matrix, predict, count, seed)
+    # Trees miss a day that is harder on both sides of the threshold. A column for each value lets lines find it.
+    values = {at: np.unique(x[:, at]) for at, feature in enumerate(features) if feature.name in calendar}
+
+    def widened(x: Floats) -> Floats:
+        flags = [x[:, [at]] == each for at, each in values.items() if len(each) <= FEW_VALUES]
+        return np.hstack([x, *flags]) if flags else x
+
+    def predict(x: Floats, outputs: Outputs, folds: Ints) -> LabelMass:
+        return fitted(widened(x), outputs, folds)
+
+    labelled = Labelled(widened(x[train]), list(matrix.levels), outputs[train], rows.labels[train], folds[train], count)
+    fitted = fit_outcome(labelled, classes, seed, booster)
+    inputs = x, outputs.predicted, *([] if outputs.scores is None else [outputs.scores]), rows.labels, folds
+    soft, batch_level = predict(x, outputs, folds), tuple(dataset.batch_features.status)
+    return OutcomeModel(rows, keys, soft, classes, matrix, predict, count, seed, inputs, batch_level)

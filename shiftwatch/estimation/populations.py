@@ -1,4 +1,4 @@
-"""The two populations that metrics are estimated for: all known rows of a batch, and the labelled ones among them."""
+"""The two populations that metrics are estimated for: the rows of a batch, and the labelled ones among them."""
 
 from dataclasses import dataclass, replace
 
@@ -6,10 +6,12 @@ import numpy as np
 
 from shiftwatch.arrays import Bools, Floats
 from shiftwatch.dataset.parts import OutcomeCounts
+from shiftwatch.dataset.periods import FEWEST_PERIOD_ROWS
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import Rows, judgeable, outputs_of, subset
 from shiftwatch.estimation.estimators import WeightedRows
 from shiftwatch.estimation.outcome_model import OutcomeModel
+from shiftwatch.estimation.reach import out_of_reach
 from shiftwatch.settings import AuditSettings
 from shiftwatch.shift.comparison import Comparison, enough, in_order
 from shiftwatch.shift.model import fit_shift_model
@@ -30,6 +32,8 @@ class Population:
     validation: Rows
     production: Rows
     estimable: bool  # whether the label-free estimators may be used
+    whole: bool  # whether unknown rows are in it too
+    extrapolated: float  # its share that the outcome model alone speaks for
 
 
 @dataclass(frozen=True)
@@ -45,32 +49,47 @@ def weight_populations(
     own, other = comparison.validation, comparison.production
     kept = judgeable(own.rows)
     known = own.known[kept]
+    # Unknown rows are set aside, unless they are most of the batch, or would come and go from period to period.
+    periodic = bool(dataset.periods and dataset.periods.comparable) and other.rows.usable.sum() >= FEWEST_PERIOD_ROWS
+    wanted = trust_outputs and (periodic or (comparison.shift_model is not None and not comparison.estimable))
+    refused = wanted and out_of_reach(dataset, comparison)
+    extrapolate = wanted and not refused
 
     def population(rows: Rows, counts: Floats, like_the_batch: bool, trust_outputs: bool) -> Population:
         weighting: Weighting | None = None
-        if comparison.weighting and comparison.estimable:
+        unknown = 1 - float(other.known.mean())
+        if comparison.shift_model and comparison.weighting and comparison.estimable and not refused:
             if like_the_batch and kept.mean() >= NEARLY_ALL:
                 weighting = comparison.weighting.on(kept[own.known])
-            elif enough(rows) and enough(matched := subset(model.rows, known)):
-                again = fit_shift_model(dataset.schema, matched, rows, settings)
-                weighting = again.weighting(np.ones(len(again.side), dtype=bool), settings.seed)
-        weighted = model.weighted(model.side(rows, counts), weighting, known, trust_outputs)
-        return Population(weighted, model.rows, rows, weighting is not None)
+            else:
+                sides = subset(model.rows, known), subset(rows, is_known(rows)) if extrapolate else rows
+                if all(map(enough, sides)):
+                    again = fit_shift_model(comparison.shift_model.encoder.features, *sides, settings)
+                    weighting = again.weighting(np.ones(len(again.side), dtype=bool), settings.seed)
+                    unknown = 1 - len(sides[1]) / len(rows)
+        extrapolated = (unknown if weighting else 1.0) if extrapolate and len(rows) >= FEWEST_PERIOD_ROWS else 0.0
+        weighted = model.weighted(model.side(rows, counts), weighting, known, trust_outputs, extrapolated)
+        whole = extrapolate or bool(other.known.all())
+        return Population(weighted, model.rows, rows, bool(weighting or extrapolated), whole, extrapolated)
 
     def is_known(rows: Rows) -> Bools:
         return rows.usable & ~comparison.unknown_regions.masks(rows)[1]
 
-    sample = subset(other.rows, other.known & other.rows.usable)
+    def covered(rows: Rows) -> Bools:
+        return rows.usable if extrapolate else is_known(rows)
+
+    in_scope = other.known | extrapolate
+    sample = subset(other.rows, in_scope & other.rows.usable)
     rows, counts = sample, np.ones(len(sample))
     if len(dataset.sample) < dataset.rows and len(dataset.rare):
-        rows = Rows.concat([sample, in_order(dataset.rare[is_known(dataset.rare)])])
+        rows = Rows.concat([sample, in_order(dataset.rare[covered(dataset.rare)])])
         drawn = sum(OutcomeCounts.of(part, model.classes).predicted for part in (dataset.sample, dataset.rare))
         counts = (dataset.predicted_counts / np.maximum(1, drawn))[outputs_of(rows).predicted.astype(int)]
-    all_scored = len(sample) >= NEARLY_ALL * other.known.sum()
+    all_scored = len(sample) >= NEARLY_ALL * in_scope.sum()
     batch = population(rows, counts, all_scored, trust_outputs)
     if dataset.labelled_sample is not None:
         labelled = dataset.labelled_sample
-        rows = in_order(labelled[is_known(labelled) & judgeable(labelled)])
+        rows = in_order(labelled[covered(labelled) & judgeable(labelled)])
     elif (has_label := judgeable(rows)).all():
         return Populations(batch, batch if len(rows) else None)
     else:

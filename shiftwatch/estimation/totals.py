@@ -23,6 +23,7 @@ class BatchTotals:
     by_rule: Ints
     diffuse: int  # unknown, and in no rule
     labelled_known: int
+    labelled_unknown: int
     known: Tally | None  # the labelled rows outside unknown territory
     unknown: Tally | None
 
@@ -32,6 +33,7 @@ class BatchTotals:
             self.by_rule + other.by_rule,
             self.diffuse + other.diffuse,
             self.labelled_known + other.labelled_known,
+            self.labelled_unknown + other.labelled_unknown,
             add(self.known, other.known),
             add(self.unknown, other.unknown),
         )
@@ -64,6 +66,7 @@ class RowCounter:
             np.array([mask.sum() for mask in by_rule], dtype=int),
             int((unknown & ~np.any([np.zeros(len(rows), dtype=bool), *by_rule], axis=0)).sum()),
             int((labelled & ~unknown).sum()),
+            int((labelled & unknown).sum()),
             tally(labelled & ~unknown),
             tally(labelled & unknown),
         )

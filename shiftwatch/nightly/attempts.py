@@ -1,14 +1,13 @@
 """Auditing one batch of a job, without touching its store: the part of a run that any machine can do."""
 
 import hashlib
-import logging
 import shlex
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 from msgspec.structs import asdict, replace
 
-from shiftwatch.errors import EmptyBatchError, ShiftwatchError
+from shiftwatch.errors import EmptyBatchError
 from shiftwatch.nightly.batches import Batch
 from shiftwatch.nightly.evidently import Comparison
 from shiftwatch.nightly.job import Job
@@ -23,8 +22,6 @@ from shiftwatch.settings import Settings
 
 if TYPE_CHECKING:
     from shiftwatch.sources.table import Table
-
-log = logging.getLogger(__name__)
 
 
 class Request(NamedTuple):
@@ -99,7 +96,6 @@ class BatchAuditor:
             job.batch_settings(),
             extra_metrics=job.alerts.floor,
             period=Calendar(None if job.source.batch_column else job.period, job.zone.key),
-            recent=self._recent(batch),
             cache=store_of(job).cache,
             mapper=self.mapper,
             progress=self.progress,
@@ -123,13 +119,6 @@ class BatchAuditor:
     def _inputs(self, *fingerprints: str) -> str:
         parts = (fingerprints, _chosen(self.job.audit), _chosen(self.job.alerts))
         return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()
-
-    def _recent(self, batch: Batch) -> list["Table"]:
-        try:
-            return self.reader.recent(batch)
-        except ShiftwatchError as error:  # a fault in last week's rows must not cost tonight's audit
-            log.warning("Batch %s has no forecast. %s", batch.name, explain(error, self.job.secrets))
-            return []
 
     def _sign(self, measured: Measurements, batch: Batch) -> Measurements:
         from shiftwatch.sources.warehouse import mask_secrets

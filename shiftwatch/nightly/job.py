@@ -46,7 +46,7 @@ class JobKeys(Settings, frozen=True, kw_only=True):
     time_limit_minutes: Positive = 120
     catch_up_batches: Batches = 48
     late_label_batches: Batches = 35
-    forecast_batches: Batches = 4
+    forecast_batches: Batches = 90
     keep_batches: Count | None = None
     public_url: str | None = None
     heartbeat_url: str | None = None

@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import islice
 
 from shiftwatch.errors import EmptyBatchError, SettingsError
 from shiftwatch.nightly.batches import MOST_BATCHES, Batch, Clock, Column
@@ -18,8 +17,6 @@ from shiftwatch.sources.table import Table
 
 log = logging.getLogger(__name__)
 PARAMETER = re.compile(r"\$(start|end|date|batch)\b", re.IGNORECASE)
-FORECAST_ROWS = 50_000  # about how many labelled rows are extracted from each recent batch
-HASH_RANGE = 2**20  # the steps in which a sampling rate can be set
 
 
 class Reader:
@@ -29,7 +26,6 @@ class Reader:
         self.job, self.source = job, job.source
         self._shared: dict[str, Table] = {}
         self._label_counts: dict[str, int] = {}
-        self._samples: dict[str, Table] = {}
 
     def warehouse(self) -> Warehouse:
         job, source = self.job, self.source
@@ -83,20 +79,6 @@ class Reader:
         self._count_labels([batch])
         return self._label_counts[batch.name]
 
-    def recent(self, batch: Batch) -> list[Table]:
-        """The last batches before this one that have labels, oldest first. A large one is sampled."""
-        job, wanted = self.job, self.job.forecast_batches
-        if not (job.audit.label and wanted and self.keeps_the_past):
-            return []
-        window = list(islice(self.calendar.before(batch), max(job.late_label_batches, wanted)))
-        self._count_labels(window[:wanted])
-        if not all(map(self.labelled, window[:wanted])):
-            self._count_labels(window)
-        chosen = list(islice(filter(self.labelled, window), wanted))
-        # The next batch of a backfill needs nearly the same ones.
-        self._samples = {each.name: self._samples.get(each.name) or self._sample(each) for each in reversed(chosen)}
-        return list(self._samples.values())
-
     def _count_labels(self, batches: Sequence[Batch]) -> None:
         """Copies only ids and labels, and opens the warehouse once."""
         if not (new := [batch for batch in batches if batch.name not in self._label_counts]):
@@ -110,13 +92,6 @@ class Reader:
         self._label_counts |= {batch.name: 0 for batch in new if not columns}
         for batch, (rows, labels) in zip(new, parts, strict=False):
             self._label_counts[batch.name] = _count(self._join(rows, labels), label) if rows.rows else 0
-
-    def _sample(self, batch: Batch) -> Table:
-        kept = HASH_RANGE * FORECAST_ROWS // self.labelled(batch)
-        lottery = f"WHERE hash(batch_row) % {HASH_RANGE} < {kept}" if kept < HASH_RANGE else ""
-        with self.warehouse() as warehouse:
-            rows, labels = self._production(warehouse, batch, rest=lottery), self._labels(warehouse, batch)
-        return self._join(rows, labels)
 
     def _production(self, warehouse: Warehouse, batch: Batch, columns: str = "*", rest: str = "") -> Table:
         """`columns` and `rest` narrow a query, to save copying. Data files are not copied, so they come whole."""

@@ -66,13 +66,15 @@ class Recorder:
 
     def _store(self, audited: Audited, previous: Entry | None) -> tuple[Entry, Audit]:
         from shiftwatch.decision.decide import decide
+        from shiftwatch.estimation.forecast import with_forecasts
         from shiftwatch.report.page import render_report
 
         batch, revision = audited.batch, self.store.next_revision(audited.batch.name)
         start, end = (at.astimezone(self.job.zone).isoformat() if at else None for at in (batch.start, batch.end))
         run = Run(self.job.name, batch.name, revision, timestamp(), start, end)
         history = self.past.history(batch.order, revision, audited.periods, alerts_of(self.job).accepted())
-        audit = decide(replace(audited.measured, run=run), history, self.job.alerts)
+        measured = with_forecasts(audited.measured, audited.periods, history.nights, most=self.job.forecast_batches)
+        audit = decide(replace(measured, run=run), history, self.job.alerts)
         evidently = f"evidently-{revision}.html" if audited.comparison else None
         if not evidently and previous and (previous.summary.rows, previous.summary.psi) == _drift(audit):
             evidently = previous.evidently  # only labels arrived, and Evidently's report shows none

@@ -3,21 +3,20 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-import numpy as np
 from msgspec.structs import replace
 from threadpoolctl import ThreadpoolController
 
 from shiftwatch.arrays import Bools, Floats
 from shiftwatch.dataset.periods import LIKE_THE_BATCH, Calendar
 from shiftwatch.dataset.reading import Dataset, Mapper, map_locally, read_dataset
-from shiftwatch.dataset.rows import judgeable, subset
-from shiftwatch.estimation.cache import cached_boost
+from shiftwatch.dataset.rows import judgeable, outputs_of, subset
+from shiftwatch.estimation.cache import Cache
 from shiftwatch.estimation.effects import metric_effects
-from shiftwatch.estimation.forecast import forecast
+from shiftwatch.estimation.forecast import with_forecasts
 from shiftwatch.estimation.outcome_model import OutcomeModel, fit_outcome_model
+from shiftwatch.estimation.periods import describe_periods, describe_recent
 from shiftwatch.estimation.populations import weight_populations
 from shiftwatch.estimation.totals import BatchTotals, RowCounter, count_parts
 from shiftwatch.metrics.scorer import Scorer
@@ -32,7 +31,6 @@ from shiftwatch.shift.drift import feature_drift, score_drift
 from shiftwatch.shift.output_check import OutputCheck, check_outputs, compare_scales
 from shiftwatch.shift.records import describe_overlap, describe_shift, describe_weights
 from shiftwatch.sources.table import Table
-from shiftwatch.stats.boosting import boost
 from shiftwatch.version import __version__
 
 Progress = Callable[[str, float], None]
@@ -64,6 +62,7 @@ def measure_batch(
 ) -> Outcome:
     """`recent` holds earlier labelled batches, oldest first. `cache` keeps work on the validation set alone."""
     report, mapper = progress or (lambda stage, done: None), mapper or map_locally
+    kept = Cache(cache)
     # BLAS threads stall on a busy machine, and change the order of sums.
     with _THREADS.limit(limits=1, user_api="blas"):
         dataset = read_dataset(
@@ -76,18 +75,20 @@ def measure_batch(
         )
         scorer = make_scorer(dataset, replace(settings, metrics=(*settings.metrics, *extra_metrics)))
         report("Measuring the shift", 0.4)
-        comparison, reference = _fit_models(dataset, settings, scorer is not None, cache)
+        comparison, reference = _fit_models(dataset, settings, scorer is not None, kept)
         totals, unknown = _count_totals(
             dataset, comparison, scorer, settings, mapper, lambda done: report("Counting", 0.6 + 0.2 * done)
         )
         report("Estimating metrics", 0.8)
         shift = describe_shift(comparison, settings)
-        outputs = check_outputs(comparison, len(dataset.schema.classes), settings.seed)
-        performance = Performance()
+        outputs = check_outputs(dataset, comparison, kept.boost, settings.seed)
+        performance, earlier = Performance(), []
         if scorer and reference:
             views = weight_populations(dataset, comparison, reference, settings, outputs.trusted)
-            forecasts = forecast(dataset, reference, recent, scorer, settings) if recent else {}
-            performance = assess(dataset, comparison, views, scorer, totals, forecasts=forecasts, settings=settings)
+            performance = assess(dataset, comparison, views, reference, scorer, totals, settings)
+            earlier = list(describe_recent(recent, dataset, reference, scorer, settings.sample_rows))
+        misfits = outputs.surrogate.by_period if outputs.surrogate else {}
+        periods = describe_periods(dataset.periods, reference, scorer, misfits, settings, kept)
         features = _features(dataset, comparison, scorer, settings.seed)
     fingerprints = dataset.validation_fingerprint, dataset.production_fingerprint
     sampled = len(dataset.sample) if len(dataset.sample) < dataset.rows else None
@@ -100,9 +101,10 @@ def measure_batch(
             sampled,
             shortfall=_shortfall(dataset, scorer is not None),
         ),
+        step=dataset.periods.batch_step if dataset.periods else None,
         shift=shift,
         weights=describe_weights(comparison, performance.ess),
-        overlap=describe_overlap(comparison, totals.by_rule, totals.diffuse, unknown),
+        overlap=describe_overlap(comparison, totals.by_rule, totals.diffuse, unknown, performance.extrapolated),
         primary_metric=scorer.definitions[0].name if scorer else None,
         metrics=performance.metrics or {},
         power=performance.power,
@@ -121,22 +123,27 @@ def measure_batch(
             __version__, settings.record(), validation.description, production.description, *fingerprints
         ),
     )
+    measured = with_forecasts(measured, periods, recent=earlier)
     report("Done", 1.0)
     weights = comparison.validation.as_given(comparison.weights)
     return Outcome(
-        replace(measured, notes=tuple(notes(measured, dataset))), weights, unknown, validation, production, dataset
+        replace(measured, notes=tuple(notes(measured, dataset))),
+        weights,
+        unknown,
+        validation,
+        production,
+        dataset,
+        periods,
     )
 
 
 def _fit_models(
-    dataset: Dataset, settings: AuditSettings, labelled: bool, cache: Path | None
+    dataset: Dataset, settings: AuditSettings, labelled: bool, cache: Cache
 ) -> tuple[Comparison, OutcomeModel | None]:
     """The outcome model needs nothing from the batch, so it is fitted beside the propensity model."""
-    validation, booster = arrange(dataset.validation), partial(cached_boost, cache) if cache else boost
+    validation = arrange(dataset.validation)
     with ThreadPoolExecutor(1) as pool:
-        reference = (
-            pool.submit(fit_outcome_model, dataset.schema, validation[0], settings, booster) if labelled else None
-        )
+        reference = pool.submit(fit_outcome_model, dataset, validation[0], settings, cache.boost) if labelled else None
         return compare(dataset, validation, settings), reference.result() if reference else None
 
 
@@ -172,19 +179,22 @@ def _score_shift(dataset: Dataset, comparison: Comparison, check: OutputCheck) -
         min((test.p_value for test in check.tests), default=None),
         compare_scales(dataset.validation, dataset.sample),
     )
-    return ScoreShift(psi, reweighted, p_value, False, histogram, check.trusted, check.tests, scale)
+    mean = float(outputs_of(dataset.sample).strength[dataset.sample.usable].mean())
+    misfit = check.surrogate.misfit if check.surrogate else None
+    return ScoreShift(psi, reweighted, p_value, False, histogram, check.trusted, check.tests, scale, mean, misfit)
 
 
 def _features(dataset: Dataset, comparison: Comparison, scorer: Scorer | None, seed: int) -> tuple[FeatureDrift, ...]:
-    shares: Floats = np.zeros(len(dataset.schema.features))
-    effects = {}
+    importance, effects = {}, {}
     if found := comparison.shift_model:
         shares = found.importance(seed)
-    if scorer and comparison.estimable:
-        primary = scorer.only([scorer.definitions[0].name])
-        effects = metric_effects(comparison, shares, primary, len(dataset.schema.classes), seed)
-    names = (feature.name for feature in dataset.schema.features)
-    return feature_drift(dataset, *_balance(comparison), dict(zip(names, shares.tolist(), strict=True)), effects)
+        importance = {
+            feature.name: share for feature, share in zip(found.encoder.features, shares.tolist(), strict=True)
+        }
+        if scorer and comparison.estimable:
+            primary = scorer.only([scorer.definitions[0].name])
+            effects = metric_effects(comparison, shares, primary, len(dataset.schema.classes), seed)
+    return feature_drift(dataset, *_balance(comparison), importance, effects)
 
 
 def _shortfall(dataset: Dataset, labelled: bool) -> Shortfall | None:

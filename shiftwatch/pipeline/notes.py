@@ -6,6 +6,11 @@ from shiftwatch.dataset.reading import Dataset
 from shiftwatch.formatting import show, show_count
 from shiftwatch.results.audit import Measurements
 
+BATCH_LEVEL = {
+    "conditioned": "These describe the batch rather than its rows, so they are no shift, and estimates allow for them",
+    "pooled": "These describe the batch, and have moved on from validation's values, so estimates pool over them",
+}
+
 
 def notes(measured: Measurements, dataset: Dataset) -> Iterator[str]:
     rows = measured.rows
@@ -24,7 +29,13 @@ def notes(measured: Measurements, dataset: Dataset) -> Iterator[str]:
         )
     if measured.metrics and measured.score_shift and not measured.score_shift.trusted:
         yield "The outputs do not follow the inputs as they did, so expected metrics come from the weights alone."
-        if any(metric.forecast for metric in measured.metrics.values()):
-            yield "The forecast still reads the outputs, so do not rely on it for this batch."
+    if share := measured.overlap.extrapolated_share:
+        yield (
+            f"For {show(share, 'share')} of the rows the estimates rest on extrapolation: no weights reach them, "
+            "so the model is taken to do as well there as on validation rows with similar outputs."
+        )
+    for level, sentence in BATCH_LEVEL.items():
+        if names := [repr(feature.name) for feature in measured.features if feature.batch_level == level]:
+            yield f"{sentence}: {', '.join(sorted(names))}."
     if clipped := measured.weights.clipped_share:
         yield f"{show(clipped, 'share')} of the weights were clipped at {measured.weights.clipped_at:.0f}."

@@ -1,25 +1,28 @@
 """The half of an audit that needs validation labels: metrics, and the closer looks at them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from shiftwatch.dataset.reading import Dataset
-from shiftwatch.dataset.rows import outputs_of
+from shiftwatch.dataset.rows import outputs_of, subset
 from shiftwatch.diagnostics.calibration import check_calibration
 from shiftwatch.diagnostics.challengers import ChallengerOutputs, compare_challengers
 from shiftwatch.diagnostics.classes import describe_classes
 from shiftwatch.diagnostics.segments import find_segments
 from shiftwatch.diagnostics.threshold import choose_threshold
 from shiftwatch.estimation.metric_draws import Measures, describe_metrics, measure, power
+from shiftwatch.estimation.outcome_model import OutcomeModel
 from shiftwatch.estimation.populations import Population, Populations
 from shiftwatch.estimation.totals import BatchTotals
 from shiftwatch.metrics.catalogue import choose, guards
 from shiftwatch.metrics.scorer import Scorer
 from shiftwatch.results.audit import Metric, Power
 from shiftwatch.results.details import Calibration, Challenger, Classes, Segment, Threshold
-from shiftwatch.results.estimate import Estimate
 from shiftwatch.settings import AuditSettings
-from shiftwatch.shift.comparison import Comparison
+from shiftwatch.shift.comparison import Comparison, enough
+from shiftwatch.shift.encoding import fit_encoder
 from shiftwatch.stats.sampling import effective_size
 
 DROP_TO_DETECT = 0.05  # five points, or 5% of a loss: a drop that anyone would want to see
@@ -35,6 +38,7 @@ class Performance:
     threshold: Threshold | None = None
     challengers: tuple[Challenger, ...] = ()
     ess: float | None = None  # of the validation rows that have labels
+    extrapolated: float = 0.0
 
 
 def not_probabilities(dataset: Dataset) -> str | None:
@@ -54,22 +58,25 @@ def assess(
     dataset: Dataset,
     comparison: Comparison,
     views: Populations,
+    model: OutcomeModel,
     scorer: Scorer,
     totals: BatchTotals,
-    *,
-    forecasts: Mapping[str, Estimate],
     settings: AuditSettings,
 ) -> Performance:
     schema, primary, batch, labelled = dataset.schema, scorer.definitions[0], views.batch, views.labelled
     assert schema.task
-    measures = measure(views, scorer, totals, _why_no_estimate(comparison), settings.seed)
+    measures = measure(views, scorer, totals, _why_no_estimate(comparison, batch), settings.seed)
     judged = _judged(measures, [primary.name, *guards(schema.task)])
     encoder = comparison.shift_model.encoder if comparison.shift_model else None
+    if encoder and labelled and dataset.batch_features.status:  # the model may fail in one kind of weather
+        encoder = fit_encoder(schema.features, labelled.production, labelled.production)
     both = batch.weighted, labelled.weighted if labelled and (labelled.estimable or not batch.estimable) else None
     probabilities = schema.has_scores and not not_probabilities(dataset)
     decides = schema.task == "binary" and schema.has_scores and settings.costs is not None
+    scored = subset(comparison.production.rows, comparison.production.rows.usable)
+    every_row = batch.weighted.production if batch.whole else model.side(scored, np.ones(len(scored)))
     return Performance(
-        describe_metrics(measures, judged, forecasts),
+        describe_metrics(measures, judged, model.metrics(every_row, scorer)),
         power(measures, primary.name, len(judged), len(batch.validation), settings.drop_to_detect or DROP_TO_DETECT),
         find_segments(views, schema.segments, encoder, scorer.only([primary.name]), settings.seed),
         describe_classes(*both, schema.classes, settings, batch.estimable) if schema.classes else None,
@@ -80,7 +87,8 @@ def assess(
         compare_challengers(*both, _rivals(batch), _rivals(labelled), primary, batch.estimable)
         if schema.challengers
         else (),
-        effective_size(batch.weighted.validation.weights) if batch.estimable else None,
+        effective_size(batch.weighted.validation.weights) or None,
+        batch.extrapolated,
     )
 
 
@@ -89,9 +97,11 @@ def _judged(measures: Measures, names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([names[0], *usable]))
 
 
-def _why_no_estimate(comparison: Comparison) -> str:
+def _why_no_estimate(comparison: Comparison, batch: Population) -> str:
     if comparison.shift_model and not comparison.estimable:
         return "Most of the batch is unlike anything validated, so no estimate is possible."
+    if comparison.estimable and enough(batch.production) and enough(batch.validation):
+        return "The model's outputs are far outside validation's, so no estimate is possible."
     return "There are too few rows, or no features, to weight the validation set by."
 
 

@@ -119,6 +119,7 @@ class Overlap(Record, frozen=True):
     unknown_share: float
     regions: tuple[Region, ...]
     diffuse_share: float = 0.0  # the part of unknown_share that the classifier sees and no short rule describes
+    extrapolated_share: float = 0.0  # of the batch: in the estimates, although no weights reach it
 
 
 class Decomposition(Record, frozen=True):
@@ -154,6 +155,8 @@ class Metric(Record, frozen=True):
     gap_p_value: float | None = None  # two-sided and uncorrected, of judged metrics
     change_p_value: float | None = None
     decomposition: Decomposition | None = None  # of judged metrics
+    modelled: float | None = None  # by the outcome model alone, over the whole batch; forecasts start from it
+    bounds: tuple[float | None, float | None] = (None, None)  # of the values that the metric can take
 
 
 class Power(Record, frozen=True):
@@ -167,7 +170,7 @@ class Power(Record, frozen=True):
 
 class OutputTest(Record, frozen=True):
     p_value: float  # corrected for the number of tests
-    excess_psi: float  # beyond what noise, and the shift that weights leave, would give
+    excess_psi: float  # beyond what noise, and the shift that weights leave or periods show, would give
 
 
 class OutputScale(Record, frozen=True):
@@ -187,6 +190,8 @@ class ScoreShift(Record, frozen=True):
     trusted: bool = True  # where not, `expected` comes from the weights alone
     tests: tuple[OutputTest, ...] = ()
     scale: OutputScale | None = None
+    mean: float | None = None  # of the batch's scores, top scores or predictions
+    misfit: float | None = None  # with periods: 0 where the outputs follow the features as before, 1 where not at all
 
 
 class Embedding(Record, frozen=True):
@@ -223,6 +228,7 @@ class Measurements(Record, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     task: Literal["binary", "multiclass", "regression"] | None  # None without a label
     rows: RowCounts
+    step: int | None = None  # where validation has periods: how many of that length the batch starts after 1970
     shift: Shift
     weights: Weights
     overlap: Overlap

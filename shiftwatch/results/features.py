@@ -4,6 +4,9 @@ from typing import Literal
 
 from shiftwatch.results.estimate import Record
 
+# The estimate conditions on a batch-level feature where validation has its value, and otherwise pools over it.
+BatchLevel = Literal["conditioned", "pooled"]
+
 
 class Histogram(Record, frozen=True):
     """Shares by bin. Levels too rare to show are pooled already."""
@@ -27,6 +30,7 @@ class FeatureDrift(Record, frozen=True):
     histogram: Histogram
     note: str | None = None  # such as "Nulls rose from 1% to 40%."
     metric_effect: float | None = None  # the part of the primary metric's data-mix change due to this feature
+    batch_level: BatchLevel | None = None  # it describes the batch, so it is no evidence of shift
 
 
 class LeftOut(Record, frozen=True):

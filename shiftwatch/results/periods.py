@@ -11,4 +11,8 @@ class PeriodMetric(Record, frozen=True):
 
 class Period(Record, frozen=True):
     rows: int
-    metrics: dict[str, PeriodMetric] = {}  # the primary metric and its guards, where defined
+    metrics: dict[str, PeriodMetric] = {}  # every metric that is defined on it
+    number: int = 0  # as in `Dataset.periods.of_row`
+    step: int = 0  # as `Measurements.step`
+    mean_output: float | None = None  # as `ScoreShift.mean`
+    misfit: float | None = None  # as `ScoreShift.misfit`

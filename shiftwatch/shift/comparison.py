@@ -1,6 +1,6 @@
 """The label-free half of an audit: shift, unknown territory and weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,7 @@ from shiftwatch.shift.propensity.weights import Weighting
 
 FEWEST_ROWS = 50  # a side; a choice, below which a share is not known to within 14 points
 FEWEST_UNITS = 8  # groups of dependent rows; a choice
-MOST_UNKNOWN = 0.5  # beyond this share, an estimate would speak for a minority of the batch, so none is given
+MOST_UNKNOWN = 0.5  # beyond this share, weights would speak for a minority of the batch, so they give no estimate
 
 
 @dataclass(frozen=True)
@@ -80,12 +80,14 @@ def compare(dataset: Dataset, validation: tuple[Rows, Ints], settings: AuditSett
     found, regions = None, UnknownRegions()
     logits: tuple[Floats | None, ...] = (None, None)
     if dataset.schema.features and all(map(enough, sides)):
-        found = fit_shift_model(dataset.schema, *sides, settings)
+        features = [feature for feature in dataset.schema.features if feature.name not in dataset.batch_features.status]
+        found = fit_shift_model(features, *sides, settings)
         regions, logits = find_unknown_regions(found, dataset, settings.seed), found.split(found.propensity.logit)
     placed = []
     for rows, order, logit in zip(sides, orders, logits, strict=True):
         by_rule, unknown = regions.masks(rows, logit)
         placed.append(SortedRows(rows, order, by_rule, ~unknown))
+    placed[0] = replace(placed[0], known=placed[0].known & dataset.batch_features.in_subpopulation(sides[0]))
     weighting = None
     if found and min(side.known.sum() for side in placed) >= FEWEST_ROWS // 2:
         weighting = found.weighting(np.concatenate([side.known for side in placed]), settings.seed)

@@ -56,6 +56,7 @@ def feature_drift(
             histogram=comparison.histogram,
             note=_note(dataset, feature.name),
             metric_effect=effects.get(feature.name),
+            batch_level=dataset.batch_features.status.get(feature.name),
         )
         for feature, comparison, p_value in zip(dataset.schema.features, comparisons, holm(raw), strict=True)
     ]

@@ -1,5 +1,6 @@
 """Validation against a batch: how far apart they are, and the weights that bring them together."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import polars as pl
 
 from shiftwatch.arrays import Bools, Floats
 from shiftwatch.dataset.rows import Rows
-from shiftwatch.dataset.schema import Schema
+from shiftwatch.dataset.schema import Feature
 from shiftwatch.settings import AuditSettings
 from shiftwatch.shift.encoding import Encoder, fit_encoder, unit_keys
 from shiftwatch.shift.propensity.classifier import Propensity, fit_propensity, log_odds, shuffled_losses
@@ -73,8 +74,10 @@ def training_rows(settings: AuditSettings) -> int:
     return max(min(settings.sample_rows, AMPLE_ROWS), settings.sample_rows // 2)
 
 
-def fit_shift_model(schema: Schema, validation: Rows, production: Rows, settings: AuditSettings) -> ShiftModel:
-    encoder = fit_encoder(schema.features, validation, production)
+def fit_shift_model(
+    features: Sequence[Feature], validation: Rows, production: Rows, settings: AuditSettings
+) -> ShiftModel:
+    encoder = fit_encoder(features, validation, production)
     own, other = encoder.encode(validation), encoder.encode(production)
     codes = Codes(np.hstack([own.values, other.values]), own.sizes, own.ordered)
     side = np.arange(len(codes)) >= len(validation)
@@ -83,7 +86,7 @@ def fit_shift_model(schema: Schema, validation: Rows, production: Rows, settings
     logit, tails = propensity.logit + log_odds(side), {}
     for at in codes.categorical:
         if np.mean(codes.values[at] == codes.sizes[at] - 1) >= LEAST_TAIL_SHARE:
-            column = pl.concat([rows.features[schema.features[at].name] for rows in (validation, production)])
+            column = pl.concat([rows.features[features[at].name] for rows in (validation, production)])
             levels = np.unique(column.hash().to_numpy(), return_inverse=True)[1]
             if tail := fit_long_tail(levels, side, logit, propensity.folds):
                 logit, tails[at] = logit + tail.held_out, tail

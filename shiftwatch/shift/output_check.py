@@ -7,20 +7,24 @@ from scipy.special import chdtrc
 
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.dataset.columns.outcomes import improbable
-from shiftwatch.dataset.rows import Rows, outputs_of
+from shiftwatch.dataset.reading import Dataset
+from shiftwatch.dataset.rows import Rows, outputs_of, subset
 from shiftwatch.metrics.mass import Outputs
 from shiftwatch.results.audit import OutputScale, OutputTest
 from shiftwatch.shift.comparison import FEWEST_ROWS, Comparison
+from shiftwatch.shift.surrogate import SurrogateCheck, check_surrogate
 from shiftwatch.stats.additive import backfit
 from shiftwatch.stats.bins import Codes
 from shiftwatch.stats.bootstrap import BUCKETS
 from shiftwatch.stats.psi import psi
+from shiftwatch.stats.refinement import Booster
 from shiftwatch.stats.sampling import buckets_of, effective_size, pick
 from shiftwatch.stats.separation import placements
 from shiftwatch.stats.support import beyond_chance
 
 # Doubting the outputs costs only some precision in `expected`, so it takes less evidence than an alert.
 FALSE_DOUBT_RATE = 0.01
+SMALLEST_DOUBT = 0.03  # beyond what periods show; among nights a change of estimator makes the gap jump
 # Weights never remove all of a shift. What they leave can reach the outputs, and is not the model's doing.
 SHIFT_LEFT_BY_WEIGHTS = 0.1
 ROWS = 20_000  # a side; more cost time and show the same
@@ -33,9 +37,31 @@ SHRINK = 20  # rows' worth of "no effect" in each code
 class OutputCheck(NamedTuple):
     tests: tuple[OutputTest, ...] = ()
     trusted: bool = True
+    surrogate: SurrogateCheck | None = None
 
 
-def check_outputs(comparison: Comparison, classes: int, seed: int) -> OutputCheck:
+def check_outputs(dataset: Dataset, comparison: Comparison, booster: Booster, seed: int) -> OutputCheck:
+    """Weights balance the sides only where periods are alike. Otherwise validation's periods are the yardstick."""
+    periods, status, classes = dataset.periods, dataset.batch_features.status, len(dataset.schema.classes)
+    own, other = comparison.validation.rows, comparison.production
+    if not periods or not periods.comparable or not (status or own.units is not None) or own.outputs is None:
+        return _check_balance(comparison, classes, seed)
+    batch = subset(other.rows, other.known & other.rows.usable)
+    if len(batch) < FEWEST_ROWS:
+        return OutputCheck()
+    if not classes and _wild(
+        outputs_of(own).strength[own.usable].astype(float), outputs_of(batch).strength.astype(float)
+    ):
+        return OutputCheck((OutputTest(0.0, WILD_PSI),), trusted=False)
+    moved_on = "pooled" in status.values()
+    found = check_surrogate(dataset.schema.features, own, batch, periods, moved_on=moved_on, booster=booster, seed=seed)
+    if not found:
+        return OutputCheck()
+    doubted = any(test.p_value < FALSE_DOUBT_RATE and test.excess_psi > SMALLEST_DOUBT for test in found.tests)
+    return OutputCheck(found.tests, not doubted, found)
+
+
+def _check_balance(comparison: Comparison, classes: int, seed: int) -> OutputCheck:
     """Compare the outputs themselves, and how they follow the features: swapped scores keep their distribution."""
     found, weighting = comparison.shift_model, comparison.weighting
     own, other = comparison.validation, comparison.production

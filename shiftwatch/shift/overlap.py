@@ -85,7 +85,7 @@ def find_unknown_regions(shift_model: ShiftModel, dataset: Dataset, seed: int) -
     _add_single_feature_rules(found, shift_model)
     while len(found.rules) < MOST_RULES and _add_joint_rule(found, shift_model, seed):
         pass
-    rules = [*found.rules, *_rules_too_small_to_sample(dataset, found.rules)][:MOST_RULES]
+    rules = [*found.rules, *_rules_too_small_to_sample(dataset, shift_model.encoder.features, found.rules)][:MOST_RULES]
     cutoff, beyond = _beyond_validation(found, shift_model)
     _, ruled_or_not = shift_model.split(shift_model.propensity.logit > cutoff)
     material = ruled_or_not.mean() >= LEAST_DIFFUSE_SHARE and beyond.sum() >= LEAST_UNRULED_SHARE * len(ruled_or_not)
@@ -135,13 +135,13 @@ def _new_levels(feature: Feature, own: pl.Series, other: pl.Series, features: in
         yield Among(feature, tuple(common), negated=True)
 
 
-def _rules_too_small_to_sample(dataset: Dataset, found: Sequence[Rule]) -> Iterator[Rule]:
+def _rules_too_small_to_sample(dataset: Dataset, features: Sequence[Feature], found: Sequence[Rule]) -> Iterator[Rule]:
     """From the exact counts over a batch that the models saw only a sample of."""
     if len(dataset.sample) == dataset.rows:
         return
     ruled = UnknownRegions(found).masks(dataset.sample)[1]
-    tries = TRIES_PER_FEATURE * len(dataset.schema.features)
-    for feature in dataset.schema.features:
+    tries = TRIES_PER_FEATURE * len(features)
+    for feature in features:
         if not (outside := dataset.outside.get(feature.name)):
             continue
         counted: list[tuple[Between | Among, int]] = [(Among(feature, (k,)), n) for k, n in outside.unseen.items()]

@@ -44,7 +44,9 @@ def describe_weights(comparison: Comparison, labelled_ess: float | None) -> Weig
     return Weights(ess, ess / len(weights), float(weights.max()), weighting.limit, float(clipped), bins, shares)
 
 
-def describe_overlap(comparison: Comparison, by_rule: Ints, diffuse: int, unknown: Bools) -> Overlap:
+def describe_overlap(
+    comparison: Comparison, by_rule: Ints, diffuse: int, unknown: Bools, extrapolated: float
+) -> Overlap:
     """The counts are over the whole batch: the rows in each rule, and the unknown rows in none."""
     counted = zip(comparison.unknown_regions.rules, by_rule.tolist(), comparison.validation.by_rule, strict=True)
     regions = [
@@ -52,7 +54,7 @@ def describe_overlap(comparison: Comparison, by_rule: Ints, diffuse: int, unknow
         for rule, count, validated in counted
     ]
     regions.sort(key=lambda region: -region.production_rows)
-    return Overlap(float(unknown.mean()), tuple(regions), diffuse / len(unknown))
+    return Overlap(float(unknown.mean()), tuple(regions), diffuse / len(unknown), extrapolated)
 
 
 def _shares(values: Floats, edges: Floats, weights: Floats | None = None) -> tuple[float, ...]:

@@ -188,7 +188,10 @@ def test_a_flipped_correlation_names_both_features():
     assert {entry["name"] for entry in audit["features"][:2]} == {"x", "twin"}
 
 
-def test_a_batch_wholly_out_of_range_gets_no_expected_metric():
+def test_a_batch_wholly_out_of_range_in_what_the_model_ignores_is_extrapolated_to():
     audit = audited(patients(1000, 1), patients(1000, 2, age=pl.col("age") + 100))
+    accuracy = audit["metrics"]["accuracy"]
     assert audit["verdict"]["code"] == "unknown_territory"
-    assert audit["metrics"]["accuracy"]["expected"]["value"] is None
+    assert accuracy["gap"]["low"] < 0 < accuracy["gap"]["high"]
+    assert accuracy["ipw"]["value"] is None
+    assert any("extrapolation" in note for note in audit["notes"])

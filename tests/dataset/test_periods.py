@@ -34,7 +34,7 @@ def test_periods_are_as_long_as_the_batch(hours, length, every):
 
 def test_a_job_names_the_length_and_steps_count_back_from_the_batch():
     found = periods(hourly(0, 24 * 21), hourly(24 * 28, 3), "week")
-    assert (found.length, found.steps.tolist(), found.comparable) == ("week", [-4, -3, -2], False)
+    assert (found.length, (found.steps - found.batch_step).tolist(), found.comparable) == ("week", [-4, -3, -2], False)
 
 
 @pytest.mark.parametrize(("first", "hours", "opening"), [(24 * 70 + 6, 24, 6), (24 * 69, 168, 24 * 6)])
@@ -54,6 +54,11 @@ def test_instants_are_cut_in_the_jobs_zone_through_a_change_of_clocks(as_text):
 def test_times_without_a_zone_are_local_and_undated_rows_have_no_period():
     validation = hourly(0, 48).with_columns(at=pl.when(pl.int_range(48) > 0).then("at"))
     assert periods(validation, hourly(96, 24), "day", "Asia/Tokyo").of_row.tolist() == [-1] + [0] * 23 + [1] * 24
+
+
+def test_an_undated_batch_follows_validation_and_is_as_long_as_its_size_suggests():
+    found = periods(hourly(0, 2000), hourly(0, 150).drop("at"))
+    assert (found.length, found.batch_step - found.steps[-1]) == ("week", 1)
 
 
 def test_one_date_is_a_day():

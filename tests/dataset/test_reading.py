@@ -119,7 +119,7 @@ def test_a_group_is_one_unit_on_both_sides_and_a_null_group_is_none():
 
 
 def test_time_is_cut_into_contiguous_blocks_whatever_the_row_order():
-    found = dataset_of(*both(5000, t=lambda rng, rows: rng.permutation(rows)), time="t")
+    found = dataset_of(*both(5000, t=pl.col("x").rank("ordinal")), time="t")
     in_time = found.sample.units[np.argsort(found.sample.keys["time"])]
     assert units(found) == np.count_nonzero(np.diff(in_time)) + 1 == 25
     np.testing.assert_array_equal(np.concatenate([part.read([]).units for part in found.parts]), found.sample.units)

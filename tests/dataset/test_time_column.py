@@ -86,6 +86,7 @@ def test_ignoring_the_column_or_listing_it_turns_that_off():
 @pytest.mark.parametrize("time", [None, "t"])
 def test_a_time_that_only_validation_has_serves_its_side(time):
     validation, batch = sides("t")
+    validation = validation.sort("x").with_columns(pl.col("t").sort())  # so that its rows come in runs
     found = dataset_of(validation, pl.concat([batch.drop("t")] * 3), time=time)
     assert (found.schema.time, found.validation.unit_count, found.sample.unit_count) == ("t", 25, 600)
     assert found.sample.keys["time"].is_null().all()

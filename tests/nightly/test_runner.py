@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
+from msgspec.structs import replace
 
 from shiftwatch.errors import SettingsError
 from shiftwatch.nightly import reader
@@ -70,6 +71,7 @@ def test_the_forecast_uses_recent_labels_which_alone_revise_nothing(shop):
     labels = [shop.night(number, late=True, broken=True) for number in (1, 2, 3)]
     shop.append("outcomes", labels[0])
     job = shop.job(source=LATE)
+    run(job, 1)
     run(job, 3)
     accuracy = latest_audit(job, day(3)).metrics["accuracy"]
     assert accuracy.forecast.value < 0.5 < accuracy.expected.value
@@ -202,6 +204,7 @@ def test_a_spreadsheet_s_batches_equal_the_warehouse_s(shop):
     source = f'batch_column = "load"\n{LATE}'
     jobs = [shop.job(production=name, source=source, name=name) for name in ("loads", "loads.csv")]
     for job in jobs:
+        run_job(job, Plan(date="9"))
         first, again = (run_job(job, Plan()).results[0] for _ in range(2))
         assert (first.state, again.state) == ("audited", "unchanged"), first.message
     table, sheet = (latest_audit(job, "10").metrics["accuracy"] for job in jobs)
@@ -209,12 +212,11 @@ def test_a_spreadsheet_s_batches_equal_the_warehouse_s(shop):
     assert sheet.forecast.value > 0.5
 
 
-def test_a_large_recent_batch_is_sampled(shop, monkeypatch):
-    monkeypatch.setattr(reader, "FORECAST_ROWS", 500)
-    shop.night(1, count=5000)
-    source = reader.Reader(shop.job())
-    [sample] = source.recent(source.calendar.named(day(3))[0])
-    assert 400 < sample.rows < 600
+def test_a_job_can_turn_the_forecast_off(shop):
+    for number in (1, 2):
+        shop.night(number)
+        run(job := replace(shop.job(), forecast_batches=0), number)
+    assert latest_audit(job, day(2)).metrics["accuracy"].forecast is None
 
 
 def test_a_date_in_the_future_leaves_no_alert_that_cannot_end(shop):

@@ -39,7 +39,7 @@ def test_named_segments_split_the_batch_as_their_sql_does(column):
 
 def test_a_segment_of_a_mostly_unknown_batch_gives_the_true_reason():
     validation, production = sides()
-    segments = audit(validation, where(production, ROW < 2000, x1=50.0), segments="x4").segments
+    segments = audit(validation, where(production, ROW < 2000, x2=50.0), segments="x4").segments
     assert {"Too few validation rows" in segment.expected.reason for segment in segments} == {False}
 
 

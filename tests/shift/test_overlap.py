@@ -104,7 +104,7 @@ def test_unknown_rows_are_taken_out_of_the_comparison():
 
 
 @pytest.mark.parametrize("share", [0.7, 1.0])
-def test_a_mostly_unknown_batch_gets_no_estimate(share):
+def test_a_batch_mostly_unknown_in_what_the_model_leans_on_gets_no_estimate(share):
     validation, production = sides()
     audit = shiftwatch.audit(validation, where(production, share * 3000 > ROW, x0=pl.col("x0") + 100), **BINARY).audit
     assert audit.verdict.code == "unknown_territory"
@@ -136,8 +136,8 @@ def test_an_embedding_shows_the_shift_of_its_factors(shift, auc):
     assert 0.9 < audit.embeddings[0].explained_variance <= 1
 
 
-def test_embeddings_that_separate_completely_give_no_estimate():
+def test_embeddings_that_separate_completely_are_one_region():
     production, result = audit_embedding(30)
-    assert "no estimate is possible" in result.audit.verdict.summary
+    assert result.audit.overlap.extrapolated_share == 1
     assert matching(production, result.audit.overlap.regions[0].sql).mean() > 0.99
     assert "text[" not in result.audit.verdict.action, "only a whole column can be ignored"

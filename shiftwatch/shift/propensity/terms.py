@@ -85,6 +85,8 @@ def shifted_terms(
     candidates: CandidateTerms, first: Sequence[Floats], second: Sequence[Floats], *, steps: bool = False
 ) -> Terms:
     """The terms whose means differ beyond chance, and under a shared prior those that differ only in bulk."""
+    if not first:  # every feature is batch-level
+        return Terms([], [], np.zeros(0))
     noise = 1 / first[0].sum() + 1 / second[0].sum()
     moves = [b / b.sum() - a / a.sum() for a, b in zip(first, second, strict=True)]
     gaps = [move @ table for move, table in zip(moves, candidates.tables, strict=True)]

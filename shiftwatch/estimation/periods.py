@@ -1,0 +1,96 @@
+"""Each of validation's periods as if it were a batch: what was observed, and what the other periods expected."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from shiftwatch.arrays import Floats, Ints
+from shiftwatch.dataset.periods import FEWEST_PERIOD_ROWS, Periods
+from shiftwatch.dataset.reading import Dataset, type_like
+from shiftwatch.dataset.rows import judgeable, outputs_of
+from shiftwatch.estimation.cache import Cache, Key
+from shiftwatch.estimation.forecast import MOST_BATCHES
+from shiftwatch.estimation.outcome_model import OutcomeModel
+from shiftwatch.metrics.mass import LabelMass
+from shiftwatch.metrics.scorer import Scorer, Tally
+from shiftwatch.results.periods import Period, PeriodMetric
+from shiftwatch.settings import AuditSettings
+from shiftwatch.shift.comparison import FEWEST_ROWS, in_order
+from shiftwatch.sources.table import Table
+from shiftwatch.stats.bootstrap import multipliers
+from shiftwatch.stats.sampling import scramble
+
+BUCKETS, REPLICATES = 64, 200  # give a standard error to a tenth of itself, at a small part of an interval's cost
+
+
+def describe_periods(
+    periods: Periods | None,
+    model: OutcomeModel | None,
+    scorer: Scorer | None,
+    misfits: Mapping[int, float],
+    settings: AuditSettings,
+    cache: Cache,
+) -> tuple[Period, ...]:
+    """Only periods that are enough to compare, and were each held out of the outcome model, get metrics."""
+    if not periods:
+        return ()
+    metrics: dict[int, dict[str, PeriodMetric]] = {}
+    means: dict[int, float] = {}
+    if model and scorer and periods.comparable:
+        of_row = periods.of_row[model.rows.positions]
+        members = {at: np.flatnonzero(of_row == at) for at in periods.latest.tolist()}
+        members = {at: rows for at, rows in members.items() if len(rows) >= FEWEST_PERIOD_ROWS}
+        wanted = [(definition.name, definition.unavailable) for definition in scorer.definitions]
+        key: Key = (repr((wanted, settings.record(), list(members))), of_row, *model.inputs)
+        (tables,) = cache.arrays(key, lambda: [_measure(model, list(members.values()), scorer)])
+        metrics = {at: _named(scorer, table) for at, table in zip(members, tables, strict=True)}
+        strength = outputs_of(model.rows).strength
+        means = {at: float(strength[rows].mean()) for at, rows in members.items()}
+    sizes, steps = np.bincount(periods.of_row + 1)[1:].tolist(), periods.steps.tolist()
+    return tuple(
+        Period(sizes[at], metrics.get(at, {}), at, steps[at], means.get(at), misfits.get(at))
+        for at in periods.latest.tolist()
+    )
+
+
+def _named(scorer: Scorer, table: Floats) -> dict[str, PeriodMetric]:
+    pairs = zip(scorer.definitions, table.T, strict=True)
+    return {
+        definition.name: PeriodMetric(*column.tolist()) for definition, column in pairs if np.isfinite(column).all()
+    }
+
+
+def _measure(model: OutcomeModel, members: Sequence[Ints], scorer: Scorer) -> Floats:
+    """(periods, 3, metrics): observed, expected, and the standard error of their difference."""
+    outputs, count = outputs_of(model.rows), len(model.rows)
+    scorer = Scorer(scorer.definitions, model.classes, [outputs])  # with no trace of the batch
+    masses = LabelMass.of(model.rows.labels, model.classes), model.soft
+    buckets = (scramble(np.arange(count), model.seed) % np.uint64(BUCKETS)).astype(np.intp)
+    draws = multipliers(model.seed, 1)[:REPLICATES, :BUCKETS]
+
+    def tallies(rows: Ints | slice) -> list[Tally]:
+        return [scorer.tally(outputs[rows], mass[rows], buckets[rows], BUCKETS) for mass in masses]
+
+    whole = np.subtract(*(tally.exact for tally in tallies(slice(None))))
+    tables = np.empty((len(members), 3, len(scorer.definitions)))
+    for table, rows in zip(tables, members, strict=True):
+        actual, soft = pair = tallies(rows)
+        # As a batch is, the period is corrected by the outcome model's mean residual on the other rows.
+        residual = (whole - actual.exact + soft.exact) * len(rows) / max(1, count - len(rows))
+        table[:2] = [list(scorer.values(sums).values()) for sums in (actual.exact, soft.exact + residual)]
+        observed, expected = (np.array(list(scorer.replicates(draws @ t.bucketed).values())) for t in pair)
+        table[2] = np.ma.masked_invalid(observed - expected).std(axis=1).filled(np.nan)
+    return tables
+
+
+def describe_recent(
+    recent: Sequence[Table], dataset: Dataset, model: OutcomeModel, scorer: Scorer, most_rows: int
+) -> Iterator[Period]:
+    """Earlier batches that come as rows, oldest first, in the same form. No forecast reads their standard errors."""
+    for step, table in list(enumerate(recent, -len(recent)))[-MOST_BATCHES:]:
+        rows = type_like(dataset, table, most_rows)
+        if len(rows := in_order(rows[judgeable(rows)])) >= FEWEST_ROWS:
+            outputs, modelled = outputs_of(rows), model.metrics(model.side(rows, np.ones(len(rows))), scorer)
+            tally = scorer.tally(outputs, LabelMass.of(rows.labels, model.classes), np.zeros(len(rows), dtype=int), 1)
+            figures = np.array([list(scorer.values(tally.exact).values()), modelled, np.zeros(len(modelled))])
+            yield Period(len(rows), _named(scorer, figures), step=step, mean_output=float(outputs.strength.mean()))
