@@ -127,6 +127,7 @@ class AlertRules(Settings, frozen=True):
     too_few_rows: Switch = Switch()
     unjudged: Switch = Switch()
     batch_size: Levels = Levels(3)  # times larger or smaller than usual
+    feed: Switch = Switch()
     missing_batch: Switch = Switch("critical")
     failed_audit: Switch = Switch("critical")
 

@@ -12,10 +12,11 @@ from shiftwatch.alerts.judgement import FAILURES, Judgement, Raised, judge, prov
 from shiftwatch.alerts.notification import Annotations, Notification, annotations_of, clip, timestamp
 from shiftwatch.alerts.outbox import Outbox, with_delivery, worst_first
 from shiftwatch.alerts.retry import DeliveryError
-from shiftwatch.alerts.state import Incident, QueuedMessage, State, load, save
+from shiftwatch.alerts.state import DamagedStateError, Incident, QueuedMessage, State, load, save
 from shiftwatch.alerts.tracking import Evaluation, Tracker, resolve, retire
 from shiftwatch.decision.rules import DEFAULTS, in_force
 from shiftwatch.errors import SettingsError, ShiftwatchError, StoreError
+from shiftwatch.files import writing
 from shiftwatch.results.audit import Alert, Audit
 from shiftwatch.results.history import AcceptedSpan, Acknowledgement, AlertEvent
 from shiftwatch.settings import AlertRules, Levels, Switch
@@ -30,19 +31,20 @@ class JobAlerts:
     def __init__(
         self, folder: Path, job: str, rules: AlertRules, channels: Sequence[Channel], file: str = "JOB.toml"
     ) -> None:
-        self._path = folder / "alerts.json"
+        self._path, self._set_aside = folder / "alerts.json", folder / "damaged.json"
         self._job, self._file = job, file
         self._in_force = in_force(rules)
         self._channels = by_name(channels)
 
-    def observe(self, audit: Audit, *, order: str, link: str, quiet: bool) -> tuple[Alert, ...]:
+    def observe(self, audit: Audit, *, order: str, link: str, quiet: bool, stored: bool = True) -> tuple[Alert, ...]:
         """Take in an audit, and return the alerts that fire for its batch. Repeating it changes nothing.
 
-        `order` sorts batches, and `quiet` marks a backfill.
+        `order` sorts batches, and `quiet` marks a backfill. An audit that could not be `stored` ends no failure.
         """
         annotations = annotations_of(audit, audit.run.batch if audit.run else order, link)
         evaluation = Evaluation(order, annotations, timestamp(), quiet, provisional_floors(audit))
-        return self._record(self._load(), judge(audit), evaluation)
+        judgement = {rule: raised for rule, raised in judge(audit).items() if stored or rule not in FAILURES}
+        return self._record(self._load(), judgement, evaluation)
 
     def observe_failure(
         self, batch: str, *, order: str, rule: str, message: str, quiet: bool, link: str = "", owed: bool = False
@@ -61,6 +63,18 @@ class JobAlerts:
         return self._record(
             state, judgement, Evaluation(order, Annotations(batch, *FAILURES[rule], link), timestamp(), quiet)
         )
+
+    def send_failure(self, batch: str, message: str, link: str) -> None:
+        """Where the store cannot even be locked. It is not remembered, so it repeats and nothing resolves it."""
+        switch = self._in_force.get("failed_audit")
+        if not isinstance(switch, Switch) or switch.severity == "off":
+            return
+        alert, state = Alert("failed_audit", switch.severity, clip(message)), State()
+        evaluation = Evaluation("", Annotations(batch, *FAILURES[alert.rule], link), timestamp())
+        Tracker(state, evaluation, alert.rule, 1, 1).track([Raised(alert, *FAILURES[alert.rule])])
+        for outbox in self._outboxes(state):
+            outbox.catch_up(evaluation)
+        self._send(state, lambda: None)
 
     def acknowledge(self, rule: str | None, subject: str | None, known: Acknowledgement) -> tuple[Alert, ...]:
         state = self._load()
@@ -87,6 +101,21 @@ class JobAlerts:
             resolve(state, alert, evaluation, why)
         self._record(state, {}, evaluation)
         return worst_first(incident.alert for incident in matching)
+
+    def repair(self) -> None:
+        """Set damaged state aside, since it must not silence tonight's alerts."""
+        try:
+            self._load()
+        except DamagedStateError:
+            with writing(self._path):
+                self._path.replace(self._set_aside)
+            log.error("%s: %s", self._job, self.damage())
+
+    def damage(self) -> str | None:
+        if not self._set_aside.exists():
+            return None
+        fix = f"Close earlier incidents by hand, then delete {self._set_aside}."
+        return f"The alert state was damaged, and began afresh. {fix}"
 
     def deliver(self) -> int:
         """Send the outbox, and remind Alertmanager of what fires. Returns the number of messages still waiting."""

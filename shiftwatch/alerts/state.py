@@ -21,6 +21,10 @@ ROOM_TO_GROW = 64 * 1024  # bytes: what one run may add to the state
 RANK: dict[Severity | None, int] = {None: 0, "warning": 1, "critical": 2}
 
 
+class DamagedStateError(StoreError):
+    """The file is there, and is not alert state."""
+
+
 class Reading(Record, frozen=True, array_like=True):
     """What one revision of a batch said of one rule. The subject of an alert that has none is empty."""
 
@@ -90,8 +94,8 @@ def load(path: Path) -> State:
     except OSError as error:
         raise StoreError(f"Cannot read the alert state {path}: {error.strerror}. Check its permissions.") from None
     except (msgspec.DecodeError, ValueError, KeyError, TypeError):
-        raise StoreError(
-            f"The alert state {path} is damaged. Restore it, or delete it to have firing alerts sent afresh."
+        raise DamagedStateError(
+            f"The alert state {path} is damaged. Restore it, or the next run begins afresh."
         ) from None
 
 

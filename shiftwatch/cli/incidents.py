@@ -11,7 +11,7 @@ import click
 from shiftwatch.cli.status import UNDELIVERED, fail, job_argument
 from shiftwatch.nightly.job import load_job
 from shiftwatch.nightly.store.history import alerts_of, store_of
-from shiftwatch.nightly.store.pages import refresh_pages
+from shiftwatch.nightly.store.pages import check_ownership, refresh_pages
 from shiftwatch.results.history import Acknowledgement
 from shiftwatch.runtime.logs import log_as_text
 
@@ -40,6 +40,7 @@ def ack(path: Path, rule: str | None, subject: str | None, note: str, by: str, s
     known = Acknowledgement(by, note, until.isoformat(timespec="seconds"))
     job = load_job(path, read_only=True)
     log_as_text(job.secrets)
+    check_ownership(job)
     with store_of(job).lock(job.time_limit_seconds):
         for alert in alerts_of(job).acknowledge(rule, subject, known):
             click.echo(f"{alert.key} is {known}")
@@ -53,6 +54,7 @@ def accept(ctx: click.Context, /, path: Path, rule: str | None, subject: str | N
     """Resolve a job's open incidents, and count the batches that showed them as ordinary."""
     job = load_job(path)
     log_as_text(job.secrets)
+    check_ownership(job)
     alerts = alerts_of(job)
     with store_of(job).lock(job.time_limit_seconds):
         last = next(((entry.order, entry.batch) for entry in store_of(job).entries(1)), ("", ""))

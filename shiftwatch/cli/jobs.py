@@ -22,7 +22,9 @@ from shiftwatch.cli.status import (
 )
 from shiftwatch.errors import SettingsError
 from shiftwatch.nightly.job import Job, job_files, load_job
+from shiftwatch.nightly.store.faults import Fault, likely_output
 from shiftwatch.nightly.store.history import store_of
+from shiftwatch.nightly.store.pages import check_ownership, show_fault
 from shiftwatch.report.text import terminal_summary
 from shiftwatch.runtime.logs import explain, log_as_json, log_as_text
 from shiftwatch.runtime.startup import load_lightgbm_alone
@@ -69,7 +71,10 @@ def run(
 
     if date and catch_up:
         raise click.UsageError("--catch-up runs to the last full batch. For a span of dates, use `backfill`.")
-    jobs, all_loaded = _load(paths, fail)
+    log_as_text()
+    jobs, refused = _load(paths)
+    for fault in refused:
+        fail(fault.cause)
     log_as_text(_secrets(jobs))
     alone, stop = len(jobs) == 1, threading.Event()
     plan = Plan(date=date, catch_up=catch_up, scheduler=scheduler, by_parts=alone, progress=alone)
@@ -91,7 +96,7 @@ def run(
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
-    ctx.exit(worst(statuses) if all_loaded else FAILED)
+    ctx.exit(FAILED if refused else worst(statuses))
 
 
 def _print_report(job: Job, report: "Report", fail_on: str) -> int:
@@ -155,6 +160,7 @@ def backfill(
 
     job = load_job(path)
     log_as_text(job.secrets)
+    check_ownership(job)
     load_lightgbm_alone()
     try:
         results = fill(job, first, last, evidently=evidently, scheduler=scheduler)
@@ -186,33 +192,34 @@ def serve(paths: tuple[Path, ...], host: str, port: int, parallel: int, schedule
 
     token = os.environ.get(TOKEN) or None
     check_exposure(host, token)
-    refused: list[str] = []
-    jobs, _ = _load(paths, refused.append)
+    log_as_json({})
+    jobs, refused = _load(paths)
     if not jobs:
-        raise SettingsError(" ".join(refused))
+        raise SettingsError(" ".join(fault.cause for fault in refused))
     log_as_json(_secrets(jobs) | ({token: f"${{{TOKEN}}}"} if token else {}))
-    for message in refused:
-        logging.getLogger(__name__).error("%s", message, extra={"event": "job_refused"})
+    for fault in refused:
+        logging.getLogger(__name__).error("%s", fault.cause, extra={"event": "job_refused"})
     daemon = Scheduler(jobs, parallel, scheduler)
     try:
         daemon.start()
-        serve_http(jobs, host, port, token, daemon.healthy)
+        serve_http(jobs, host, port, token, daemon.healthy, refused)
     finally:
         daemon.stop()
 
 
-def _load(paths: Sequence[Path], refuse: Callable[[str], None]) -> tuple[list[Job], bool]:
-    """The jobs that load, and whether all did. One bad file stops no other job."""
-    files, jobs = job_files(paths), dict[Path, Job]()
-    for file in files:
+def _load(paths: Sequence[Path]) -> tuple[list[Job], list[Fault]]:
+    """The jobs that load, and why the others do not. One bad file stops no other job, and stays on the index."""
+    jobs, refused = dict[Path, Job](), []
+    for file in job_files(paths):
         try:
             job = load_job(file)
+            check_ownership(job)
+            if (twin := jobs.setdefault(store_of(job).folder.resolve(), job)) is not job:
+                raise SettingsError(f"{file}: {twin.path} has the same name and output. Give each job its own name.")
         except SettingsError as error:
-            refuse(explain(error))
-            continue
-        if (twin := jobs.setdefault(store_of(job).folder.resolve(), job)) is not job:
-            refuse(f"{file}: {twin.path} has the same name and output. Give each job its own name.")
-    return list(jobs.values()), len(jobs) == len(files)
+            refused.append(Fault(file=str(file.absolute()), cause=explain(error)))
+            show_fault(likely_output(file), file.absolute(), explain(error))
+    return list(jobs.values()), refused
 
 
 def _secrets(jobs: Sequence[Job]) -> dict[str, str]:

@@ -204,6 +204,5 @@ def inspect_ids(rows: Rows, name: str | None) -> Iterator[QualityIssue]:
     if name is not None:
         ids = rows.keys["id"].drop_nulls()
         if repeats := ids.len() - ids.n_unique():
-            yield QualityIssue(
-                "duplicate_ids", name, f"{repeats:,} of {len(rows):,} production rows repeat an earlier id."
-            )
+            message = f"{repeats:,} of {len(rows):,} production rows repeat an earlier id."
+            yield QualityIssue("duplicate_ids", name, message, rise=repeats / len(rows))

@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 from shiftwatch.decision import data_findings, model_findings
 from shiftwatch.decision.batch_size import batch_size
 from shiftwatch.decision.broken_data import bad_data
+from shiftwatch.decision.feeds import feed
 from shiftwatch.decision.history import History
 from shiftwatch.decision.marks import mark
 from shiftwatch.decision.rules import DEFAULTS
@@ -17,7 +18,7 @@ from shiftwatch.settings import AlertRules
 
 NO_HISTORY = History()
 # An inconclusive batch shows too little to pass any other rule.
-JUDGED_ON_FEW_ROWS = ("too_few_rows", "bad_data", "batch_size")
+JUDGED_ON_FEW_ROWS = ("too_few_rows", "bad_data", "batch_size", "feed")
 EXPLAIN_NO_ESTIMATE = ("too_few_rows", "bad_data", "unknown_share", "ess")
 
 Judgement = tuple[str, list[Finding] | None]  # a rule and its findings; None where the batch cannot judge it
@@ -65,4 +66,5 @@ def _judge(measured: Measurements, history: History, rules: AlertRules) -> Itera
         yield f"floor:{name}", model_findings.floor(measured, name, levels)
     yield "shift_auc", data_findings.shift_auc(measured, rules)
     yield "psi", data_findings.psi(measured, rules)
+    yield "feed", feed(measured, history, rules.feed)
     yield "batch_size", batch_size(measured, history, rules.batch_size)

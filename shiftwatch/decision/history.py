@@ -28,3 +28,4 @@ class History(NamedTuple):
     periods: Sequence[Period] = ()  # validation's own
     accepted: Sequence[Acceptance] = ()
     sizes: Sequence[BatchSize] = ()  # these go further back, since an hourly job compares whole weeks
+    label_window: int = 0  # where labels are joined: the batches for which they are awaited

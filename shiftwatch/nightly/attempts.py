@@ -1,6 +1,7 @@
 """Auditing one batch of a job, without touching its store: the part of a run that any machine can do."""
 
 import hashlib
+import logging
 import shlex
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,6 +14,7 @@ from shiftwatch.nightly.evidently import Comparison
 from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.store.entry import Entry
 from shiftwatch.nightly.store.history import store_of
+from shiftwatch.nightly.store.validation import ValidationSets
 from shiftwatch.results.audit import Measurements
 from shiftwatch.results.periods import Period
 from shiftwatch.runtime.cluster import Map
@@ -23,12 +25,15 @@ from shiftwatch.settings import Settings
 if TYPE_CHECKING:
     from shiftwatch.sources.table import Table
 
+log = logging.getLogger(__name__)
+
 
 class Request(NamedTuple):
     batch: Batch
     stored: Entry | None
     evidently: bool = False
-    revisit: bool = False  # only to see whether labels have arrived
+    revisit: bool = False  # only to follow a change in its rows or labels
+    revalidate: bool = False  # against the present validation set, even if it was first audited against another
 
 
 class Audited(NamedTuple):
@@ -77,13 +82,17 @@ class BatchAuditor:
             return failure(self.job, request.batch, error)
 
     def _attempt(self, request: Request) -> Audited | Unchanged:
-        job, (batch, stored, evidently, revisit) = self.job, request
-        awaiting = stored.summary if stored and revisit else None
-        if awaiting and not (self.reader.keeps_the_past and self.reader.labelled(batch) > awaiting.labelled):
-            return Unchanged(batch)
+        job, (batch, stored, evidently, revisit, revalidate) = self.job, request
         validation, production = self.reader.sides(batch)
-        if awaiting and production.rows < awaiting.rows:  # the warehouse has purged some since
-            return Unchanged(batch)
+        kept = ValidationSets(store_of(job))
+        if stored and not revalidate and (own := kept.fingerprint_of(stored)) != validation.fingerprint(own):
+            if copy := kept.load(own):
+                validation = copy
+            elif revisit:
+                log.warning(
+                    "Batch %s stays as it is: the validation set that it was audited against is gone.", batch.name
+                )
+                return Unchanged(batch)
         if stored and self._is_stored(stored, validation, production, revisit):
             return Unchanged(batch)
 
@@ -101,6 +110,8 @@ class BatchAuditor:
             progress=self.progress,
         )
         measured = self._sign(outcome.measured, batch)
+        if job.late_label_batches and self.reader.keeps_the_past:
+            kept.keep(validation, measured.provenance.validation_fingerprint)
         inputs = self._inputs(measured.provenance.validation_fingerprint, measured.provenance.production_fingerprint)
         return Audited(batch, inputs, measured, outcome.periods, Comparison.of(outcome) if evidently else None)
 

@@ -7,6 +7,7 @@ from shiftwatch.nightly.recorder import Recorder, Result
 from shiftwatch.nightly.runner import attempts, write_evidently
 from shiftwatch.nightly.store.history import store_of
 from shiftwatch.nightly.store.pages import refresh_pages, refresh_ranking
+from shiftwatch.nightly.store.validation import ValidationSets
 from shiftwatch.runtime.cluster import Map, cluster_mapper
 from shiftwatch.runtime.progress import batch_bar
 
@@ -23,7 +24,9 @@ def backfill(job: Job, first: str, last: str, *, evidently: bool = False, schedu
         each: Map = cluster or map
         for attempt in attempts(job, each, auditor, requests):
             with store.lock(wait):  # batch by batch, so that the nightly run need not wait for a year
+                recorder.recover()
                 results.append(recorder.record(attempt))
+                ValidationSets(store).prune(job.late_label_batches + 1)
             if isinstance(attempt, Audited):
                 write_evidently(job, attempt, results[-1])
             advance()

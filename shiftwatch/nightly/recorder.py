@@ -1,14 +1,16 @@
 """Putting an attempt on record: the audit into the store, then its alerts into the outbox."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from shiftwatch.alerts.notification import timestamp
+from shiftwatch.errors import ShiftwatchError, StoreError
 from shiftwatch.files import writing
 from shiftwatch.nightly.attempts import Attempt, Audited, Failure
-from shiftwatch.nightly.batches import AFTER, Clock
+from shiftwatch.nightly.batches import AFTER, Clock, named_batch
 from shiftwatch.nightly.evidently import hold_place
 from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.store.entry import Entry, advantages, summarise
@@ -26,6 +28,7 @@ class Result(NamedTuple):
     message: str  # the verdict's summary, or why there is none
     alerts: tuple[Alert, ...] = ()
     entry: Entry | None = None
+    order: str = ""
 
 
 class PendingAlerts(Versioned, frozen=True, kw_only=True):
@@ -36,13 +39,14 @@ class PendingAlerts(Versioned, frozen=True, kw_only=True):
 
 
 class Recorder:
-    """The caller holds the job's lock around `record` and `recover`."""
+    """The caller holds the job's lock around `recover`, and then `record`."""
 
     def __init__(self, job: Job, *, quiet: bool) -> None:
         self.job, self.store, self.quiet = job, store_of(job), quiet
         self.past = Past(job)
 
     def recover(self) -> None:
+        alerts_of(self.job).repair()
         if pending := self.store.recall(PENDING, PendingAlerts):
             if entry := self.store.latest(pending.batch):
                 self._raise_alerts(entry, self.store.audit(entry), pending.quiet)
@@ -51,18 +55,16 @@ class Recorder:
     def record(self, attempt: Attempt) -> Result:
         if isinstance(attempt, Failure):
             return self._fail(attempt)
-        self.recover()
         entry = self.store.latest(attempt.batch.name)  # another process may have stored it meanwhile
         if isinstance(attempt, Audited) and (entry is None or entry.inputs != attempt.inputs):
-            self.store.remember(PENDING, PendingAlerts(batch=attempt.batch.name, quiet=self.quiet))
             entry, audit = self._store(attempt, entry)
             alerts = self._raise_alerts(entry, audit, self.quiet)
             self.store.forget(PENDING)
-            return Result(entry.batch, "audited", entry.summary.summary, alerts, entry)
+            return Result(entry.batch, "audited", entry.summary.summary, alerts, entry, entry.order)
         if entry is None:
             return self._fail(Failure(attempt.batch, "Its stored audit was deleted during the run. Run again."))
         alerts = self._raise_alerts(entry, self.store.audit(entry), self.quiet)
-        return Result(entry.batch, "unchanged", entry.summary.summary, alerts, entry)
+        return Result(entry.batch, "unchanged", entry.summary.summary, alerts, entry, entry.order)
 
     def _store(self, audited: Audited, previous: Entry | None) -> tuple[Entry, Audit]:
         from shiftwatch.decision.decide import decide
@@ -71,7 +73,7 @@ class Recorder:
 
         batch, revision = audited.batch, self.store.next_revision(audited.batch.name)
         start, end = (at.astimezone(self.job.zone).isoformat() if at else None for at in (batch.start, batch.end))
-        run = Run(self.job.name, batch.name, revision, timestamp(), start, end)
+        run = Run(self.job.name, batch.name, revision, timestamp(), start, end, self._label_wait(audited, previous))
         history = self.past.history(batch.order, revision, audited.periods, alerts_of(self.job).accepted())
         measured = with_forecasts(audited.measured, audited.periods, history.nights, most=self.job.forecast_batches)
         audit = decide(replace(measured, run=run), history, self.job.alerts)
@@ -86,16 +88,31 @@ class Recorder:
             advantages=advantages(audit),
             higher_is_better=all(audit.metrics[challenger.metric].higher_is_better for challenger in audit.challengers),
             evidently=evidently,
-            periods=self.store.add_periods(audited.periods),
             validation_fingerprint=audit.provenance.validation_fingerprint,
+            label_wait=run.label_wait,
             stored_at=timestamp("microseconds"),
         )
         page = render_report(audit, job_page="../../../index.html", evidently=evidently and f"../{evidently}")
-        self.store.add(entry, {"audit.json": audit.to_json(), "report.html": page.encode()})
+        try:
+            self.store.remember(PENDING, PendingAlerts(batch=batch.name, quiet=self.quiet))
+            entry = replace(entry, periods=self.store.add_periods(audited.periods))
+            self.store.add(entry, {"audit.json": audit.to_json(), "report.html": page.encode()})
+        except StoreError:
+            with suppress(StoreError):  # what the audit found is worth sending, even with no report to link to
+                link = link_to(self.job, "index.html")
+                alerts_of(self.job).observe(audit, order=batch.order, link=link, quiet=self.quiet, stored=False)
+            raise
         self.past.add(entry, audit)
         if evidently and audited.comparison:
             hold_place(self.store.batch_folder(batch.name) / evidently)
         return entry, audit
+
+    def _label_wait(self, audited: Audited, previous: Entry | None) -> int | None:
+        if self.quiet or not audited.measured.rows.labelled:
+            return None
+        if previous and previous.summary.labelled:
+            return previous.label_wait
+        return sum(place.order > audited.batch.order for place in self.past.places) + bool(previous)
 
     def _raise_alerts(self, entry: Entry, audit: Audit, quiet: bool) -> tuple[Alert, ...]:
         with writing(self.store.folder):
@@ -105,16 +122,32 @@ class Recorder:
     def _fail(self, attempt: Failure) -> Result:
         batch, message, missing = attempt
         rule: Literal["missing_batch", "failed_audit"] = "missing_batch" if missing else "failed_audit"
+        order = self._place(attempt)
         with writing(self.store.folder):
             alerts = alerts_of(self.job).observe_failure(
                 batch.name,
-                order=self._place(attempt),
+                order=order,
+                owed=order == batch.order and self._can_wait(attempt),
                 rule=rule,
                 message=message,
                 quiet=self.quiet,
                 link=link_to(self.job, "index.html"),
             )
-        return Result(batch.name, "missing" if missing else "failed", message, alerts)
+        return Result(batch.name, "missing" if missing else "failed", message, alerts, order=order)
+
+    def _can_wait(self, attempt: Failure) -> bool:
+        """Whether a later run could still audit this batch. One from before the job's first is a mistyped date."""
+        from shiftwatch.nightly.reader import Reader
+
+        batch, places = attempt.batch, self.past.places
+        if self.quiet or (places and batch.order < places[0].order):
+            return False
+        if self.job.source.batch_column:
+            return not attempt.missing and batch == named_batch(batch.name)
+        try:
+            return Reader(self.job).keeps_the_past
+        except (ShiftwatchError, OSError):
+            return False
 
     def _place(self, attempt: Failure) -> str:
         """No later than the present. No older batch can end an alert, so one for a mistyped 2062 would never end."""

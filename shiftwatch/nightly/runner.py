@@ -1,4 +1,4 @@
-"""One run of a job: look again at batches that await labels, audit what is due, then notify."""
+"""One run of a job: audit again the batches that have changed, audit what is due, then notify."""
 
 import logging
 import pickle
@@ -7,26 +7,30 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from itertools import islice, takewhile
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from shiftwatch.alerts.heartbeat import beat
 from shiftwatch.alerts.notification import timestamp
-from shiftwatch.errors import SettingsError
+from shiftwatch.errors import SettingsError, StoreError
 from shiftwatch.files import writing
 from shiftwatch.nightly.arrivals import overdue
-from shiftwatch.nightly.attempts import Attempt, Audited, BatchAuditor, Failure, Request, failure
+from shiftwatch.nightly.attempts import Attempt, Audited, BatchAuditor, Failure, Request, Unchanged, failure
 from shiftwatch.nightly.batches import Batch, Clock, named_batch
 from shiftwatch.nightly.evidently import write_comparison
 from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.recorder import Recorder, Result
-from shiftwatch.nightly.store.folders import SHORT_WAIT
-from shiftwatch.nightly.store.history import LastRun, alerts_of, store_of
-from shiftwatch.nightly.store.pages import refresh_pages, refresh_ranking
+from shiftwatch.nightly.store.folders import SHORT_WAIT, BusyError
+from shiftwatch.nightly.store.history import LastRun, alerts_of, link_to, store_of
+from shiftwatch.nightly.store.pages import refresh_pages, refresh_ranking, show_fault
+from shiftwatch.nightly.store.validation import ValidationSets
 from shiftwatch.results.audit import Alert
 from shiftwatch.results.history import Acknowledgement
 from shiftwatch.runtime.cluster import Map, cluster_mapper
 from shiftwatch.runtime.logs import explain
 from shiftwatch.runtime.progress import stage_bar
+
+if TYPE_CHECKING:
+    from shiftwatch.nightly.revisits import Revisits
 
 log = logging.getLogger(__name__)
 SAME_FAILURES = 3  # so many in a row are a fault of the job, not of a batch
@@ -46,7 +50,7 @@ class Plan(NamedTuple):
 
 class Report(NamedTuple):
     results: Sequence[Result]  # of the batches that were due, oldest first
-    revisited: Sequence[Result] = ()  # earlier batches, audited again with their late labels
+    revisited: Sequence[Result] = ()  # earlier batches, audited again since they have changed
     firing: Sequence[Alert] = ()
     undelivered: int = 0
     acknowledged: Mapping[str, Acknowledgement] = {}  # by the key of an alert
@@ -72,9 +76,22 @@ def run_job(job: Job, plan: Plan, done: Callable[[Report], None] = lambda report
 
 def record_failure(job: Job, plan: Plan, message: str) -> Report:
     """Raise the alert for a run that could not raise its own."""
-    with store_of(job).lock(SHORT_WAIT):
-        result = Recorder(job, quiet=False).record(Failure(_best_guess(job, plan), message))
-        return _finish(job, Report([result]), whole=False)
+    batch = Batch(plan.date or "latest", "")
+    try:
+        with ExitStack() as stack:
+            try:
+                batch = _best_guess(job, plan)
+                stack.enter_context(store_of(job).lock(SHORT_WAIT))
+                alerts_of(job).repair()
+                recorder = Recorder(job, quiet=False)
+            except StoreError as error:
+                if not isinstance(error, BusyError):  # the run that holds the lock raises its own alerts
+                    alerts_of(job).send_failure(batch.name, message, link_to(job, "index.html"))
+                raise
+            return _finish(job, Report([recorder.record(Failure(batch, message))]), whole=plan.date is None)
+    except StoreError:
+        show_fault(job.output, job.path, message)
+        raise
 
 
 class _Run:
@@ -83,6 +100,8 @@ class _Run:
         self.recorder = Recorder(job, quiet=False)
 
     def audit(self) -> Report:
+        from shiftwatch.nightly.revisits import Revisits
+
         job, plan = self.job, self.plan
         self.recorder.recover()
         with ExitStack() as stack:
@@ -92,13 +111,11 @@ class _Run:
             try:
                 cluster = stack.enter_context(cluster_mapper(plan.scheduler))
                 due = self._due(auditor)
+                revisits = Revisits(auditor.reader, self.recorder.past, due)
             except Exception as error:  # noqa: BLE001 (every failure becomes an alert)
                 return Report([self.recorder.record(failure(job, _best_guess(job, plan), error))])
             auditor.mapper = cluster if plan.by_parts else None
-            each: Map = cluster if cluster and not plan.by_parts else map
-            requests = [Request(batch, self.recorder.past.entry(batch.name), job.evidently) for batch in due]
-            revisited = self._revisit(auditor, each, due[0])  # first, since alerts start and end in batch order
-            results = [self._keep(attempt) for attempt in attempts(job, each, auditor, requests)]
+            revisited, results = self._audit_all(auditor, cluster if cluster and not plan.by_parts else map, revisits)
         if plan.date is None and results[-1].entry and (late := overdue(job, due[-1], plan.moment())):
             results.append(self.recorder.record(late))
         return Report(results, revisited)
@@ -124,22 +141,33 @@ class _Run:
                 log.warning("The audit is complete, but Evidently's report is not: %s.", error.strerror)
         return result
 
-    def _revisit(self, auditor: BatchAuditor, each: Map, first: Batch) -> list[Result]:
-        window = reversed(list(islice(auditor.reader.calendar.before(first), self.job.late_label_batches)))
-        requests = [
-            Request(batch, entry, revisit=True)
-            for batch in window
-            if (entry := self.recorder.past.entry(batch.name)) and entry.summary.labelled < entry.summary.rows
+    def _audit_all(self, auditor: BatchAuditor, each: Map, revisits: "Revisits") -> tuple[list[Result], list[Result]]:
+        """The earlier batches, and those that are due."""
+        job, past = self.job, self.recorder.past
+        newest = past.places[-1].batch if past.places else None
+
+        def run(requests: Sequence[Request]) -> list[Result]:
+            results = []
+            for request, attempt in zip(requests, attempts(job, each, auditor, requests), strict=True):
+                if not (request.revisit and isinstance(attempt, Unchanged)) or revisits.missed(request.batch):
+                    results.append(self._keep(attempt))
+                revisits.done(request.batch)
+            return results
+
+        due = [
+            Request(
+                batch, past.entry(batch.name), job.evidently, revalidate=bool(self.plan.date) and batch.name == newest
+            )
+            for batch in revisits.due
         ]
-        if not (requests and self.job.audit.label):
-            return []
-        results = []
-        for attempt in attempts(self.job, each, auditor, requests):
-            if isinstance(attempt, Audited):
-                results.append(self.recorder.record(attempt))
-            elif isinstance(attempt, Failure) and not attempt.missing:  # its audit stands, so no one is paged
-                results.append(Result(attempt.batch.name, "failed", attempt.message))
-        return results
+        if revisits.look():  # the earlier ones go first, since each batch is decided on those before it
+            revisited, results = run(revisits.requests()), run(due)
+        else:  # where the warehouse itself has failed, it is tonight's batch that must say so
+            revisited, results = [], run(due)
+            if results[-1].state != "failed":
+                revisited = [*map(self.recorder.record, revisits.look_one_by_one()), *run(revisits.requests())]
+        revisits.save()
+        return revisited, results
 
 
 def _check_date(auditor: BatchAuditor, date: str, now: datetime) -> None:
@@ -183,13 +211,19 @@ def _finish(job: Job, report: Report, *, whole: bool) -> Report:
     """`whole` makes the report speak for the job as it stands, rather than for the batches named."""
     results, store = (*report.results, *report.revisited), store_of(job)
     undelivered, newest = deliver(job), report.results[-1]
-    store.remember("last-run", LastRun(at=timestamp(), failure=newest.message if newest.entry is None else None))
+    last = store.recall("last-run", LastRun)
+    failures = [result for result in (newest, *report.failures) if result.entry is None]
+    cause = next((each.message if each is newest else f"Batch {each.batch}: {each.message}" for each in failures), None)
+    # A run of an old batch says nothing of whether the job keeps up.
+    if whole or not last or newest.order > last.order or (newest.order == last.order and (last.failure or cause)):
+        store.remember("last-run", LastRun(at=timestamp(), failure=cause, order=newest.order))
     if newest.entry and job.keep_batches:
         store.prune(job.keep_batches, spare={result.batch for result in report.results})
+    ValidationSets(store).prune(job.late_label_batches + 1)
     if any(result.state == "audited" for result in results):
         refresh_ranking(job)
     refresh_pages(job)
-    if job.heartbeat_url and newest.entry and not undelivered:
+    if job.heartbeat_url and not failures and not undelivered:
         beat(job.heartbeat_url)
     alerts = alerts_of(job)
     firing = [*(alert for result in results for alert in result.alerts), *(alerts.firing() if whole else ())]

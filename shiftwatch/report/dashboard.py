@@ -98,7 +98,7 @@ def _with_acknowledgement(alert: Alert, job: JobStatus) -> Alert:
 
 
 def _acknowledging(job: JobStatus) -> Section | None:
-    commands = [Code(ack_command(job.file, [a]), a.key) for a in job.firing if a.key not in job.acknowledged]
+    commands = [Code(ack_command(job.file, [a]), "command") for a in job.firing if a.key not in job.acknowledged]
     lead = "To quiet a known fault, copy its command. For an intended change, write accept and leave out --for."
     return Section("ack", "Known already?", lead, commands) if commands else None
 
@@ -133,7 +133,8 @@ def _last_run(job: JobStatus) -> str:
 
 def _job_row(job: JobStatus, now: datetime) -> Row:
     folder, latest = job.folder.rstrip("/"), job.latest
-    name = Cell(job.name, f"Last run: {_last_run(job)}", block=_health(job, now), link=relative(f"{folder}/index.html"))
+    page = relative(f"{folder}/index.html") if folder else ""
+    name = Cell(job.name, f"Last run: {_last_run(job)}", block=_health(job, now), link=page)
     alerts = Cell("None")
     if firing := worst_first(job.firing):
         rules = ", ".join(dict.fromkeys(rule_title(alert.rule) for alert in firing))

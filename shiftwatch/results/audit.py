@@ -220,6 +220,7 @@ class Run(Record, frozen=True):
     audited_at: str
     start: str | None = None
     end: str | None = None
+    label_wait: int | None = None  # how many batches later its first labels came; None in a backfill
 
 
 class Measurements(Record, frozen=True, kw_only=True):

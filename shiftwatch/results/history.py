@@ -119,6 +119,8 @@ class JobStatus(Record, frozen=True):
     undelivered: int
     acknowledged: dict[str, Acknowledgement] = {}  # by the key of an alert in `firing`
     file: str = "JOB.toml"  # for the commands that pages offer
+    observed: BatchSummary | None = None  # the newest batch whose labels give the primary metric
+    observed_age: int | None = None  # the batches since that one
 
 
 class JobHistory(Record, frozen=True):

@@ -33,7 +33,9 @@ def is_loopback(host: str) -> bool:
 
 
 def check_exposure(host: str, token: str | None) -> None:
-    if not is_loopback(host) and not (token or "").strip():
+    if token and not token.strip():
+        raise SettingsError(f"{TOKEN_VARIABLE} holds only white space. Set it to a long random token, or unset it.")
+    if not is_loopback(host) and not token:
         raise SettingsError(
             f"Listening on {host!r} would show the reports to the network. "
             f"Set {TOKEN_VARIABLE} to a long random token, or leave out --host."

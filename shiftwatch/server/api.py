@@ -25,13 +25,26 @@ def current_status(job: Job) -> JobStatus:
         if stored := store.recall("status", StoredStatus):
             return replace(
                 stored.status,
+                file=str(job.path),
                 firing=alerts.firing(),
                 undelivered=alerts.undelivered(),
                 acknowledged=alerts.acknowledged(),
             )
         return job_status(job)
     except StoreError as error:
-        return JobStatus(job.name, store.folder.name, job.schedule, job.timezone, None, None, None, str(error), (), 0)
+        return JobStatus(
+            job.name,
+            store.folder.name,
+            job.schedule,
+            job.timezone,
+            None,
+            None,
+            None,
+            str(error),
+            (),
+            0,
+            file=str(job.path),
+        )
 
 
 def store_failure(request: Request, error: Exception) -> Response:

@@ -17,8 +17,10 @@ from starlette.routing import Mount, Route
 
 from shiftwatch.errors import SettingsError, StoreError
 from shiftwatch.nightly.job import Job
+from shiftwatch.nightly.store.faults import Fault, faults_in, with_faults
 from shiftwatch.nightly.store.history import store_of
 from shiftwatch.report.dashboard import render_index
+from shiftwatch.results.history import JobStatus
 from shiftwatch.server import prometheus
 from shiftwatch.server.access import HEALTH_PATH, Gate, check_exposure
 from shiftwatch.server.api import Api, current_status, store_failure
@@ -28,10 +30,17 @@ log = logging.getLogger(__name__)
 GRACE_SECONDS = 5
 
 
-def serve_http(sites: Sequence[Job], host: str, port: int, token: str | None, healthy: Callable[[], bool]) -> None:
+def serve_http(
+    sites: Sequence[Job],
+    host: str,
+    port: int,
+    token: str | None,
+    healthy: Callable[[], bool],
+    refused: Sequence[Fault] = (),
+) -> None:
     """Blocks until SIGTERM or SIGINT, then returns."""
     check_exposure(host, token)
-    app = build_app(sites, token, healthy)
+    app = build_app(sites, token, healthy, refused)
     server = uvicorn.Server(
         uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=GRACE_SECONDS)
     )
@@ -47,15 +56,25 @@ def serve_http(sites: Sequence[Job], host: str, port: int, token: str | None, he
             signal.signal(number, handler)
 
 
-def build_app(sites: Sequence[Job], token: str | None, healthy: Callable[[], bool]) -> Starlette:
+def build_app(
+    sites: Sequence[Job], token: str | None, healthy: Callable[[], bool], refused: Sequence[Fault] = ()
+) -> Starlette:
+    """`refused` holds the job files that did not load."""
     jobs = _by_folder(sites)
+
+    def statuses() -> list[JobStatus]:
+        files = {str(job.path) for job in sites}
+        faults = [
+            fault for output in {job.output for job in sites} for fault in faults_in(output) if fault.file in files
+        ]
+        return with_faults([current_status(job) for job in sites], [*faults, *refused])
 
     def index(request: Request) -> Response:
         # Drawn now, since the jobs may have different output folders, and one may have become overdue.
-        return HTMLResponse(render_index([current_status(job) for job in sites], datetime.now(UTC)))
+        return HTMLResponse(render_index(statuses(), datetime.now(UTC)))
 
     def metrics(request: Request) -> Response:
-        text = prometheus.render([current_status(job) for job in sites], datetime.now(UTC))
+        text = prometheus.render(statuses(), datetime.now(UTC))
         return Response(text, media_type=prometheus.CONTENT_TYPE)
 
     async def health(request: Request) -> Response:  # async, so that it never queues behind slow pages

@@ -29,7 +29,8 @@ GAUGES = {
     "shift_auc": "How well a classifier tells the newest batch from validation; 0.5 is no shift.",
     "effective_sample_size": "What the reweighted validation rows are worth.",
     "unknown_share": "Share of the newest batch that is unlike anything validated.",
-    "primary_metric": "The primary metric of the newest batch, on each basis.",
+    "primary_metric": "The primary metric of the newest batch, on each basis; observed is of the newest with labels.",
+    "observed_age_batches": "How many batches ago the observed primary metric was.",
     "feature_psi": f"PSI of the {MOST_FEATURES} features that moved most.",
 }
 Sample = tuple[str, dict[str, str], float | None]
@@ -65,6 +66,9 @@ def _job_samples(status: JobStatus, now: datetime) -> Iterator[Sample]:
         yield "alert_acknowledged" if alert.key in status.acknowledged else "alert_firing", labels, 1
     if status.latest:
         yield from _batch_samples(status.latest)
+    if (batch := status.observed or status.latest) and batch.metric and batch.observed:
+        yield "primary_metric", {"metric": batch.metric, "basis": "observed"}, batch.observed.value
+        yield "observed_age_batches", {}, status.observed_age
 
 
 def _batch_samples(batch: BatchSummary) -> Iterator[Sample]:
@@ -76,7 +80,7 @@ def _batch_samples(batch: BatchSummary) -> Iterator[Sample]:
     yield "shift_auc", {}, batch.auc.value
     yield "effective_sample_size", {}, batch.ess
     yield "unknown_share", {}, None if batch.auc.value is None else batch.unknown_share
-    for basis in ("validation", "expected", "observed", "forecast"):
+    for basis in ("validation", "expected", "forecast"):
         if batch.metric and (estimate := getattr(batch, basis)):
             yield "primary_metric", {"metric": batch.metric, "basis": basis}, estimate.value
     for feature in nlargest(MOST_FEATURES, batch.psi, key=batch.psi.__getitem__):

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from shiftwatch.errors import SourceError
@@ -19,11 +19,19 @@ class Query(NamedTuple):
     parameters: list[str]
 
 
+@cache
+def _parser() -> Any:
+    """Opening a database costs more than parsing a query."""
+    import duckdb
+
+    return duckdb.connect(config={"threads": 1})
+
+
 @lru_cache
 def parse_query(text: str) -> Query:
     import duckdb
 
-    with duckdb.connect() as parser:
+    with _parser().cursor() as parser:
 
         def call(function: str, argument: str) -> Any:
             return parser.execute(f"SELECT {function}(?)", [argument]).fetchall()[0][0]

@@ -225,7 +225,9 @@ def test_reading_writes_nothing(tmp_path, nights):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("text", "fix"), [('{"format_version": 3, "firing": 1}', "Upgrade"), ('{"fir', "delete it")])
+@pytest.mark.parametrize(
+    ("text", "fix"), [('{"format_version": 3, "firing": 1}', "Upgrade"), ('{"fir', "begins afresh")]
+)
 def test_a_state_that_cannot_be_read_is_named_and_left_alone(tmp_path, nights, text, fix):
     (tmp_path / "alerts.json").write_text(text)
     with pytest.raises(StoreError, match=fix):

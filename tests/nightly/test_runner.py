@@ -84,7 +84,7 @@ def test_the_past_is_not_rewritten_for_new_settings_or_purged_rows(shop):
         labels = shop.night(number, late=True)
     shop.append("outcomes", labels)
     backfill(shop.job(source=LATE), day(1), day(2))
-    shop.sql(f"DELETE FROM predictions WHERE scored_at < '{day(2)}' AND id % 2 = 0")
+    shop.sql(f"DELETE FROM predictions WHERE scored_at < '{day(2)}' AND id % 3 > 0")
     assert run(shop.job(source=LATE, audit="seed = 1"), 3).revisited == []
 
 

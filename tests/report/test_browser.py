@@ -87,6 +87,15 @@ def test_section_links_work_in_a_notebook_frame(visit):
     expect(frame.locator("#settings")).to_be_in_viewport()
 
 
+def test_an_index_left_open_does_not_mark_a_running_job_as_stopped(visit, tmp_path):
+    page = visit(render_index([records.status("nightly")], NOW), now=NOW)
+    fresh = records.status("has run", overdue_after="2026-03-17T03:30:00+00:00")
+    (tmp_path / "page.html").write_text(render_index([fresh], NOW), encoding="utf-8")
+    page.clock.fast_forward(24 * 3600 * 1000)
+    expect(page.locator(".jobs")).to_contain_text("has run")
+    assert page.locator(".fault:visible").count() == 0
+
+
 def test_a_job_that_stops_is_marked_though_no_page_is_rewritten(visit):
     weekly = records.status("weekly", "shift_harmful", overdue_after="2026-03-17T03:30:00+00:00")
     page = visit(render_index([records.status("nightly"), weekly], NOW), now=NOW)

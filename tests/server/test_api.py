@@ -5,10 +5,16 @@ import subprocess
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
+from shiftwatch.errors import SettingsError
+from shiftwatch.nightly.store.entry import summarise
 from shiftwatch.nightly.store.folders import Store
+from shiftwatch.nightly.store.history import store_of
+from shiftwatch.nightly.store.pages import refresh_pages
 from shiftwatch.results.audit import Audit
+from shiftwatch.server.access import check_exposure
 from tests.alerts.audits import audit_of, day
 from tests.server.sites import job_in, stored
 
@@ -95,3 +101,17 @@ def test_a_scrape_does_not_read_the_whole_history(tmp_path, serve, monkeypatch):
     client = serve(stored(job_in(tmp_path), [], []))
     monkeypatch.delattr(Store, "entries")
     assert [client.get(path).status_code for path in ("/", "/metrics", "/api/jobs")] == [200] * 3
+
+
+def test_while_labels_lag_the_newest_observed_value_is_given_with_its_age(tmp_path, serve):
+    job = stored(job_in(tmp_path), [], [], [], labelled=0)
+    store, audit = store_of(job), audit_of(0, revision=2)
+    store.add(replace(store.latest(day(0)), summary=summarise(audit, audit.run)), {})
+    refresh_pages(job)
+    found = samples(serve(job))
+    assert (found["primary_metric", "observed", "accuracy"], found[("observed_age_batches",)]) == (0.75, 2)
+
+
+def test_a_token_of_white_space_is_refused():
+    with pytest.raises(SettingsError, match="only white space"):
+        check_exposure("127.0.0.1", " \n")

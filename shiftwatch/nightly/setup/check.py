@@ -9,10 +9,12 @@ from shiftwatch.dataset.reading import read_dataset
 from shiftwatch.errors import EmptyBatchError, StoreError
 from shiftwatch.metrics.catalogue import choose
 from shiftwatch.nightly.batches import Batch
+from shiftwatch.nightly.checksums import checksums
 from shiftwatch.nightly.cron import times_after
 from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.reader import Reader
 from shiftwatch.nightly.store.history import store_of
+from shiftwatch.nightly.store.pages import check_ownership
 from shiftwatch.sources.table import Table
 
 Line = tuple[str, str]  # the topic, and what was found
@@ -24,6 +26,7 @@ def check_job(job: Job, date: str | None, now: datetime) -> Iterator[Line]:
     """Raises at the first thing that would stop a run."""
     yield from _schedule(job, now)
     yield _output(job)
+    check_ownership(job)
     reader = Reader(job)
     batch = reader.calendar.named(date)[-1] if date else reader.calendar.last_full(now)
     try:
@@ -38,7 +41,26 @@ def check_job(job: Job, date: str | None, now: datetime) -> Iterator[Line]:
         yield "warning", "source.production has no $start and $end, so each run audits all of it."
     yield "validation", f"{validation.rows:,} rows"
     yield from _columns(job, validation, production)
+    yield from _labels(job, reader, batch)
     yield "channels", f"{len(job.notify)} set" if job.notify else "none: alerts show in the exit status and the pages"
+
+
+def _labels(job: Job, reader: Reader, newest: Batch) -> Iterator[Line]:
+    """Tests the join on the batches for which labels are awaited."""
+    if not (job.source.labels and reader.keeps_the_past):
+        return
+    window = [newest, *islice(reader.calendar.before(newest), job.late_label_batches)]
+    found = checksums(reader, dict.fromkeys(window, 0))
+    ages = [age for age, batch in enumerate(window) if found[batch.name].labelled]
+    if not ages:
+        fix = f"Check that {job.audit.id!r} is written alike on both sides, or raise late_label_batches."
+        yield "warning", f"No label matches an id of the last {len(window)} batches. {fix}"
+    else:
+        name = window[ages[0]].name
+        yield "labels", f"they match {found[name].labelled:,} rows of {name}, the newest batch that has any"
+    wait = ages[0] if ages else job.late_label_batches
+    if job.keep_batches and job.keep_batches < wait:
+        yield "warning", f"keep_batches deletes a batch before its labels come. Raise it to at least {wait}."
 
 
 def _schedule(job: Job, now: datetime) -> Iterator[Line]:

@@ -17,6 +17,7 @@ from shiftwatch.results.history import ChallengerRanking, JobHistory, JobStatus
 class LastRun(Versioned, frozen=True, kw_only=True):
     at: str
     failure: str | None = None
+    order: str = ""  # of the batch that it was for
 
 
 class StoredRanking(Versioned, frozen=True, kw_only=True):
@@ -45,7 +46,7 @@ def latest_audit(job: Job, batch: str) -> Audit | None:
 
 
 def job_status(job: Job) -> JobStatus:
-    return _status(job, store_of(job).entries(1), alerts_of(job))
+    return _status(job, store_of(job).entries(job.late_label_batches + 1), alerts_of(job))
 
 
 def job_history(job: Job, last: int | None = None) -> JobHistory:
@@ -65,6 +66,8 @@ def _status(job: Job, entries: Sequence[Entry], alerts: JobAlerts) -> JobStatus:
     store = store_of(job)
     latest = entries[-1].summary if entries else None
     run = store.recall("last-run", LastRun) or (LastRun(at=latest.audited_at) if latest else None)
+    batches = [entry.summary for entry in reversed(entries)]
+    observed = next((batch for batch in batches if batch.observed and batch.observed.value is not None), None)
     return JobStatus(
         name=job.name,
         folder=store.folder.name,
@@ -73,11 +76,13 @@ def _status(job: Job, entries: Sequence[Entry], alerts: JobAlerts) -> JobStatus:
         latest=latest,
         last_run=run.at if run else None,
         overdue_after=_overdue_after(job, run.at) if run else None,
-        failure=run.failure if run else None,
+        failure=(run and run.failure) or alerts.damage(),
         firing=alerts.firing(),
         undelivered=alerts.undelivered(),
         acknowledged=alerts.acknowledged(),
         file=str(job.path),
+        observed=observed,
+        observed_age=batches.index(observed) if observed else None,
     )
 
 

@@ -1,21 +1,26 @@
 """The static pages: one for a job, and the index of every job that shares its output folder."""
 
+import logging
 import os
 import zlib
 from bisect import bisect_left
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from shiftwatch.errors import SettingsError, StoreError
 from shiftwatch.files import folder_name, replace_file, writing
-from shiftwatch.nightly.job import Job
+from shiftwatch.nightly.job import Job, load_job
 from shiftwatch.nightly.store.challengers import rank_challengers
+from shiftwatch.nightly.store.faults import Fault, clear_fault, faults_in, note_fault, with_faults
 from shiftwatch.nightly.store.folders import SHORT_WAIT, Place, Store, Versioned, locked, read_record
 from shiftwatch.nightly.store.history import StoredRanking, job_history, store_of
 from shiftwatch.results.history import JobStatus
 
+log = logging.getLogger(__name__)
 PAGE_BATCHES = 150  # with the alert log, these keep a page under 500 KB
 RANKED_BATCHES = 500  # far more than the tests need, and a bound on what a run reads
 
@@ -52,6 +57,7 @@ def refresh_job_page(job: Job) -> None:
     store.refresh_catalogue()
     history = replace(job_history(job, PAGE_BATCHES), older=_refresh_archive(job, store))
     store.remember("status", StoredStatus(status=history.status))
+    clear_fault(job.output, job.path)
     replace_file(store.folder / "index.html", render_job_page(history, datetime.now(UTC)).encode())
 
 
@@ -85,6 +91,46 @@ def refresh_index(output: Path) -> None:
     from shiftwatch.report.dashboard import render_index
 
     with locked(output / ".state", SHORT_WAIT):
-        stored = (read_record(path, StoredStatus) for path in sorted(output.glob("*/.state/status.json")))
-        page = render_index([found.status for found in stored if found], datetime.now(UTC))
+        page = render_index(with_faults(_statuses(output), faults_in(output)), datetime.now(UTC))
         replace_file(output / "index.html", page.encode())
+
+
+def _statuses(output: Path) -> list[JobStatus]:
+    """One job's unreadable folder hides no other."""
+    statuses = []
+    for path in sorted(output.glob("*/.state/status.json")):
+        with suppress(StoreError):
+            statuses += [found.status] if (found := read_record(path, StoredStatus)) else []
+    return statuses
+
+
+def show_fault(output: Path, file: Path, cause: str) -> None:
+    """Put it on the index, if there is one that can be written."""
+    with suppress(StoreError, OSError):
+        if (output / "index.html").exists():
+            note_fault(output, Fault(file=str(file), cause=cause))
+            refresh_index(output)
+
+
+def check_ownership(job: Job) -> None:
+    """Two files that share a store would resolve each other's alerts. A file that was moved keeps its store."""
+    store = store_of(job)
+    with suppress(StoreError):  # a run says so, with an alert
+        if stored := store.recall("status", StoredStatus):
+            if _same_store(job, other := Path(stored.status.file)):
+                raise SettingsError(f"{job.path}: {other} has the same name and output. Give each job its own name.")
+            return
+        for old in (status for status in _statuses(job.output) if status.file == str(job.path) and status.firing):
+            log.warning(
+                "%s was named %r, which has open incidents: %s. Nothing resolves them under the new name. Close them "
+                "in your channels and delete %s, or restore the name.",
+                *(job.path, old.name, ", ".join(alert.key for alert in old.firing), job.output / old.folder),
+            )
+
+
+def _same_store(job: Job, other: Path) -> bool:
+    try:
+        twin = load_job(other, read_only=True) if other.is_absolute() and not other.samefile(job.path) else None
+    except (OSError, SettingsError):
+        return False
+    return twin is not None and store_of(twin).folder.resolve() == store_of(job).folder.resolve()

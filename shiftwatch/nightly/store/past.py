@@ -55,7 +55,8 @@ class Past:
             if span.last <= order or revision > 1
         ]
         sizes = [BatchSize(self._start(entry.order), entry.summary.rows) for entry in sized]
-        return History(self.nights(order), periods, accepted, sizes)
+        window = self.job.late_label_batches if self.job.source.labels else 0
+        return History(self.nights(order), periods, accepted, sizes, label_window=window)
 
     def _before(self, order: str, most: int) -> list[Entry]:
         end = bisect_left(self.places, Place(order, ""))

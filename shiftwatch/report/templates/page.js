@@ -74,9 +74,11 @@ async function copy(button) {
   setTimeout(() => (button.textContent = label), 2500);
 }
 
+const overdue = () =>
+  all("[data-overdue-after][hidden]").filter((notice) => Date.now() > Date.parse(notice.dataset.overdueAfter));
+
 function markStoppedJobs() {
-  for (const notice of all("[data-overdue-after][hidden]").reverse()) {
-    if (Date.now() <= Date.parse(notice.dataset.overdueAfter)) continue;
+  for (const notice of overdue().reverse()) {
     notice.hidden = false;
     const row = notice.closest("tbody");
     row?.parentNode.tHead.after(row);
@@ -89,7 +91,8 @@ function markStoppedJobs() {
 }
 
 markStoppedJobs();
-setInterval(markStoppedJobs, 60_000);
+// The job may have run since this page was opened, which only a fresh page can show.
+setInterval(() => overdue().length && location.reload(), 60_000);
 all(".table").forEach(enhance);
 for (const button of all("[data-copy]")) Object.assign(button, { hidden: false, onclick: () => copy(button) });
 // In a notebook's frame, a link to a section would load the notebook's own address.

@@ -1,0 +1,79 @@
+"""Whether batches have changed, asked of the warehouse in one query that copies only ids and hashes."""
+
+from collections.abc import Iterator, Mapping
+
+import polars as pl
+
+from shiftwatch.nightly.batches import Batch
+from shiftwatch.nightly.reader import PARAMETER, Reader
+from shiftwatch.nightly.store.checks import Checksum
+from shiftwatch.sources.cells import as_key
+from shiftwatch.sources.loading import Warehouse
+from shiftwatch.sources.quoting import quote_name
+from shiftwatch.sources.table import Table
+
+SAMPLE_ROWS = 100_000  # a change that none of so many rows shows cannot move an audit
+
+
+def checksums(reader: Reader, sizes: Mapping[Batch, int]) -> dict[str, Checksum]:
+    """`sizes` holds the rows that count in each batch. A large batch is judged by the same sample each time."""
+    steps = {batch: max(1, size // SAMPLE_ROWS) for batch, size in sizes.items()}
+    groups = [[batch] for batch in steps] if reader.varies(reader.source.labels) else [list(steps)]
+    sums = {batch: Checksum(0, 0, 0) for batch in steps}
+    with reader.warehouse() as warehouse:
+        for batches in groups:
+            late = _late_labels(reader, reader.labels(warehouse, batches[0]))
+            hashed = _from_files if reader.files else _from_query
+            for rows in hashed(reader, warehouse, {batch: steps[batch] for batch in batches}):
+                for place, count, labelled, digest in _totals(rows, late):
+                    batch = batches[place]
+                    before, step = sums[batch], 1 if reader.files else steps[batch]
+                    sums[batch] = Checksum(
+                        before.rows + count * step, before.labelled + labelled * step, (before.digest + digest) % 2**64
+                    )
+    return {batch.name: checksum for batch, checksum in sums.items()}
+
+
+def _from_query(reader: Reader, warehouse: Warehouse, steps: Mapping[Batch, int]) -> Iterator[pl.DataFrame]:
+    select, audit = reader.select(warehouse), reader.job.audit
+    names = reader.production(warehouse, next(iter(steps)), most=0).names("production")
+    key, label = (
+        quote_name(name) if name else None for name in (names.find(audit.id or ""), names.find(audit.label or ""))
+    )
+    columns = f"{key or 'NULL::INTEGER'} AS id, {label or 'NULL::INTEGER'} AS label, hash(batch_row) AS digest"
+    parts, values = [], dict[str, object]()
+    for place, (batch, step) in enumerate(steps.items()):
+        rows = PARAMETER.sub(lambda found: f"{found[0].lower()}_{place}", select)  # noqa: B023 (called at once)
+        values |= {f"{name}_{place}": value for name, value in reader.parameters(batch).items()}
+        sample = f"WHERE hash({key or 'batch_row'}) % {step} = 0" if step > 1 else ""
+        parts.append(f"SELECT {place} AS place, {columns} FROM ({rows}) AS batch_row {sample}")
+    table = warehouse.extract(" UNION ALL ".join(parts), "production", values)
+    return table.pieces(table.columns)
+
+
+def _from_files(reader: Reader, warehouse: Warehouse, steps: Mapping[Batch, int]) -> Iterator[pl.DataFrame]:
+    audit = reader.job.audit
+    for place, batch in enumerate(steps):
+        table = reader.production(warehouse, batch)
+        names = table.names("production")
+        roles = {"id": names.find(audit.id or ""), "label": names.find(audit.label or "")}
+        for piece in table.pieces(table.columns):
+            columns = {role: piece.get_column(name) if name else None for role, name in roles.items()}
+            yield pl.DataFrame({"digest": piece.hash_rows()}).with_columns(place=place, **columns)
+
+
+def _late_labels(reader: Reader, labels: Table | None) -> pl.DataFrame:
+    """For each id that has a label, a hash of it."""
+    if labels is None:
+        return pl.DataFrame(schema={"id": pl.String, "late": pl.UInt64})
+    audit, names = reader.job.audit, labels.names("the labels")
+    ids, values = labels.read([names.require(audit.id or "", "id"), names.require(audit.label or "", "label")])
+    pairs = pl.DataFrame({"id": as_key(ids), "label": as_key(values)}).drop_nulls().unique()
+    return pairs.with_columns(late=pairs.hash_rows()).group_by("id").agg(pl.col("late").sum())
+
+
+def _totals(rows: pl.DataFrame, late: pl.DataFrame) -> list[tuple[int, ...]]:
+    rows = rows.with_columns(as_key(rows["id"]), as_key(rows["label"])).join(late, on="id", how="left")
+    labelled = pl.col("label").is_not_null() | pl.col("late").is_not_null()
+    digest = pl.col("digest").sum() + pl.col("late").sum()
+    return rows.group_by("place").agg(pl.len(), labelled.sum(), digest).rows()
