@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shiftwatch.arrays import Floats, Ints
 from shiftwatch.dataset.batch_level import coarse_codes
 from shiftwatch.dataset.periods import Periods
-from shiftwatch.dataset.profile import scale_of
+from shiftwatch.dataset.profile import Scale, scale_of
 from shiftwatch.dataset.rows import Hashes, Rows, errors_of, judgeable
 from shiftwatch.results.features import QualityIssue
 from shiftwatch.stats.groups import Contingency, anova_p_value
@@ -63,10 +63,10 @@ class Units:
     blocks: Hashes | None = None  # contents too common to be copies
     with_outputs: bool = False
 
-    def independent(self, rows: Rows, total: int, feature: str) -> int:
+    def independent(self, rows: Rows, total: int, feature: str, scale: Scale) -> int:
         """How many independent rows a side of `total` rows is worth, as evidence about one feature."""
         if self.edges is not None:
-            return round(len(rows) / _by_block(self.edges, rows, rows.features[feature]).design_effect)
+            return round(len(rows) / _by_block(self.edges, rows, rows.features[feature], scale).design_effect)
         return total if self.kind in (None, "rows") else rows.unit_count
 
     def assign(self, rows: Rows) -> Rows:
@@ -169,11 +169,14 @@ def _comes_in_runs(edges: Floats, rows: Rows, with_features: bool) -> bool:
     outputs = [] if rows.outputs is None else [pl.Series(rows.outputs.strength.astype(float))]
     features = rows.features.get_columns() if with_features or not outputs else []
     columns = [*outputs, *features[:: 1 + len(features) // PROBED_FEATURES]]
-    return any(_by_block(edges, rows, column).p_value < FALSE_DEPENDENCE_RATE / len(columns) for column in columns)
+    return any(
+        _by_block(edges, rows, column, scale_of(column)).p_value < FALSE_DEPENDENCE_RATE / len(columns)
+        for column in columns
+    )
 
 
-def _by_block(edges: Floats, rows: Rows, column: pl.Series) -> Contingency:
-    return Contingency.of(np.searchsorted(edges, rows.keys["time"].to_numpy()), coarse_codes(scale_of(column), column))
+def _by_block(edges: Floats, rows: Rows, column: pl.Series, scale: Scale) -> Contingency:
+    return Contingency.of(np.searchsorted(edges, rows.keys["time"].to_numpy()), coarse_codes(scale, column))
 
 
 def chance_of_equal_rows(features: pl.DataFrame) -> float:

@@ -73,6 +73,12 @@ class Dataset:
     periods: Periods | None  # None without usable dates
     batch_features: BatchFeatures
 
+    @property
+    def periods_differ(self) -> bool:
+        """Whether validation shows that a period is no random sample of its rows."""
+        alike = not self.batch_features.status and self.validation.units is None
+        return self.periods is not None and self.periods.comparable and not alike
+
 
 def read_dataset(
     validation: Table,
@@ -223,8 +229,8 @@ def _inspect(
         if whole in plan.left_out:
             continue
         independent = (
-            dependence.validation.independent(sides[0], profile.validation.rows, name),
-            dependence.production.independent(sides[1], profile.production.rows, name),
+            dependence.validation.independent(sides[0], profile.validation.rows, name, profile.scale),
+            dependence.production.independent(sides[1], profile.production.rows, name, profile.scale),
         )
         inspector = quality.Inspector(independent, len(profiles))
         if reason := quality.why_uninformative(profile):

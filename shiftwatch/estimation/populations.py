@@ -69,6 +69,8 @@ def weight_populations(
                     unknown = 1 - len(sides[1]) / len(rows)
         extrapolated = (unknown if weighting else 1.0) if extrapolate and len(rows) >= FEWEST_PERIOD_ROWS else 0.0
         weighted = model.weighted(model.side(rows, counts), weighting, known, trust_outputs, extrapolated)
+        if dataset.periods_differ:  # the spread of their gaps shows what the models miss, with no need to guess it
+            weighted = replace(weighted, expected_inflation=1.0)
         whole = extrapolate or bool(other.known.all())
         return Population(weighted, model.rows, rows, bool(weighting or extrapolated), whole, extrapolated)
 

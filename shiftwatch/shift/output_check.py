@@ -44,7 +44,7 @@ def check_outputs(dataset: Dataset, comparison: Comparison, booster: Booster, se
     """Weights balance the sides only where periods are alike. Otherwise validation's periods are the yardstick."""
     periods, status, classes = dataset.periods, dataset.batch_features.status, len(dataset.schema.classes)
     own, other = comparison.validation.rows, comparison.production
-    if not periods or not periods.comparable or not (status or own.units is not None) or own.outputs is None:
+    if not periods or not dataset.periods_differ or own.outputs is None:
         return _check_balance(comparison, classes, seed)
     batch = subset(other.rows, other.known & other.rows.usable)
     if len(batch) < FEWEST_ROWS:

@@ -9,28 +9,36 @@ import numpy as np
 from scipy.special import expit
 
 from shiftwatch.arrays import Floats
+from shiftwatch.stats.design import Dense, Design
 
 # The loss at some coefficients, and a function for its gradient and Hessian there.
 Objective = Callable[[Floats], tuple[float, Callable[[], tuple[Floats, Floats]]]]
 
 
 def fit_logistic(
-    x: Floats, y: Floats, weights: Floats | None = None, offset: Floats | None = None, ridge: float | Floats = 1e-6
+    x: Floats | Design,
+    y: Floats,
+    weights: Floats | None = None,
+    offset: Floats | None = None,
+    ridge: float | Floats = 1e-6,
 ) -> Floats:
     """Coefficients, the intercept last. `y` may be a share. The penalty is ridge * coefficient^2 / 2."""
-    design = np.column_stack([x, np.ones(len(y))])
+    design = Dense(x) if isinstance(x, np.ndarray) else x
     counts = np.ones(len(y)) if weights is None else weights
 
     def objective(beta: Floats) -> tuple[float, Callable[[], tuple[Floats, Floats]]]:
-        logit = design @ beta + (0.0 if offset is None else offset)
+        logit = design.times(beta[:-1]) + beta[-1] + (0.0 if offset is None else offset)
 
         def slopes() -> tuple[Floats, Floats]:
             p = expit(logit)
-            return design.T @ (counts * (p - y)), _gram(design, np.abs(counts) * p * (1 - p))
+            residuals, curvatures = counts * (p - y), np.abs(counts) * p * (1 - p)
+            edge = np.append(design.sums(curvatures), curvatures.sum())
+            hessian = np.vstack([np.column_stack([design.gram(curvatures), edge[:-1]]), edge])
+            return np.append(design.sums(residuals), residuals.sum()), hessian
 
         return float(counts @ log_loss(logit, y)), slopes
 
-    return _minimise(objective, np.append(np.broadcast_to(ridge, x.shape[1]), 1e-9), 1e-3 * np.abs(counts).mean())
+    return _minimise(objective, np.append(np.broadcast_to(ridge, design.width), 1e-9), 1e-3 * np.abs(counts).mean())
 
 
 def fit_least_squares(x: Floats, y: Floats, ridge: float | Floats) -> Floats:
@@ -40,19 +48,19 @@ def fit_least_squares(x: Floats, y: Floats, ridge: float | Floats) -> Floats:
     return np.linalg.solve(design.T @ design + penalty, design.T @ y)
 
 
-def fit_tilt(x: Floats, offset: Floats, target: Floats, ridge: Floats) -> Floats:
+def fit_tilt(x: Floats | Design, offset: Floats, target: Floats, ridge: Floats) -> Floats:
     """Entropy balancing: the b for which weights exp(offset + x b) give x the mean `target - ridge * b`."""
-    centred = x - target
+    design = Dense(x) if isinstance(x, np.ndarray) else x
 
     def objective(beta: Floats) -> tuple[float, Callable[[], tuple[Floats, Floats]]]:
-        log_weights = centred @ beta + offset
+        log_weights = design.times(beta) - target @ beta + offset
         top = log_weights.max()
         weights = np.exp(log_weights - top)
         total = weights.sum()
 
         def slopes() -> tuple[Floats, Floats]:
-            mean = centred.T @ weights / total
-            return mean, _gram(centred, weights / total) - np.outer(mean, mean)
+            mean = design.sums(weights / total)
+            return mean - target, design.gram(weights / total) - np.outer(mean, mean)
 
         return float(top + np.log(total)), slopes
 
@@ -65,11 +73,6 @@ def apply_linear(x: Floats, coefficients: Floats) -> Floats:
 
 def log_loss(logit: Floats, y: Floats) -> Floats:
     return np.asarray(np.maximum(logit, 0) + np.log1p(np.exp(-np.abs(logit))) - y * logit)
-
-
-def _gram(x: Floats, weights: Floats) -> Floats:
-    scaled = x * np.sqrt(weights)[:, None]
-    return np.asarray(scaled.T @ scaled)
 
 
 def _minimise(objective: Objective, ridge: Floats, tolerance: float) -> Floats:

@@ -57,6 +57,8 @@ def refine(problem: Problem, booster: Booster, seed: int) -> Callable[[Floats, F
 
     def refined(x: Floats, start: Floats, folds: Ints) -> Floats:
         raw = start + (linear.design(x) * slopes[folds]).sum(axis=1)
+        if x is problem.x and folds is problem.folds:  # the trees scored these rows as they grew
+            return np.asarray(raw + trees.held_out)
         for fold in range(len(trees.boosters)):
             raw[folds == fold] += trees.predict(x[folds == fold], fold)
         return np.asarray(raw)

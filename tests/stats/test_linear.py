@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression, Ridge
 
+from shiftwatch.stats.design import Coded
 from shiftwatch.stats.linear import apply_linear, fit_least_squares, fit_logistic, fit_tilt, log_loss
 
 quick = settings(derandomize=True, deadline=None, max_examples=20, database=None)
@@ -66,3 +67,14 @@ def test_a_target_out_of_reach_tilts_to_the_nearest_row():
 def test_log_loss_holds_at_extreme_logits():
     logit = np.array([-1000.0, -2, 0, 3, 1000])
     assert log_loss(logit, np.ones(5)) == pytest.approx(np.logaddexp(0, -logit))
+
+
+def test_a_coded_design_gives_the_products_of_its_dense_matrix():
+    rng, places = np.random.default_rng(0), [np.array([0, 3]), np.array([4]), np.array([2, 1, 5])]
+    tables = [rng.normal(size=(size, len(place))) for size, place in zip((3, 7, 4), places, strict=True)]
+    codes = [rng.integers(0, len(table) - 1, 50) for table in tables]
+    x = np.hstack([table[each] for table, each in zip(tables, codes, strict=True)])[:, np.argsort(np.hstack(places))]
+    design, weights, beta = Coded(codes, tables, places), rng.random(50), rng.normal(size=6)
+    np.testing.assert_allclose(design.times(beta), x @ beta)
+    np.testing.assert_allclose(design.sums(weights), x.T @ weights)
+    np.testing.assert_allclose(design.gram(weights), x.T @ np.diag(weights) @ x)

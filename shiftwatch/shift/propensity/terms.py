@@ -8,9 +8,11 @@ from scipy.special import chdtrc, ndtri
 
 from shiftwatch.arrays import Floats
 from shiftwatch.stats.bins import MISSING, Codes
+from shiftwatch.stats.design import Coded, Dense, Design
 
 FALSE_TERM_RATE = 0.01  # of each test for shifted terms, over all features; a choice
 MOST_TERMS = 160  # beyond one for each feature, for speed
+TERMS_WORTH_CODING = 6  # for each feature; with fewer, a dense matrix is faster. The results are the same
 STEPS = 16  # coarse bins of a numeric feature; a choice
 ONE_SIDED_PRIOR = 25.0  # a wide variance, since the log ratio is extreme where one side has no rows
 # Choices: a code is one-sided with this many rows due and this many times fewer seen, and a term needs so many in all.
@@ -39,11 +41,16 @@ class Terms:
     tables: Sequence[Floats]
     priors: Floats
 
-    def design(self, codes: Codes) -> Floats:
+    def design(self, codes: Codes) -> Design:
+        features, owner = np.unique(self.features, return_inverse=True)
+        if len(owner) >= TERMS_WORTH_CODING * len(features):
+            places = [np.flatnonzero(owner == at) for at in range(len(features))]
+            tables = [np.column_stack([self.tables[term] for term in place.tolist()]) for place in places]
+            return Coded(list(codes.values[features].astype(np.intp)), tables, places)
         columns = np.empty((len(self.features), len(codes)))
         for column, feature, table in zip(columns, self.features, self.tables, strict=True):
             table.take(codes.values[feature], out=column, mode="clip")
-        return columns.T
+        return Dense(columns.T)
 
     def means(self, counts: Sequence[Floats]) -> Floats:
         return np.array([counts[f] @ t / counts[f].sum() for f, t in zip(self.features, self.tables, strict=True)])
