@@ -13,6 +13,7 @@ from shiftwatch.sources.quoting import quote_name
 from shiftwatch.sources.table import Table
 
 SAMPLE_ROWS = 100_000  # a change that none of so many rows shows cannot move an audit
+Roles = Mapping[str, str | None]  # the columns of the id and the label, where the rows have them
 
 
 def checksums(reader: Reader, sizes: Mapping[Batch, int]) -> dict[str, Checksum]:
@@ -21,10 +22,12 @@ def checksums(reader: Reader, sizes: Mapping[Batch, int]) -> dict[str, Checksum]
     groups = [[batch] for batch in steps] if reader.varies(reader.source.labels) else [list(steps)]
     sums = {batch: Checksum(0, 0, 0) for batch in steps}
     with reader.warehouse() as warehouse:
+        names, audit = reader.production(warehouse, groups[0][0], most=0).names("production"), reader.job.audit
+        roles = {"id": names.find(audit.id or ""), "label": names.find(audit.label or "")}
+        hashed = _from_files if reader.files else _from_query
         for batches in groups:
             late = _late_labels(reader, reader.labels(warehouse, batches[0]))
-            hashed = _from_files if reader.files else _from_query
-            for rows in hashed(reader, warehouse, {batch: steps[batch] for batch in batches}):
+            for rows in hashed(reader, warehouse, {batch: steps[batch] for batch in batches}, roles):
                 for place, count, labelled, digest in _totals(rows, late):
                     batch = batches[place]
                     before, step = sums[batch], 1 if reader.files else steps[batch]
@@ -34,12 +37,11 @@ def checksums(reader: Reader, sizes: Mapping[Batch, int]) -> dict[str, Checksum]
     return {batch.name: checksum for batch, checksum in sums.items()}
 
 
-def _from_query(reader: Reader, warehouse: Warehouse, steps: Mapping[Batch, int]) -> Iterator[pl.DataFrame]:
-    select, audit = reader.select(warehouse), reader.job.audit
-    names = reader.production(warehouse, next(iter(steps)), most=0).names("production")
-    key, label = (
-        quote_name(name) if name else None for name in (names.find(audit.id or ""), names.find(audit.label or ""))
-    )
+def _from_query(
+    reader: Reader, warehouse: Warehouse, steps: Mapping[Batch, int], roles: Roles
+) -> Iterator[pl.DataFrame]:
+    select = reader.select(warehouse)
+    key, label = (quote_name(name) if name else None for name in roles.values())
     columns = f"{key or 'NULL::INTEGER'} AS id, {label or 'NULL::INTEGER'} AS label, hash(batch_row) AS digest"
     parts, values = [], dict[str, object]()
     for place, (batch, step) in enumerate(steps.items()):
@@ -48,15 +50,14 @@ def _from_query(reader: Reader, warehouse: Warehouse, steps: Mapping[Batch, int]
         sample = f"WHERE hash({key or 'batch_row'}) % {step} = 0" if step > 1 else ""
         parts.append(f"SELECT {place} AS place, {columns} FROM ({rows}) AS batch_row {sample}")
     table = warehouse.extract(" UNION ALL ".join(parts), "production", values)
-    return table.pieces(table.columns)
+    yield from table.pieces(table.columns)  # its spool lasts only while the table is held
 
 
-def _from_files(reader: Reader, warehouse: Warehouse, steps: Mapping[Batch, int]) -> Iterator[pl.DataFrame]:
-    audit = reader.job.audit
+def _from_files(
+    reader: Reader, warehouse: Warehouse, steps: Mapping[Batch, int], roles: Roles
+) -> Iterator[pl.DataFrame]:
     for place, batch in enumerate(steps):
         table = reader.production(warehouse, batch)
-        names = table.names("production")
-        roles = {"id": names.find(audit.id or ""), "label": names.find(audit.label or "")}
         for piece in table.pieces(table.columns):
             columns = {role: piece.get_column(name) if name else None for role, name in roles.items()}
             yield pl.DataFrame({"digest": piece.hash_rows()}).with_columns(place=place, **columns)

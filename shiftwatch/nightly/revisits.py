@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from itertools import islice
 
-from shiftwatch.errors import ShiftwatchError
 from shiftwatch.nightly.attempts import Failure, Request, failure
 from shiftwatch.nightly.batches import Batch
 from shiftwatch.nightly.checksums import checksums
@@ -17,6 +16,7 @@ from shiftwatch.runtime.logs import explain
 
 log = logging.getLogger(__name__)
 MATERIAL_SHARE = 0.2  # of a batch's rows: a smaller gain seldom changes a verdict
+SETTLED_AFTER = 7  # batches: a complete one seldom changes later, so from then on it is checked once in so many
 PROMPT_REVISIONS = 4  # a batch that needs more has a query that gives other rows each night
 
 
@@ -28,19 +28,28 @@ class Revisits:
         self.stored = past.store.recall("checks", Checks) or Checks()
         self.unaudited = alerts_of(self.job).unaudited()
         window = islice(reader.calendar.before(due[0]), self.job.late_label_batches if reader.keeps_the_past else 0)
-        ages = [(batch, age) for age, batch in enumerate(window, 1) if past.entry(batch.name) or self.missed(batch)]
-        self.ages = dict(reversed(ages))
+        self.window = list(window)
+        self.ages = dict(reversed([(b, age) for age, b in enumerate(self.window, 1) if self._is_watched(b, age)]))
         self.now: dict[str, Checksum] = {}
         self.checks = dict(self.stored.batches)
 
     def missed(self, batch: Batch) -> bool:
         return batch.order in self.unaudited
 
+    def _is_watched(self, batch: Batch, age: int) -> bool:
+        if self.missed(batch) or not (entry := self.past.entry(batch.name)):
+            return self.missed(batch)
+        settled = age > SETTLED_AFTER and batch.name in self.stored.batches and not self._awaits_labels(entry)
+        return not settled or age % SETTLED_AFTER == 0 or age == self.job.late_label_batches
+
+    def _awaits_labels(self, entry: Entry) -> bool:
+        return bool(self.job.audit.label) and entry.summary.labelled < entry.summary.rows
+
     def look(self) -> bool:
         """Whether the warehouse answered for all the batches at once."""
         try:
             self.now = self._checksums([*self.ages, *self.due]) if self.ages else {}
-        except ShiftwatchError:
+        except Exception:  # noqa: BLE001 (no fault in the past may cost tonight its audit)
             return False
         return True
 
@@ -50,9 +59,9 @@ class Revisits:
         for batch in self.ages:
             try:
                 self.now |= self._checksums([batch])
-            except ShiftwatchError as error:
+            except Exception as error:  # noqa: BLE001
                 entry = self.past.entry(batch.name)
-                if entry and self.job.audit.label and entry.summary.labelled < entry.summary.rows:
+                if entry and self._awaits_labels(entry):
                     failures.append(failure(self.job, batch, error))
                 else:
                     log.info("Batch %s cannot be read again. %s", batch.name, explain(error, self.job.secrets))
@@ -80,7 +89,7 @@ class Revisits:
 
     def save(self, *retrying: str) -> None:
         recent = {place.batch for place in self.past.places[-self.job.late_label_batches - len(self.due) :]}
-        recent |= {batch.name for batch in self.ages}
+        recent |= {batch.name for batch in self.window}
         batches = {name: check for name, check in self.checks.items() if name in recent}
         fatal = (*(name for name in self.stored.fatal if name in recent), *retrying)
         self.past.store.remember("checks", Checks(batches=batches, fatal=fatal))

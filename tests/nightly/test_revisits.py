@@ -6,8 +6,9 @@ import sys
 
 import polars as pl
 import pytest
+from msgspec.structs import replace
 
-from shiftwatch.nightly import checksums
+from shiftwatch.nightly import checksums, revisits
 from shiftwatch.nightly.reader import Reader
 from shiftwatch.nightly.revisits import is_due
 from shiftwatch.nightly.runner import Plan, record_failure, run_job
@@ -41,6 +42,11 @@ def test_a_checksum_follows_its_own_batch_alone(shop, labels):
         shop.sql(f"UPDATE {change} WHERE id::DOUBLE = 10000001")
         seen.append(checksum(job))
     assert len(set(seen)) == 3
+
+
+def test_checksums_of_more_rows_than_are_held_at_once_add_up(shop):
+    shop.night(1, count=300_000)
+    assert checksum(shop.job()).labelled == 300_000
 
 
 def test_a_large_batch_is_checked_by_a_sample(shop, monkeypatch):
@@ -88,6 +94,16 @@ def test_an_unchanged_batch_is_not_read_again(shop, monkeypatch):
     monkeypatch.setattr(Reader, "sides", lambda self, batch: read.append(batch.name) or sides(self, batch))
     run(job, 3)
     assert read == [day(3)]
+
+
+def test_a_settled_batch_is_checked_less_often(shop, monkeypatch):
+    monkeypatch.setattr(revisits, "SETTLED_AFTER", 2)
+    for number in range(1, 6):
+        shop.night(number)
+    job = replace(shop.job(), late_label_batches=9)
+    run(job, 1), run(job, 2)
+    shop.sql("UPDATE predictions SET z = z + 0.01")
+    assert [[result.batch for result in run(job, number).revisited] for number in (4, 5)] == [[day(2)], [day(1)]]
 
 
 @pytest.mark.parametrize("each_night", [1, 30])
