@@ -124,6 +124,7 @@ def audit(
     huber_delta: float = 1.0,
     quantile: float = 0.5,
     undefined_classes: Literal["skip", "zero"] = "skip",
+    psi_bins: int = 10,
     negative_share: float | None = None,
     drop_to_detect: float | None = None,
     decimal: Literal[".", ","] | None = None,

@@ -60,6 +60,7 @@ class AuditSettings(Settings, frozen=True):
     undefined_classes: Annotated[
         Literal["skip", "zero"], _doc("How macro averages count a class absent from truth and predictions.")
     ] = "skip"
+    psi_bins: Annotated[int, Meta(ge=2, le=100, description="How many quantile bins PSI cuts a number into.")] = 10
     negative_share: Annotated[Share | None, _doc("Share of negatives kept when the model was trained.")] = None
     drop_to_detect: Annotated[Share | None, _doc("State the labels needed to see a drop of this size.")] = None
     decimal: Annotated[Literal[".", ","] | None, _doc("Decimal mark in text files, where it is ambiguous.")] = None
@@ -92,6 +93,7 @@ class Levels(Settings, frozen=True):
     warning: float | None = None
     critical: float | None = None
     for_batches: Count = 1
+    adaptive: bool = False  # a level must also be unusual among ordinary nights
 
     def __post_init__(self) -> None:
         if not all(map(math.isfinite, self.thresholds)):
@@ -100,6 +102,10 @@ class Levels(Settings, frozen=True):
     @property
     def thresholds(self) -> list[float]:
         return [level for level in (self.warning, self.critical) if level is not None]
+
+
+class PsiLevels(Levels, frozen=True):
+    features: dict[str, Levels] = {}  # levels for single features
 
 
 class Switch(Settings, frozen=True):
@@ -115,12 +121,12 @@ class AlertRules(Settings, frozen=True):
     Drops are absolute for metrics on a 0-1 scale, and relative for losses.
     """
 
-    shift_auc: Levels = Levels(0.60, 0.85)
-    psi: Levels = Levels(0.25)
-    unknown_share: Levels = Levels(0.05, 0.25)
-    ess: Levels = Levels(100)
-    expected_drop: Levels = Levels(0.02, 0.10)
-    gap: Levels = Levels(0.02, 0.05)
+    shift_auc: Levels = Levels(0.60, 0.85, adaptive=True)
+    psi: PsiLevels = PsiLevels(0.25, adaptive=True)
+    unknown_share: Levels = Levels(0.05, 0.25, adaptive=True)
+    ess: Levels = Levels(100, adaptive=True)
+    expected_drop: Levels = Levels(0.02, 0.10, adaptive=True)
+    gap: Levels = Levels(0.02, 0.05, adaptive=True)
     floor: dict[str, Levels] = {}
     score_shift: Switch = Switch()
     bad_data: Switch = Switch("critical")

@@ -66,7 +66,7 @@ class NumberScale:
     integral: bool
 
     @staticmethod
-    def of(column: pl.Series) -> "NumberScale":
+    def of(column: pl.Series, bins: int) -> "NumberScale":
         values = column.to_numpy()
         ordered = np.sort(values[np.isfinite(values)])
         if not len(ordered):
@@ -74,7 +74,9 @@ class NumberScale:
         least, most, trim = float(ordered[0]), float(ordered[-1]), len(ordered) // 100
         span = float(ordered[-1 - trim] - ordered[trim]) or most - least
         slack = ROUNDING * span or max(1e-6 * abs(most), 1e-30)
-        cuts = _decile_cuts(ordered) if span else (Cut(least - slack, least, False), Cut(most + slack, most, True))
+        cuts = (
+            _quantile_cuts(ordered, bins) if span else (Cut(least - slack, least, False), Cut(most + slack, most, True))
+        )
         return NumberScale(cuts, least - slack, most + slack, bool((ordered == np.rint(ordered)).all()))
 
     def count(self, column: pl.Series) -> Counts:
@@ -98,7 +100,7 @@ class NumberScale:
     def place(self, column: pl.Series) -> Ints:
         """Each row's bin."""
         values = column.to_numpy()
-        bins = np.zeros(len(values), dtype=np.int8)
+        bins = np.zeros(len(values), dtype=np.uint8)
         for cut in self.cuts:
             bins += values > cut.at
         for offset, special in enumerate((values == -np.inf, values == np.inf, np.isnan(values)), start=1):
@@ -106,9 +108,9 @@ class NumberScale:
         return bins
 
 
-def _decile_cuts(ordered: Floats) -> tuple[Cut, ...]:
+def _quantile_cuts(ordered: Floats, most: int) -> tuple[Cut, ...]:
     count = len(ordered)
-    bins = int(np.clip(count // limits.FEWEST_SHOWN, 2, DECILES))
+    bins = int(np.clip(count // limits.FEWEST_SHOWN, 2, most))
     cuts: dict[int, Cut] = {}
     for value in np.unique(ordered[np.arange(1, bins) * count // bins - (count >= bins)]).tolist():
         first, end = int(np.searchsorted(ordered, value, "left")), int(np.searchsorted(ordered, value, "right"))
@@ -147,8 +149,8 @@ class LevelScale:
 Scale = NumberScale | LevelScale
 
 
-def scale_of(column: pl.Series) -> Scale:
-    return LevelScale.of(column) if column.dtype == pl.String else NumberScale.of(column)
+def scale_of(column: pl.Series, bins: int = DECILES) -> Scale:
+    return LevelScale.of(column) if column.dtype == pl.String else NumberScale.of(column, bins)
 
 
 @dataclass(frozen=True)

@@ -191,8 +191,10 @@ def _read_validation(plan: Plan, validation: Table) -> tuple[Rows, Summariser, S
         )
     classes = plan.target.classes.names
     outputs = signal(rows, classes)
-    scales = {column.name: scale_of(column) for column in rows.features}
-    summariser = Summariser(scales, None if outputs is None else scale_of(outputs), classes, None, None, Rates())
+    scales = {column.name: scale_of(column, plan.settings.psi_bins) for column in rows.features}
+    summariser = Summariser(
+        scales, None if outputs is None else scale_of(outputs, plan.settings.psi_bins), classes, None, None, Rates()
+    )
     return rows, summariser, summariser.summarise(rows, remarks, 0)
 
 

@@ -1,20 +1,27 @@
 """Findings about the rows themselves. Each rule gives None where this batch cannot judge it."""
 
 import math
+from collections.abc import Collection
 
-from shiftwatch.decision.drops import size_of
+from shiftwatch.decision.decline.drops import size_of
+from shiftwatch.decision.ordinary import Ordinary
 from shiftwatch.decision.phrases import chief_features, lower, shown
-from shiftwatch.decision.rules import DEFAULTS, grade, levels_that_matter, mildest
-from shiftwatch.formatting import counted, show, show_count, show_psi
+from shiftwatch.decision.rules import DEFAULTS, adapts, grade, levels_that_matter, mildest
+from shiftwatch.formatting import counted, show, show_count
 from shiftwatch.results.audit import Finding, Measurements
-from shiftwatch.results.estimate import SIGNIFICANCE
 from shiftwatch.settings import AlertRules
 
-SMALLEST_SHIFT_AUC = 0.52  # a large batch makes any difference significant
+UNUSUAL_UNKNOWN = 2  # times the greatest share on an ordinary night, on top of the rule's level
 
 
-def too_few_rows(measured: Measurements, rules: AlertRules) -> list[Finding]:
-    if not (short := measured.rows.shortfall):
+def _is_estimated(measured: Measurements) -> bool:
+    return not measured.primary or measured.primary.expected.value is not None
+
+
+def too_few_rows(measured: Measurements, ordinary: Ordinary, rules: AlertRules) -> list[Finding]:
+    short = measured.rows.shortfall
+    # A quiet day of a small job still adds to the evidence, and `batch_size` says if it is too quiet.
+    if not short or (ordinary.differ and measured.primary and _is_estimated(measured) and short.side == "batch"):
         return []
     message = f"The {short.side} has {counted(short.rows, 'row')}, too few to say anything."
     action = f"Widen the {short.side} to at least {show_count(short.rows_needed)} rows."
@@ -34,12 +41,16 @@ def no_features(measured: Measurements, rules: AlertRules) -> list[Finding]:
     return [Finding("too_few_rows", None, mildest(rules.too_few_rows), message, "inconclusive", action)]
 
 
-def unknown_share(measured: Measurements, rules: AlertRules) -> list[Finding] | None:
+def unknown_share(
+    measured: Measurements, ordinary: Ordinary, rules: AlertRules, broken: Collection[str | None]
+) -> list[Finding] | None:
     overlap, metric = measured.overlap, measured.primary
     share = overlap.unknown_share
     if not share:
         return None if measured.shift.auc is None else []
     severity = grade(rules.unknown_share, lambda level: share >= level)
+    if ordinary.known and adapts(rules.unknown_share) and _is_explained(measured, ordinary, rules, broken):
+        return []
     if _costs_much(measured):
         severity = mildest(rules.unknown_share) if severity == "info" else severity
     elif share < min(levels_that_matter(rules, "unknown_share")):
@@ -51,7 +62,7 @@ def unknown_share(measured: Measurements, rules: AlertRules) -> list[Finding] | 
     elif chief := chief_features(measured):
         message += f", chiefly in {' and '.join(chief[:2])}"
     action = f"Label rows from {'the named regions' if described else 'this batch'} and add them to validation."
-    if not metric or metric.expected.value is not None:
+    if _is_estimated(measured):
         message, action = f"{message}.", f"{action} Until then, do not trust the model there."
     else:
         message += ", so no estimate is possible."
@@ -63,6 +74,19 @@ def unknown_share(measured: Measurements, rules: AlertRules) -> list[Finding] | 
         overall, before = shown(metric, metric.overall, metric.validation)
         message += f" Over all labelled rows, {lower(metric.title)} is {overall}, against {before} in validation."
     return [Finding("unknown_share", None, severity, message, "unknown_territory", action, share)]
+
+
+def _is_explained(
+    measured: Measurements, ordinary: Ordinary, rules: AlertRules, broken: Collection[str | None]
+) -> bool:
+    """By a broken column, which has its own finding, or by how much of an ordinary night is unknown."""
+    overlap, levels = measured.overlap, levels_that_matter(rules, "unknown_share")
+    if broken and all(set(region.features) & set(broken) for region in overlap.regions if region.share >= min(levels)):
+        return True
+    if not (ordinary.differ and _is_estimated(measured)):
+        return False
+    usual = ordinary.figures(lambda night: night.overlap.unknown_share, "unknown_share")
+    return overlap.unknown_share < max(levels) + UNUSUAL_UNKNOWN * max(usual, default=0)
 
 
 def _costs_much(measured: Measurements) -> bool:
@@ -80,10 +104,12 @@ def validation_rows_needed(measured: Measurements, rules: AlertRules) -> int | N
     return math.ceil(measured.rows.validation * fewest / size) if size and round(size) < fewest else None
 
 
-def ess(measured: Measurements, rules: AlertRules) -> list[Finding] | None:
+def ess(measured: Measurements, ordinary: Ordinary, rules: AlertRules, broken: bool) -> list[Finding] | None:
     if (size := measured.weights.ess) is None:
         return None
-    if not (needed := validation_rows_needed(measured, rules)):
+    # Where nights differ, the estimate leans on the outcome model, and its error is known from earlier nights.
+    explained = adapts(rules.ess) and (ordinary.differ or (ordinary.known and broken))
+    if explained or not (needed := validation_rows_needed(measured, rules)):
         return []
     message = (
         f"Weighted to match this batch, validation is worth {counted(round(size), 'row')}, "
@@ -92,31 +118,3 @@ def ess(measured: Measurements, rules: AlertRules) -> list[Finding] | None:
     action = f"Widen the validation set to about {show_count(needed)} rows, or add labelled rows like this batch's."
     severity = grade(rules.ess, lambda level: round(size) < level)
     return [Finding("ess", None, severity, message, "inconclusive", action, size)]
-
-
-def shift_auc(measured: Measurements, rules: AlertRules) -> list[Finding] | None:
-    auc, low, p_value = measured.shift.auc, measured.shift.low, measured.shift.p_value
-    if auc is None or low is None or p_value is None:
-        return None
-    severity = grade(rules.shift_auc, lambda level: low >= level)
-    if severity == "info" and (auc < SMALLEST_SHIFT_AUC or p_value >= SIGNIFICANCE):
-        return []
-    message = f"Shift AUC is {auc:.2f}, and surely above {low:.2f}: the batch differs from validation."
-    return [Finding("shift_auc", None, severity, message, "shift_harmless", size=auc)]
-
-
-def psi(measured: Measurements, rules: AlertRules) -> list[Finding] | None:
-    if measured.shift.auc is None:
-        return None
-    drifted = sorted((feature for feature in measured.features if feature.drifted), key=lambda feature: -feature.psi)
-    return [
-        Finding(
-            "psi",
-            feature.name,
-            grade(rules.psi, feature.psi.__ge__),
-            f"{feature.name!r} has drifted: its PSI is {show_psi(feature.psi)}.",
-            "shift_harmless",
-            size=feature.psi,
-        )
-        for feature in drifted
-    ]

@@ -1,17 +1,21 @@
 """The one place where measurements become findings. The verdict and the alerts are views of those."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 
 from msgspec.structs import asdict, replace
 
-from shiftwatch.decision import data_findings, model_findings
+from shiftwatch.decision import data_findings, model_findings, shift_findings
+from shiftwatch.decision.accepted import unless_accepted
 from shiftwatch.decision.batch_size import batch_size
-from shiftwatch.decision.broken_data import bad_data
+from shiftwatch.decision.broken_data import bad_data, column_faults
+from shiftwatch.decision.decline.course import Cause, Course
+from shiftwatch.decision.decline.findings import expected_drop, gap
 from shiftwatch.decision.feeds import feed
 from shiftwatch.decision.history import History
-from shiftwatch.decision.marks import mark
-from shiftwatch.decision.rules import DEFAULTS
+from shiftwatch.decision.marks import Courses, mark
+from shiftwatch.decision.ordinary import Ordinary
+from shiftwatch.decision.rules import DEFAULTS, adapts, levels_that_matter
 from shiftwatch.decision.verdict import verdict_of
 from shiftwatch.results.audit import Alert, Audit, Finding, Measurements
 from shiftwatch.settings import AlertRules
@@ -26,14 +30,22 @@ Judgement = tuple[str, list[Finding] | None]  # a rule and its findings; None wh
 
 def decide(measured: Measurements, history: History = NO_HISTORY, rules: AlertRules = DEFAULTS) -> Audit:
     """A stored audit may be given as the measurements, to decide it again."""
-    measured = mark(measured, rules)
-    judgements = list(_judge(measured, history, rules))
-    explained = any(
-        f.severity != "info" for rule, found in judgements if rule in EXPLAIN_NO_ESTIMATE for f in found or ()
+    ordinary = Ordinary(measured, history)
+    courses = {
+        cause: Course(ordinary, cause, min(levels_that_matter(rules, cause)))
+        for cause in get_args(Cause)
+        if ordinary.known and adapts(getattr(rules, cause))
+    }
+    measured = mark(measured, ordinary, rules, courses)
+    judgements = list(_judge(measured, ordinary, rules, courses))
+    judgements.append(("feed", feed(measured, history, rules.feed)))
+    judgements.append(("batch_size", batch_size(measured, history, rules.batch_size)))
+    reasons = (finding for rule, found in judgements if rule in EXPLAIN_NO_ESTIMATE for finding in found or ())
+    judgements.append(
+        ("unjudged", model_findings.unjudged(measured, rules, any(f.severity != "info" for f in reasons)))
     )
-    judgements.append(("unjudged", model_findings.unjudged(measured, rules, explained)))
-    findings = tuple(finding for _, found in judgements for finding in found or ())
-    verdict = verdict_of(measured, findings)
+    findings = tuple(unless_accepted(finding, ordinary) for _, found in judgements for finding in found or ())
+    verdict = verdict_of(measured, findings, ordinary)
     conclusive = verdict.code != "inconclusive"
     checked = (
         rule for rule, found in judgements if found or (found == [] and (conclusive or rule in JUDGED_ON_FEW_ROWS))
@@ -46,25 +58,27 @@ def decide(measured: Measurements, history: History = NO_HISTORY, rules: AlertRu
         "verdict": verdict,
         "findings": findings,
         "alerts": tuple(sorted(alerts, key=lambda alert: alert.severity != "critical")),
+        "ordinary": ordinary.ranges(),
         "checked": tuple(dict.fromkeys(checked)),
         "decomposition": leading.decomposition if leading else None,
     }
     return Audit(**asdict(measured) | decided)
 
 
-def _judge(measured: Measurements, history: History, rules: AlertRules) -> Iterator[Judgement]:
+def _judge(measured: Measurements, ordinary: Ordinary, rules: AlertRules, courses: Courses) -> Iterator[Judgement]:
     """In the order in which they claim the verdict."""
-    yield "too_few_rows", data_findings.too_few_rows(measured, rules)
-    yield "bad_data", bad_data(measured, rules)
+    faults = column_faults(ordinary)
+    broken = bad_data(measured, rules, faults)
+    columns = {finding.subject for finding in broken or ()}
+    yield "too_few_rows", data_findings.too_few_rows(measured, ordinary, rules)
+    yield "bad_data", broken
     yield "too_few_rows", data_findings.no_features(measured, rules)
-    yield "gap", model_findings.gap(measured, rules)
-    yield "score_shift", model_findings.score_shift(measured, rules)
-    yield "unknown_share", data_findings.unknown_share(measured, rules)
-    yield "ess", data_findings.ess(measured, rules)
-    yield "expected_drop", model_findings.expected_drop(measured, rules)
+    yield "gap", gap(measured, ordinary, rules, courses.get("gap"))
+    yield "score_shift", model_findings.score_shift(measured, ordinary, rules)
+    yield "unknown_share", data_findings.unknown_share(measured, ordinary, rules, columns)
+    yield "ess", data_findings.ess(measured, ordinary, rules, bool(broken))
+    yield "expected_drop", expected_drop(measured, ordinary, rules, courses.get("expected_drop"))
     for name, levels in rules.floor.items():
         yield f"floor:{name}", model_findings.floor(measured, name, levels)
-    yield "shift_auc", data_findings.shift_auc(measured, rules)
-    yield "psi", data_findings.psi(measured, rules)
-    yield "feed", feed(measured, history, rules.feed)
-    yield "batch_size", batch_size(measured, history, rules.batch_size)
+    yield "shift_auc", shift_findings.shift_auc(measured, ordinary, rules, bool(broken))
+    yield "psi", shift_findings.psi(measured, ordinary, rules, faults)

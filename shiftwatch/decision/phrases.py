@@ -1,6 +1,6 @@
 """Parts of sentences that several findings and the verdict share."""
 
-from shiftwatch.decision.drops import promised
+from shiftwatch.decision.decline.drops import promised
 from shiftwatch.formatting import show, width_of
 from shiftwatch.results.audit import Measurements, Metric
 from shiftwatch.results.estimate import Estimate

@@ -21,10 +21,10 @@ def parse_rules(table: Mapping[str, Any], losses: Collection[str] = ()) -> Alert
 
 
 def with_defaults(table: Mapping[str, Any]) -> dict[str, Any]:
-    """A rule's table changes only the keys that it names. One level replaces both, and {} turns the rule off.
+    """A rule's table changes only the keys that it names. One level replaces both, and fixes them. {} is off.
 
     >>> with_defaults({"gap": {"for_batches": 2}, "psi": {"critical": 1}, "bad_data": {}})["gap"]
-    {'warning': 0.02, 'critical': 0.05, 'for_batches': 2}
+    {'warning': 0.02, 'critical': 0.05, 'for_batches': 2, 'adaptive': True}
     """
     defaults = msgspec.to_builtins(DEFAULTS)
 
@@ -41,11 +41,14 @@ def with_defaults(table: Mapping[str, Any]) -> dict[str, Any]:
 
 def check_levels(rules: AlertRules, losses: Collection[str] = ()) -> None:
     """Refuse levels that cannot mean what their author did."""
-    for name, levels in by_name(rules).items():
+    of_features = {f"psi.features.{name}": levels for name, levels in rules.psi.features.items()}
+    for name, levels in (by_name(rules) | of_features).items():
         if not isinstance(levels, Levels):
             continue
-        if not levels.thresholds and levels != Levels():
+        if not levels.thresholds and levels.for_batches > 1:
             raise SettingsError(f"The rule {name} has no level. Give it warning or critical.")
+        if name in of_features and levels.for_batches > 1:
+            raise SettingsError(f"The rule {name} takes levels alone. Set for_batches in psi.")
         if levels.warning is not None and levels.critical is not None:
             falls = _fires_below(name, losses)
             if falls is not None and (levels.warning < levels.critical if falls else levels.warning > levels.critical):
@@ -74,7 +77,8 @@ def by_name(rules: AlertRules) -> dict[str, Levels | Switch]:
 
 
 def in_force(rules: AlertRules) -> dict[str, Levels | Switch]:
-    return {name: rule for name, rule in by_name(rules).items() if mildest(rule) != "info"}
+    single = {"psi"} if any(levels.thresholds for levels in rules.psi.features.values()) else ()
+    return {name: rule for name, rule in by_name(rules).items() if mildest(rule) != "info" or name in single}
 
 
 def mildest(rule: Levels | Switch) -> FindingSeverity:
@@ -88,6 +92,11 @@ def grade(levels: Levels, passed: Callable[[float], bool]) -> FindingSeverity:
     if levels.critical is not None and passed(levels.critical):
         return "critical"
     return "warning" if levels.warning is not None and passed(levels.warning) else "info"
+
+
+def adapts(levels: Levels) -> bool:
+    """Whether a rule is judged among ordinary nights. Levels that a user writes stay fixed."""
+    return levels.adaptive or not levels.thresholds
 
 
 def levels_that_matter(rules: AlertRules, name: str) -> list[float]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from shiftwatch.decision.drops import size_of
-from shiftwatch.decision.model_findings import falls_short
+from shiftwatch.decision.decline.drops import size_of
+from shiftwatch.decision.decline.findings import falls_short
+from shiftwatch.decision.ordinary import Ordinary
 from shiftwatch.decision.phrases import chiefly, expected_of_labelled, lower, shown
 from shiftwatch.decision.rules import DEFAULTS
 from shiftwatch.formatting import counted
@@ -12,20 +13,33 @@ from shiftwatch.results.audit import QUIET_VERDICTS, Finding, Measurements, Metr
 NOTHING = "Nothing."
 
 
-def verdict_of(measured: Measurements, findings: Sequence[Finding]) -> Verdict:
+def verdict_of(measured: Measurements, findings: Sequence[Finding], ordinary: Ordinary) -> Verdict:
     """That of the first finding that asks for action. With none, it says what the batch was seen to be."""
     asking = [finding for finding in findings if finding.verdict not in (None, *QUIET_VERDICTS)]
     if not asking:
-        return _quiet(measured, shifted=any(finding.verdict == "shift_harmless" for finding in findings))
-    first, alike = asking[0], sum(finding.cause == asking[0].cause for finding in asking[1:])
+        return _quiet(measured, findings, ordinary)
+    first, alike = asking[0], len({f.message for f in asking if f.cause == asking[0].cause}) - 1
     assert first.verdict
     more = f" The alerts list {counted(alike, 'more fault')}." if alike else ""
     metric = first.subject if first.subject in measured.metrics else measured.primary_metric
     return Verdict(first.verdict, first.message + more, first.action, metric)
 
 
-def _quiet(measured: Measurements, shifted: bool) -> Verdict:
-    data = f"The data moved{chiefly(measured)}" if shifted else "The data has not moved"
+def _quiet(measured: Measurements, findings: Sequence[Finding], ordinary: Ordinary) -> Verdict:
+    moves = [finding for finding in findings if finding.verdict == "shift_harmless"]
+    if ordinary.differ:
+        unusual = [finding.subject for finding in moves if finding.subject]
+        shifted = bool(unusual) or any(finding.severity != "info" for finding in moves)
+        how = f"The data moved further than on ordinary nights (in {' and '.join(unusual[:2])})"
+        data = how if unusual else "The data moved as it does on ordinary nights"
+    else:
+        shifted = bool(moves)
+        data = f"The data moved{chiefly(measured)}" if shifted else "The data has not moved"
+    if any(finding.accepted is not None for finding in findings):
+        data = "Nothing is new beside what was accepted"
+    elif unseen := [column.name for column in measured.left_out if column.may_be_input]:
+        data = data.replace("The data has", "The audited features have").replace("The data", "The audited features")
+        data += f", though {', '.join(unseen[:3])} could not be audited"
     if metric := measured.primary:
         model, action = _as_expected(measured, metric)
     else:
@@ -51,7 +65,8 @@ def _weaker_guard(measured: Measurements) -> Metric | None:
 def _as_expected(measured: Measurements, metric: Metric) -> tuple[str, str]:
     title = lower(metric.title)
     if metric.gap.value is None:
-        before, expected = shown(metric, metric.validation, metric.expected)
+        likely = metric.forecast if metric.forecast and metric.forecast.value is not None else metric.expected
+        before, expected = shown(metric, metric.validation, likely)
         labels = "no usable labels" if measured.rows.labelled else "no labels yet"
         return f"; {title} should be {expected}, against {before} in validation, with {labels} to confirm it.", NOTHING
     before, expected, observed = shown(metric, metric.validation, expected_of_labelled(metric), metric.observed)

@@ -20,7 +20,7 @@ from shiftwatch.results.periods import Period
 from shiftwatch.runtime.cluster import Map
 from shiftwatch.runtime.logs import explain
 from shiftwatch.runtime.progress import Progress
-from shiftwatch.settings import Settings
+from shiftwatch.settings import AlertRules, Levels, Settings
 
 if TYPE_CHECKING:
     from shiftwatch.sources.table import Table
@@ -125,10 +125,17 @@ class BatchAuditor:
         like = stored.production_fingerprint
         if revisit:  # new settings are no reason to rewrite the past
             return production.fingerprint(like) == like
-        return self._inputs(validation.fingerprint(like), production.fingerprint(like)) == stored.inputs
+        fingerprints = validation.fingerprint(like), production.fingerprint(like)
+        return stored.inputs in (
+            self._inputs(*fingerprints),
+            self._hash(fingerprints, _as_in_format_1(self.job.alerts)),
+        )
 
     def _inputs(self, *fingerprints: str) -> str:
-        parts = (fingerprints, _chosen(self.job.audit), _chosen(self.job.alerts))
+        return self._hash(fingerprints, [_chosen(self.job.alerts)])  # in a list, so that it equals no hash of format 1
+
+    def _hash(self, fingerprints: tuple[str, ...], rules: object) -> str:
+        parts = (fingerprints, _chosen(self.job.audit), rules)
         return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()
 
     def _sign(self, measured: Measurements, batch: Batch) -> Measurements:
@@ -148,3 +155,21 @@ def _chosen(settings: Settings) -> dict[str, Any]:
     """Only what differs from the defaults, so that a release that adds a setting revises nothing."""
     defaults = asdict(type(settings)())
     return {name: value for name, value in asdict(settings).items() if value != defaults[name]}
+
+
+class _Format1Levels(msgspec.Struct):
+    warning: float | None
+    critical: float | None
+    for_batches: int
+
+
+def _as_in_format_1(rules: AlertRules) -> dict[str, Any]:
+    """The rules as release 0.1 hashed them, when no level adapted."""
+
+    def plain(rule: Any) -> Any:
+        if isinstance(rule, Levels) and not getattr(rule, "features", None):
+            return _Format1Levels(rule.warning, rule.critical, rule.for_batches)
+        return {name: plain(each) for name, each in rule.items()} if isinstance(rule, dict) else rule
+
+    given, defaults = plain(asdict(rules)), plain(asdict(AlertRules()))
+    return {name: rule for name, rule in given.items() if rule != defaults[name]}

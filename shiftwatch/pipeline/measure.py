@@ -31,6 +31,7 @@ from shiftwatch.shift.drift import feature_drift, score_drift
 from shiftwatch.shift.output_check import OutputCheck, check_outputs, compare_scales
 from shiftwatch.shift.records import describe_overlap, describe_shift, describe_weights
 from shiftwatch.sources.table import Table
+from shiftwatch.summaries.nights import with_summaries
 from shiftwatch.version import __version__
 
 Progress = Callable[[str, float], None]
@@ -90,6 +91,9 @@ def measure_batch(
         misfits = outputs.surrogate.by_period if outputs.surrogate else {}
         periods = describe_periods(dataset.periods, reference, scorer, misfits, settings, kept)
         features = _features(dataset, comparison, scorer, settings.seed)
+        summary = None
+        if period != LIKE_THE_BATCH or (dataset.periods and dataset.periods.comparable):  # there are nights to compare
+            summary, periods = with_summaries(dataset, periods)
     fingerprints = dataset.validation_fingerprint, dataset.production_fingerprint
     sampled = len(dataset.sample) if len(dataset.sample) < dataset.rows else None
     measured = Measurements(
@@ -114,6 +118,7 @@ def measure_batch(
         converted=dataset.schema.converted,
         embeddings=dataset.schema.embeddings,
         quality=dataset.quality,
+        summary=summary,
         segments=performance.segments,
         classes=performance.classes,
         calibration=performance.calibration,

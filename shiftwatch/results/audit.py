@@ -7,6 +7,7 @@ import msgspec
 from shiftwatch.results.details import Calibration, Challenger, Classes, Segment, Threshold
 from shiftwatch.results.estimate import Estimate, Record
 from shiftwatch.results.features import Conversion, FeatureDrift, Histogram, LeftOut, QualityIssue
+from shiftwatch.results.summaries import NightSummary
 
 FORMAT_VERSION = 1
 VerdictCode = Literal[
@@ -35,6 +36,13 @@ class Finding(Record, frozen=True):
     action: str = ""
     size: float | None = None  # on the scale of the rule's levels
     onset: str | None = None  # the batch in which a lasting finding began, or last took a turn for the worse
+    kind: str | None = None  # of a fault in a column, such as "unit" or "nulls"
+    accepted: float | None = None  # its size when someone accepted it as intended
+
+    @property
+    def lasting(self) -> bool:
+        """Whether it stays a finding for as long as it lasts. A harmless change becomes ordinary."""
+        return self.verdict not in (None, *QUIET_VERDICTS) or self.kind is not None
 
 
 class Verdict(Record, frozen=True):
@@ -211,6 +219,25 @@ class Provenance(Record, frozen=True):
     command: str | None = None  # repeats the audit
 
 
+class Range(Record, frozen=True):
+    low: float
+    high: float
+
+
+class OrdinaryRanges(Record, frozen=True):
+    """Where 95% of ordinary nights lie. A range is None where too few nights have the figure."""
+
+    periods: int  # of validation, that the batch was compared with
+    nights: int  # earlier batches
+    shift_auc: Range | None
+    unknown_share: Range | None
+    ess: Range | None
+    expected: Range | None  # these three are of the primary metric
+    observed: Range | None
+    gap: Range | None
+    psi: dict[str, Range]
+
+
 class Run(Record, frozen=True):
     """Set where a job made the audit. Times are ISO 8601 with an offset."""
 
@@ -247,6 +274,7 @@ class Measurements(Record, frozen=True, kw_only=True):
     calibration: Calibration | None = None
     threshold: Threshold | None = None
     challengers: tuple[Challenger, ...] = ()
+    summary: NightSummary | None = None  # in a job, or where validation has periods
     notes: tuple[str, ...] = ()
     provenance: Provenance
     run: Run | None = None
@@ -260,6 +288,7 @@ class Audit(Measurements, frozen=True, kw_only=True):
     verdict: Verdict
     findings: tuple[Finding, ...] = ()  # in the order in which they claim the verdict
     alerts: tuple[Alert, ...] = ()  # critical first
+    ordinary: OrdinaryRanges | None = None  # None where the batch was judged as a single audit
     checked: tuple[str, ...] = ()  # the rules that this batch could judge
     decomposition: Decomposition | None = None  # of the verdict's metric
 

@@ -1,6 +1,7 @@
 """Validation, cut into stretches as long as a batch: what ordinary nights looked like before the job began."""
 
 from shiftwatch.results.estimate import Record
+from shiftwatch.results.summaries import NightSummary
 
 
 class PeriodMetric(Record, frozen=True):
@@ -16,3 +17,4 @@ class Period(Record, frozen=True):
     step: int = 0  # as `Measurements.step`
     mean_output: float | None = None  # as `ScoreShift.mean`
     misfit: float | None = None  # as `ScoreShift.misfit`
+    summary: NightSummary | None = None

@@ -1,0 +1,150 @@
+"""The rules `gap` and `expected_drop`: the model does worse than the data explains, or the data has got harder."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from msgspec.structs import replace
+
+from shiftwatch.decision.decline.course import Cause, Course, Decline, whole_batch
+from shiftwatch.decision.decline.drops import change_of, gap_of, promised, size_of
+from shiftwatch.decision.decline.evidence import PRESENT
+from shiftwatch.decision.ordinary import Ordinary
+from shiftwatch.decision.phrases import check_serving, chiefly, expected_of_labelled, lower, shown
+from shiftwatch.decision.rules import DEFAULTS, grade
+from shiftwatch.formatting import show, show_change, width_of
+from shiftwatch.results.audit import Finding, Measurements, Metric
+from shiftwatch.results.details import Segment
+from shiftwatch.settings import AlertRules, Levels
+
+REPEATED_FROM = 3  # labelled batches: a decline that has lasted so long is taken to go on while labels are awaited
+
+
+def gap(measured: Measurements, ordinary: Ordinary, rules: AlertRules, course: Course | None) -> list[Finding] | None:
+    """One finding for the whole batch, or else one for a degraded slice."""
+    judged = [metric for metric in measured.metrics.values() if metric.judged and metric.validation.value is not None]
+    slices = [segment for segment in measured.segments if segment.degraded]
+    if course and measured.primary and measured.primary.gap.value is None:
+        return _awaiting_labels(ordinary, course)
+    if decline := _decline(measured, "gap", course):
+        worst = next((segment for segment in slices if _stands_out(segment, measured)), None)
+        found = Finding(
+            "gap", decline.metric, "info", _below_expected(decline), "model_degraded", _investigate(measured, worst)
+        )
+        return [_in_course(found, decline, ordinary, rules.gap, course)]
+    if slices and (primary := measured.primary):
+        worst = slices[0]
+        base = promised(worst.observed, worst.gap)
+        observed, expected = (show(at, primary.scale, width_of(worst.gap)) for at in (worst.observed.value or 0, base))
+        message = f"Where {worst.description}, {lower(primary.title)} is {observed}, and should be {expected}."
+        size, action = size_of(primary, worst.gap.value, base), _investigate(measured, worst)
+        # The search words one slice differently each night, and that must not open a new incident.
+        before = [f.subject for night in ordinary.without()[-PRESENT:] for f in night.findings if f.kind == "slice"]
+        subject = before[-1] if before and worst.found else worst.description
+        kind = "slice" if worst.found else None
+        return [
+            Finding("gap", subject, grade(rules.gap, size.__ge__), message, "model_degraded", action, size, kind=kind)
+        ]
+    return [] if judged and all(metric.gap.value is not None for metric in judged) else None
+
+
+def _awaiting_labels(ordinary: Ordinary, course: Course) -> list[Finding] | None:
+    before = course.open_finding
+    if before and len(course.since_change) >= REPEATED_FROM:
+        message = _below_expected(Decline(before.subject or "", course.since_change[-PRESENT:], 0, False))
+        return [replace(before, message=f"{message} This batch has no labels yet.")]
+    # Where it was repeated on batches without labels, only such a batch can say that it has ended.
+    repeated = any(
+        whole_batch(night, "gap")
+        for night in ordinary.nights[-PRESENT:]
+        if night.primary and night.primary.gap.value is None
+    )
+    return [] if repeated and not before else None
+
+
+def expected_drop(
+    measured: Measurements, ordinary: Ordinary, rules: AlertRules, course: Course | None
+) -> list[Finding] | None:
+    if not (measured.primary and measured.primary.change.value is not None):
+        return None
+    if not (decline := _decline(measured, "expected_drop", course)):
+        return []
+    metric = measured.metrics[decline.metric]
+    before, expected = shown(metric, metric.validation, metric.expected)
+    moved = f"The data moved{chiefly(measured, by_harm=True)} to where the model is weaker"
+    message = f"{moved}: expect {lower(metric.title)} of {expected}, against {before} in validation."
+    if len(decline.nights) > 1:
+        mean = show(
+            fmean(each.expected.value or 0 for each in _metrics(decline)), metric.scale, width_of(metric.expected)
+        )
+        over = f"over the last {len(decline.nights)} batches"
+        message = f"{moved}: {over}, expect {lower(metric.title)} of {mean}, against {before} in validation."
+    state = "No labels confirm this yet" if metric.gap.value is None else "The labels show no clear fault in the model"
+    if falls_short(metric):
+        state = f"The labels give {shown(metric, metric.observed)[0]}, worse still but not surely the model's fault"
+    action = f"{state}. Judge whether the decline is worth retraining on the new mix."
+    found = Finding("expected_drop", decline.metric, "info", message, "shift_harmful", action)
+    return [_in_course(found, decline, ordinary, rules.expected_drop, course)]
+
+
+def _decline(measured: Measurements, cause: Cause, course: Course | None) -> Decline | None:
+    """It is named for the first metric that shows it, and graded by the worst."""
+    sudden = [
+        name for name, metric in measured.metrics.items() if (metric.degraded if cause == "gap" else metric.harmed)
+    ]
+    if course:
+        return course.decline(sudden)
+    drop = gap_of if cause == "gap" else change_of
+    return (
+        Decline(sudden[0], [measured], max(drop(measured.metrics[n]).size for n in sudden), False) if sudden else None
+    )
+
+
+def _in_course(found: Finding, decline: Decline, ordinary: Ordinary, levels: Levels, course: Course | None) -> Finding:
+    """While a decline lasts it keeps its subject, so that it stays one incident."""
+    last = next((night for night in reversed(ordinary.nights) if found.cause in night.checked), None)
+    before = course.open_finding if course else last and whole_batch(last, found.cause)
+    run, size = ordinary.measured.run, decline.size
+    onset = run.batch if run and decline.begins else before.onset if before else None
+    severity = grade(levels, size.__ge__)
+    if course and before and before.severity == "critical" and levels.critical is not None:
+        severity = "critical"  # or it would be sent again each time that noise carried it past the level
+    return replace(
+        found, subject=before.subject if before else found.subject, severity=severity, size=size, onset=onset
+    )
+
+
+def _metrics(decline: Decline) -> Sequence[Metric]:
+    return [night.metrics[decline.metric] for night in decline.nights if decline.metric in night.metrics]
+
+
+def _below_expected(decline: Decline) -> str:
+    *_, metric = metrics = [each for each in _metrics(decline) if each.gap.value is not None] or _metrics(decline)
+    width = width_of(metric.observed, metric.expected)
+    observed, expected = shown(metric, metric.observed, expected_of_labelled(metric))
+    by, start = metric.gap.value or 0.0, f"{metric.title} is"
+    if len(metrics) > 1:
+        level, by = (fmean(getattr(each, part).value for each in metrics) for part in ("observed", "gap"))
+        observed, expected = (show(value, metric.scale, width) for value in (level, level - by))
+        start = f"Over the last {len(metrics)} labelled batches, {lower(metric.title)} is"
+    by_text = show_change(by, metric.scale, width)
+    return f"{start} {observed}, which is {by_text} worse than the {expected} that this data mix should give."
+
+
+def _investigate(measured: Measurements, worst: Segment | None) -> str:
+    start = f", starting with rows where {worst.description}," if worst else ""
+    action = check_serving(measured) or f"Investigate the model{start} and retrain it if need be."
+    if measured.rows.labelled < measured.rows.production / 2:
+        return f"{action} An unmeasured shift, or labels that arrive sooner for some outcomes, would look the same."
+    return f"{action} A shift in something unmeasured, or in the labelling, would look the same."
+
+
+def _stands_out(segment: Segment, measured: Measurements) -> bool:
+    """Whether a segment's gap is surely beyond the whole batch's."""
+    whole = (measured.primary and measured.primary.gap.value) or 0
+    return segment.found or min(abs(segment.gap.low or 0), abs(segment.gap.high or 0)) > abs(whole)
+
+
+def falls_short(metric: Metric) -> bool:
+    """Whether a gap that is no finding is still large, or has its whole interval on the worse side."""
+    surely = all(size_of(metric, end, metric.expected.value) > 0 for end in (metric.gap.low, metric.gap.high))
+    return surely or size_of(metric, metric.gap.value, metric.expected.value) >= max(DEFAULTS.gap.thresholds)
