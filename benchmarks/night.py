@@ -64,11 +64,11 @@ def age(shop: Shop, batches: int) -> None:
 
 
 def seconds(shop: Shop, *words: object) -> float:
-    """The median CPU time, each time in a fresh copy."""
+    """The median CPU time, each time in a fresh copy. Links suffice, since a run replaces files and changes none."""
     times = []
     for _ in range(REPEATS):
         with tempfile.TemporaryDirectory() as folder:
-            subprocess.run(["cp", "-a", f"{shop.folder}/.", folder], check=True)
+            subprocess.run(["cp", "-al", f"{shop.folder}/.", folder], check=True)
             before = child_seconds()
             subprocess.run([*COMMAND, *map(str, words)], cwd=folder, stdout=subprocess.DEVNULL, check=True)
             times.append(child_seconds() - before)
