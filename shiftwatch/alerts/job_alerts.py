@@ -14,7 +14,7 @@ from shiftwatch.alerts.outbox import Outbox, with_delivery, worst_first
 from shiftwatch.alerts.retry import DeliveryError
 from shiftwatch.alerts.state import DamagedStateError, Incident, QueuedMessage, State, load, save
 from shiftwatch.alerts.tracking import Evaluation, Tracker, resolve, retire
-from shiftwatch.decision.rules import DEFAULTS, in_force
+from shiftwatch.decision.rules import DEFAULTS, adapts, in_force
 from shiftwatch.errors import SettingsError, ShiftwatchError, StoreError
 from shiftwatch.files import writing
 from shiftwatch.results.audit import Alert, Audit
@@ -219,7 +219,7 @@ class JobAlerts:
 
 def _passes_to_end(name: str, rule: Levels | Switch) -> int:
     """A level that the user wrote is a plain line: the first batch on its good side resolves the alert."""
-    written = isinstance(rule, Levels) and rule.thresholds != getattr(DEFAULTS, name, Levels()).thresholds
+    written = isinstance(rule, Levels) and not adapts(rule) and rule != getattr(DEFAULTS, name, None)
     return 1 if written or name in FAILURES else PASSES_TO_END
 
 

@@ -10,11 +10,11 @@ import httpx
 import pytest
 
 from shiftwatch.alerts.channels import Alertmanager
-from shiftwatch.settings import Levels
+from shiftwatch.settings import Levels, PsiLevels
 from tests.alerts.audits import LINK, Nights
 from tests.alerts.receivers import free_port
 
-LINES = {"psi": Levels(0.3), "gap": Levels(0.01, 0.1)}  # written levels resolve at the first pass
+LINES = {"psi": PsiLevels(0.3), "gap": Levels(0.01, 0.1)}  # written levels resolve at the first pass
 PROGRAM = shutil.which("prometheus-alertmanager") or shutil.which("alertmanager")
 pytestmark = pytest.mark.skipif(not PROGRAM, reason="Alertmanager is not installed (Debian: prometheus-alertmanager)")
 

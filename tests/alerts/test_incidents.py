@@ -11,7 +11,7 @@ from shiftwatch.alerts import job_alerts
 from shiftwatch.alerts.notification import annotations_of
 from shiftwatch.errors import SettingsError
 from shiftwatch.results.history import Acknowledgement
-from shiftwatch.settings import Levels
+from shiftwatch.settings import PsiLevels
 from tests.alerts.audits import about, audit_of, day
 
 RELEASED = Path(__file__).parents[1] / "nightly/released/audits/clinic/.state/alerts/alerts.json"
@@ -62,7 +62,7 @@ def test_incidents_do_not_flap(nights, sent, pattern, messages):
 
 
 def test_a_written_level_resolves_at_the_first_pass_until_it_has_come_back(nights, sent):
-    live(nights(psi=Levels(0.3)), "w.w.w.w..", "psi/a")
+    live(nights(psi=PsiLevels(0.3)), "w.w.w.w..", "psi/a")
     assert [each.annotations.batch for each in sent] == [day(0), day(1), day(2), day(8)]
 
 

@@ -18,14 +18,14 @@ from shiftwatch.alerts import outbox, retry, tracking
 from shiftwatch.alerts.channels import Webhook
 from shiftwatch.alerts.heartbeat import beat
 from shiftwatch.errors import ShiftwatchError, StoreError
-from shiftwatch.settings import Levels
+from shiftwatch.settings import PsiLevels
 from tests.alerts.audits import Nights, day
 from tests.alerts.receivers import SECRET, Receiver, listening
 
 
 @pytest.fixture
 def job(tmp_path, hook):
-    return Nights(tmp_path, [Webhook(url=hook.url)], psi=Levels(0.3))  # a written level resolves at the first pass
+    return Nights(tmp_path, [Webhook(url=hook.url)], psi=PsiLevels(0.3))  # a written level resolves at the first pass
 
 
 def story(hook):
@@ -147,9 +147,9 @@ NIGHTS = """
 import sys
 from pathlib import Path
 from shiftwatch.alerts.channels import Webhook
-from shiftwatch.settings import Levels
+from shiftwatch.settings import PsiLevels
 from tests.alerts.audits import Nights
-job = Nights(Path(sys.argv[1]), [Webhook(url=sys.argv[2])], psi=Levels(0.3))
+job = Nights(Path(sys.argv[1]), [Webhook(url=sys.argv[2])], psi=PsiLevels(0.3))
 for number in range(40):
     job.observe(number, *([f"psi/{number}"] if number % 2 == 0 else []))
     if job.alerts.undelivered():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from shiftwatch.alerts import tracking
 from shiftwatch.alerts.channels import Webhook
 from shiftwatch.errors import StoreError
-from shiftwatch.settings import Levels, Switch
+from shiftwatch.settings import Levels, PsiLevels, Switch
 from tests.alerts.audits import Nights, day
 
 
@@ -47,7 +47,7 @@ def test_several_alerts_of_one_rule_are_one_at_the_worst_severity(nights):
 
 
 def test_for_batches_counts_batches_in_a_row_and_not_reruns(nights, sent):
-    job = nights(psi=Levels(0.25, 1, for_batches=2))
+    job = nights(psi=PsiLevels(0.25, 1, for_batches=2))
     assert not job.run(0, "psi") + job.run(0, "psi", revision=2) + job.run(1) + job.run(2, "psi")
     assert [job.run(number, "!psi")[0].severity for number in (3, 4)] == ["warning", "critical"]
     assert story(sent) == [("firing", day(3), "psi"), ("firing", day(4), "psi")]

@@ -85,7 +85,7 @@ def test_ack_and_accept_change_the_exit_status_and_show_on_the_page(shop, hook, 
 
     assert cli("accept", shop.path, "--subject", "z", "--note", "Retired").exit_code == 0
     assert hook.posts[1]["status"] == "resolved"
-    run_job(job, Plan(date=day(2)))
+    assert (run_job(job, Plan(date=day(2))).firing, len(hook.posts)) == ([], 2)
     assert histories[-1].accepted == [(day(1), "bad_data", "z")]
     replayed = json.loads(cli("backtest", shop.path, "--json").stdout)
     assert [message["title"] for message in replayed] == [post["title"] for post in hook.posts]
