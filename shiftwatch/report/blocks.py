@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shiftwatch.report.templating import Block
-from shiftwatch.report.wording import Tone, rule_title, worst_first
-from shiftwatch.results.audit import Alert
+from shiftwatch.report.wording import Tone
 
 
 @dataclass
@@ -57,13 +56,13 @@ class Legend(Block):
 
 
 @dataclass
-class Alerts(Block):
-    alerts: Sequence[tuple[Flag, str, str]]  # severity, rule, message
+class Findings(Block):
+    title: str
+    lines: Sequence[tuple[Flag, str]]
+    remark: str = ""
+    most: int = 5  # shown until the reader asks for the rest, so that the first screen stays one
 
 
 def severity_flag(severity: str) -> Flag:
-    return Flag(severity.title(), "bad" if severity == "critical" else "warn")
-
-
-def list_alerts(alerts: tuple[Alert, ...]) -> Alerts:
-    return Alerts([(severity_flag(each.severity), rule_title(each.rule), each.message) for each in worst_first(alerts)])
+    tones: dict[str, Tone] = {"Critical": "bad", "Warning": "warn"}
+    return Flag(severity.title(), tones.get(severity.title(), "info"))

@@ -1,5 +1,6 @@
 """The charts. Every position is a percentage, and every colour comes with a shape or a word."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -8,11 +9,13 @@ from typing import NamedTuple
 from shiftwatch.formatting import show
 from shiftwatch.report.axis import Axis, Tick, axis_over, extent
 from shiftwatch.report.templating import Block
+from shiftwatch.results.audit import Range
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.features import Histogram
 
 _MOST_BINS = 24  # rows of a chart that fit a screen; the smallest bins are pooled
 _LONGEST_LABEL = 60
+_THINNEST_BAND = 1.5  # percent of a chart, so that a range of one value shows
 Point = tuple[float, float]
 
 
@@ -36,6 +39,7 @@ class Strip(Block):
     marks: Sequence[Mark] = ()
     bar: Span | None = None
     rules: Sequence[float] = ()
+    band: Span | None = None  # the ordinary range
 
 
 @dataclass
@@ -101,6 +105,13 @@ def mark(style: str, estimate: Estimate, axis: Axis, offset: float = 0.0) -> lis
     return [Mark(style, *(axis.at(end + offset) for end in ends))]
 
 
+def band(usual: Range | None, axis: Axis, offset: float = 0.0) -> Span | None:
+    if usual is None:
+        return None
+    low, high = axis.at(usual.low + offset), axis.at(usual.high + offset)
+    return Span("ordinary", min(low, 100 - _THINNEST_BAND), round(max(high - low, _THINNEST_BAND), 2))
+
+
 def interval_plot(estimates: dict[str, Estimate], axis: Axis | None = None) -> Strip | None:
     axis = axis or axis_over(extent(*estimates.values()))
     marks = [each for style, estimate in estimates.items() for each in mark(style, estimate, axis)]
@@ -117,8 +128,8 @@ def bars(heading: str, labels: Sequence[str], shares: dict[str, Sequence[float]]
         bins = [*(bins[index] for index in sorted(largest)), pooled]
     top = max((max(row) for _, row in bins), default=1.0)
     rows = [
-        (shorten(label), [round(100 * share / top) for share in row], [whole_percent(share) for share in row])
-        for label, row in bins
+        (label, [round(100 * share / top) for share in row], [whole_percent(share) for share in row])
+        for label, (_, row) in zip(shorten([label for label, _ in bins]), bins, strict=True)
     ]
     return Overlay(heading, [(style, style.title()) for style in shares], rows)
 
@@ -160,6 +171,12 @@ def whole_percent(share: float) -> str:
     return show(share, "share", interval_width=1.0)
 
 
-def shorten(label: str, most: int = _LONGEST_LABEL) -> str:
-    """Cuts the middle, since long names tend to differ at their ends."""
-    return label if len(label) <= most else f"{label[: most // 2]}…{label[1 - most // 2 :]}"
+def shorten(labels: Sequence[str], most: int = _LONGEST_LABEL) -> list[str]:
+    """Cuts the middle, since long names tend to differ at their ends. Names that would then look alike stay whole.
+
+    >>> shorten(["north-east wing", "ward one, day", "ward two, day"], 8)
+    ['nort…ing', 'ward one, day', 'ward two, day']
+    """
+    cut = [label if len(label) <= most else f"{label[: most // 2]}…{label[1 - most // 2 :]}" for label in labels]
+    alike = Counter(cut)
+    return [short if alike[short] == 1 else label for label, short in zip(labels, cut, strict=True)]

@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from msgspec.structs import replace
-
 from shiftwatch.formatting import counted, show, show_p
-from shiftwatch.report.blocks import Code, Flag, Section, list_alerts, severity_flag
+from shiftwatch.report.blocks import Code, Findings, Flag, Section, severity_flag
+from shiftwatch.report.findings import standing
 from shiftwatch.report.sections.decisions import OUTCOMES
 from shiftwatch.report.tables import Cell, Column, Row, estimate_cell, table
 from shiftwatch.report.templating import Block, render_page
-from shiftwatch.report.timeline import headline_for, relative, timeline
-from shiftwatch.report.wording import HEADLINES, Headline, rule_title, show_time, worst_first
-from shiftwatch.results.audit import Alert
+from shiftwatch.report.timeline import relative, timeline
+from shiftwatch.report.wording import HEADLINES, Headline, headline_of, rule_title, show_time, worst_first
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.history import AlertEvent, BatchSummary, JobHistory, JobStatus, ack_command
 
@@ -34,7 +32,7 @@ class Health(Block):
 
 def render_job_page(history: JobHistory, now: datetime) -> str:
     status, latest = history.status, history.status.latest
-    headline = headline_for(latest) if latest else _NO_AUDIT
+    headline = headline_of(latest) if latest else _NO_AUDIT
     sections = [
         _acknowledging(status),
         *_charts(history),
@@ -54,7 +52,7 @@ def render_job_page(history: JobHistory, now: datetime) -> str:
         latest=latest,
         report=relative(latest.report) if latest else "",
         health=_health(status, now),
-        alerts=list_alerts(tuple(_with_acknowledgement(alert, status) for alert in status.firing)),
+        alerts=_firing(status),
         scope=f"Last run: {_last_run(status)}.{schedule}",
         sections=[section for section in sections if section],
         footer=f"Written by shiftwatch on {show_time(now.isoformat(), status.timezone)}.",
@@ -92,9 +90,14 @@ def render_index(jobs: Sequence[JobStatus], now: datetime) -> str:
     )
 
 
-def _with_acknowledgement(alert: Alert, job: JobStatus) -> Alert:
-    known = job.acknowledged.get(alert.key)
-    return replace(alert, message=f"{alert.message} It is {known}") if known else alert
+def _firing(job: JobStatus) -> Findings:
+    lines = []
+    for alert in worst_first(job.firing):
+        known = job.acknowledged.get(alert.key)
+        lines.append((severity_flag(alert.severity), alert.message + (f" It is {known}" if known else "")))
+    accepted = [each for each in job.latest.findings if each.accepted is not None] if job.latest else []
+    lines += [(severity_flag(standing(each)), each.message) for each in accepted]
+    return Findings("Firing alerts" if job.firing else "Accepted", lines, "" if job.firing else "No alert is firing.")
 
 
 def _acknowledging(job: JobStatus) -> Section | None:
@@ -108,7 +111,7 @@ def _stopped(job: JobStatus, now: datetime) -> bool:
 
 
 def _needs_attention(job: JobStatus, now: datetime) -> bool:
-    healthy = job.latest is not None and headline_for(job.latest).tone == "good"
+    healthy = job.latest is not None and headline_of(job.latest).tone in ("good", "info")
     return bool(_stopped(job, now) or job.failure or job.undelivered or job.firing or not healthy)
 
 
@@ -147,7 +150,7 @@ def _job_row(job: JobStatus, now: datetime) -> Row:
 
 
 def _flag(batch: BatchSummary) -> Flag:
-    headline = headline_for(batch)
+    headline = headline_of(batch)
     return Flag(headline.label, headline.tone)
 
 
@@ -225,8 +228,9 @@ def _batches(batches: Sequence[BatchSummary]) -> Section | None:
         Column("Rows"),
         Column("Shift AUC"),
         Column("Unknown", "The share of rows unlike anything in validation."),
+        Column("Forecast", "The likely value, from how far earlier labels lay from the estimate."),
         Column("Expected", f"{batches[-1].metric_title} for the batch's mix of rows, estimated without its labels."),
-        Column("Observed", "The same, measured on its labels."),
+        Column("Observed", "The same, measured on all its labelled rows."),
     ]
     rows = [_batch_row(batch, batches[-1].metric) for batch in reversed(batches)]
     lead = "Newest first. Small figures are 95% intervals."
@@ -240,11 +244,20 @@ def _older(history: JobHistory) -> Section | None:
     return Section("older", "Older batches", "Newest first.", [table("pages", [Column("Batches", kind="text")], rows)])
 
 
+def _of_known_rows(cell: Cell) -> Cell:
+    return cell if cell.order is None else cell._replace(aside="known rows only")
+
+
 def _batch_row(batch: BatchSummary, metric: str | None) -> Row:
     remarks = [f"Revision {batch.revision}"] if batch.revision > 1 else []
     if batch.metric_title and batch.metric != metric:
         remarks.append(f"Judged on {batch.metric_title}")
     unknown = Cell(show(batch.unknown_share, "share"), order=batch.unknown_share)
+    levels = (batch.forecast, batch.expected, batch.overall or batch.observed)
+    forecast, expected, observed = (estimate_cell(each, batch.scale or "") if each else Cell() for each in levels)
+    if batch.unknown_share:
+        expected = _of_known_rows(expected)
+        observed = observed if batch.overall else _of_known_rows(observed)
     return Row(
         [
             Cell(batch.batch, ". ".join(remarks), link=relative(batch.report)),
@@ -252,6 +265,8 @@ def _batch_row(batch: BatchSummary, metric: str | None) -> Row:
             Cell(f"{batch.rows:,}", f"{batch.labelled:,} labelled", batch.rows),
             auc := estimate_cell(batch.auc, "unit"),
             auc if auc.undefined and not batch.unknown_share else unknown,
-            *(estimate_cell(each, batch.scale or "") if each else Cell() for each in (batch.expected, batch.observed)),
+            forecast,
+            expected,
+            observed,
         ]
     )

@@ -1,17 +1,20 @@
 """The report of one audit, as one HTML file."""
 
 from shiftwatch.formatting import counted
-from shiftwatch.report.blocks import Flag, list_alerts
+from shiftwatch.report.blocks import Findings, Flag, severity_flag
+from shiftwatch.report.findings import compared_with, other_findings, standing, verdict_finding
 from shiftwatch.report.sections import data as data_sections
 from shiftwatch.report.sections import decisions as decision_sections
 from shiftwatch.report.sections import model as model_sections
-from shiftwatch.report.sections.overview import lead_chart, tiles
+from shiftwatch.report.sections.features import features
+from shiftwatch.report.sections.overview import lead_chart
+from shiftwatch.report.sections.tiles import tiles
 from shiftwatch.report.templating import render_page
 from shiftwatch.report.wording import headline_of, show_time
 from shiftwatch.results.audit import Audit
 
 _SECTIONS = (
-    data_sections.features,
+    features,
     data_sections.unknown_territory,
     model_sections.metrics,
     model_sections.segments,
@@ -34,6 +37,7 @@ def render_report(audit: Audit, *, job_page: str | None = None, evidently: str |
     if audit.verdict.code == "bad_data":
         sections.sort(key=lambda section: section.anchor != "quality")
     place = f"{audit.run.job}, {audit.run.batch}" if audit.run else "Audit"
+    leading = verdict_finding(audit)
     links = [("Job history", job_page), ("Evidently report", evidently)]
     return render_page(
         "report.html",
@@ -43,7 +47,9 @@ def render_report(audit: Audit, *, job_page: str | None = None, evidently: str |
         headline=headline,
         flag=Flag(headline.label, headline.tone),
         verdict=audit.verdict,
-        alerts=list_alerts(audit.alerts),
+        severity=severity_flag(standing(leading)) if leading else "",
+        findings=_findings(audit),
+        compared=compared_with(audit),
         chart=lead_chart(audit),
         tiles=tiles(audit),
         scope=_scope(audit),
@@ -53,12 +59,18 @@ def render_report(audit: Audit, *, job_page: str | None = None, evidently: str |
     )
 
 
+def _findings(audit: Audit) -> Findings:
+    lines = [(severity_flag(standing(each)), each.message) for each in other_findings(audit)]
+    title = "Also in this batch" if verdict_finding(audit) else "In this batch"
+    return Findings(title, lines, "" if audit.alerts else "This batch raises no alert.")
+
+
 def _scope(audit: Audit) -> str:
     rows = audit.rows
     labelled = "all" if rows.labelled == rows.production else f"{rows.labelled:,}" if rows.labelled else "none"
     scope = (
-        f"This batch has {counted(rows.production, 'production row')}, {labelled} labelled. It is compared with "
-        f"{counted(rows.validation, 'validation row')}, on which the model was first measured."
+        f"This batch has {counted(rows.production, 'production row')}, {labelled} labelled. Validation has "
+        f"{counted(rows.validation, 'row')}, on which the model was first measured."
     )
     if rows.sampled:
         scope += f" The audit's models were fitted on a sample of {rows.sampled:,} production rows."

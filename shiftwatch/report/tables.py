@@ -24,6 +24,7 @@ class Cell(NamedTuple):
     block: Block | None = None
     link: str = ""
     undefined: bool = False  # then `detail` is the reason
+    aside: str = ""  # a second line of detail
 
 
 class Row(NamedTuple):

@@ -1,5 +1,6 @@
 """Turns blocks into HTML, and wraps a page with its style, script and Content-Security-Policy."""
 
+import re
 from base64 import b64encode
 from functools import cache
 from hashlib import sha256
@@ -11,6 +12,15 @@ from markupsafe import Markup
 from shiftwatch.report.wording import printable
 
 _FOLDER = Path(__file__).parent / "templates"
+_RTL = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
+_RIGHT_TO_LEFT = re.compile(f"[{_RTL}](?:[\\w{_RTL}]|[ \u200c\u200d-]+(?=[{_RTL}]))*")
+
+
+def _as_shown(value: object) -> object:
+    """Right-to-left words are isolated, or they would carry the figures and names beside them the other way."""
+    return _RIGHT_TO_LEFT.sub("\u2068\\g<0>\u2069", printable(value)) if type(value) is str else value
+
+
 _TEMPLATES = Environment(
     loader=FileSystemLoader(_FOLDER),
     autoescape=True,
@@ -19,7 +29,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
     optimized=False,  # a template is compiled for a single page, so optimising costs more than it saves
-    finalize=lambda value: printable(value) if type(value) is str else value,
+    finalize=_as_shown,
 )
 
 

@@ -4,8 +4,9 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from shiftwatch.formatting import show, show_count, show_estimate, show_psi, width_of
-from shiftwatch.report.wording import headline_of, printable, worst_first
+from shiftwatch.formatting import show, show_count, show_estimate, width_of
+from shiftwatch.report.findings import compared_with, moved_as_usual, other_findings, standing, verdict_finding
+from shiftwatch.report.wording import extrapolation, headline_of, known_rows_only, observed_of, printable, show_range
 from shiftwatch.results.audit import Audit
 from shiftwatch.results.estimate import Estimate
 
@@ -19,19 +20,19 @@ _LINK_STARTS = re.compile(r"(?<=@)(?=\w)|(?<=:)(?=//)|(?<=www)(?=\.)", re.IGNORE
 
 def terminal_summary(audit: Audit) -> str:
     facts = [*_metric_facts(audit), *_shift_facts(audit)]
-    facts += [(alert.severity.upper(), alert.message) for alert in worst_first(audit.alerts)]
+    facts += [(name.upper(), message) for name, message in _findings(audit)]
     indent = max(len(name) for name, _ in facts) + 2
-    lines = [_wrap(f"{_title(audit)} [{audit.verdict.code}]"), _wrap(audit.verdict.summary)]
+    lines = [_wrap(f"{_title(audit)} [{audit.verdict.code}]"), _wrap(audit.verdict.summary, _severity(audit).upper())]
     lines += [_wrap(audit.verdict.action, "Next: "), ""]
     lines += [_wrap(text, f"  {name:<{indent}}") for name, text in facts]
     return "\n".join(lines)
 
 
 def markdown_summary(audit: Audit) -> str:
-    alerts = [f"- **{alert.severity.title()}:** {_escape(alert.message)}" for alert in worst_first(audit.alerts)]
+    alerts = [f"- **{name}:** {_escape(message)}" for name, message in _findings(audit)]
     blocks = [
         f"## {_escape(_title(audit))}",
-        f"**Verdict** (`{audit.verdict.code}`): {_escape(audit.verdict.summary)}",
+        f"**Verdict** (`{audit.verdict.code}`): {_severity(audit)}{_escape(audit.verdict.summary)}",
         f"**Next:** {_escape(audit.verdict.action)}",
         "\n".join(alerts),
         _metric_table(audit),
@@ -45,19 +46,36 @@ def _title(audit: Audit) -> str:
     return place + headline_of(audit).title
 
 
+def _severity(audit: Audit) -> str:
+    leading = verdict_finding(audit)
+    return f"{standing(leading)}: " if leading and leading.severity != "info" else ""
+
+
+def _findings(audit: Audit) -> list[tuple[str, str]]:
+    """Every alert and accepted finding, and the first few notes."""
+    lines = [(standing(each), each.message) for each in other_findings(audit)]
+    kept = sum(name != "Note" for name, _ in lines) + _MOST_LISTED
+    return lines[:kept] + ([("Note", f"The report has {len(lines) - kept} more.")] if lines[kept:] else [])
+
+
 def _metric_facts(audit: Audit) -> list[tuple[str, str]]:
-    metric = audit.metrics.get(audit.verdict.metric or audit.primary_metric or "")
-    if metric is None:
+    name = audit.verdict.metric or audit.primary_metric or ""
+    if (metric := audit.metrics.get(name)) is None:
         return []
     width = width_of(metric.validation, metric.expected, metric.observed)
-    estimates = {"Validation": metric.validation, "Expected": metric.expected, "Observed": metric.observed}
-    if metric.forecast:
-        estimates["Forecast"] = metric.forecast
-    facts = {name: f"{metric.title} {show_estimate(each, metric.scale, width)}" for name, each in estimates.items()}
-    if audit.overlap.unknown_share and metric.observed.value is not None:
-        facts["Observed"] += " outside unknown territory"
-        if audit.decomposition and audit.decomposition.observed.value is not None:
-            facts["Observed"] += f"; {show(audit.decomposition.observed.value, metric.scale, width)} with it"
+    estimates = {
+        "Forecast": metric.forecast,
+        "Validation": metric.validation,
+        "Expected": metric.expected,
+        "Observed": observed_of(metric),
+    }
+    facts = {key: f"{metric.title} {show_estimate(each, metric.scale, width)}" for key, each in estimates.items() if each}
+    if known_rows_only(audit) and metric.expected.value is not None:
+        facts["Expected"] += " on the known rows only"
+    if metric.overall and metric.observed.value is not None:
+        facts["Observed"] += f"; {show(metric.observed.value, metric.scale, width)} on the known rows only"
+    if name == audit.primary_metric and audit.ordinary and (usual := audit.ordinary.observed):
+        facts["Ordinary"] = f"{metric.title} {show_range(usual, lambda at: show(at, metric.scale, width))}"
     return list(facts.items())
 
 
@@ -66,12 +84,15 @@ def _shift_facts(audit: Audit) -> list[tuple[str, str]]:
     auc = "not measured"
     if shift.auc is not None:
         auc = show_estimate(Estimate(shift.auc, shift.low, shift.high), "unit") + "; 0.5 is no shift"
+        if audit.ordinary and audit.ordinary.shift_auc:
+            auc += f", and {show_range(audit.ordinary.shift_auc, '{:.2f}'.format)} is ordinary"
     size = f"{rows.production:,} in the batch, {rows.labelled:,} labelled; {rows.validation:,} in validation"
     if weights.ess is not None:
         size += f", worth {show_count(weights.ess)} once reweighted"
-    facts = [("Shift AUC", auc), ("Rows", size)]
-    if drifted := [f"{each.name} (PSI {show_psi(each.psi)})" for each in audit.features if each.drifted]:
-        facts.append(("Drifted", _first(drifted)))
+    facts = [("Caveat", caveat)] if (caveat := extrapolation(audit)) else []
+    facts += [("Shift AUC", auc), ("Rows", size), ("Reference", compared_with(audit))]
+    if usual := [feature.name for feature in moved_as_usual(audit)]:
+        facts.append(("As usual", f"Unlike all of validation together, which is no finding: {_first(usual)}"))
     if audit.overlap.unknown_share > 0:
         share = f"{show(audit.overlap.unknown_share, 'share')} of rows are unlike validation"
         regions = _first([region.description for region in audit.overlap.regions])
@@ -94,19 +115,20 @@ def _wrap(text: str, lead: str = "") -> str:
 
 
 def _metric_table(audit: Audit) -> str:
-    rows = []
-    for name, metric in audit.metrics.items():
-        if metric.judged or name == audit.primary_metric:
-            width = width_of(metric.validation, metric.expected, metric.observed)
-            levels = (metric.validation, metric.expected, metric.observed)
-            gap = show_estimate(metric.gap, metric.scale, width, signed=True)
-            rows.append((metric.title, *(show_estimate(each, metric.scale, width) for each in levels), gap))
-    if not rows:
+    metrics = [metric for name, metric in audit.metrics.items() if metric.judged or name == audit.primary_metric]
+    if not metrics:
         return ""
-    terms = "Expected is what validation predicts for this batch's data mix. Gap is observed minus expected."
-    if audit.overlap.unknown_share:
-        terms += " These leave out unknown territory."
-    table = _table(("Metric", "Validation", "Expected", "Observed", "Gap"), rows)
+    forecast, rows = ["Forecast"] if any(metric.forecast for metric in metrics) else [], []
+    for metric in metrics:
+        width = width_of(metric.validation, metric.expected, metric.observed)
+        levels = [*(metric.forecast for _ in forecast), metric.validation, metric.expected, observed_of(metric)]
+        gap = show_estimate(metric.gap, metric.scale, width, signed=True)
+        rows.append((metric.title, *(show_estimate(each, metric.scale, width) if each else "" for each in levels), gap))
+    terms = "Forecast is the likely value before the batch's labels. " if forecast else ""
+    terms += "Expected is what validation predicts for this batch's data mix. Gap is observed minus expected."
+    if known_rows_only(audit):
+        terms += " Observed covers all labelled rows; expected and the gap cover the known rows only."
+    table = _table(("Metric", *forecast, "Validation", "Expected", "Observed", "Gap"), rows)
     return f"{table}\n\n{terms} Brackets hold 95% intervals."
 
 

@@ -1,39 +1,53 @@
-"""A job's batches along one time axis: verdicts, shift AUC, the primary metric and PSI."""
+"""A job's batches along one time axis: verdicts, the primary metric, shift AUC and features."""
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from heapq import nlargest
-from itertools import groupby
+from itertools import groupby, pairwise
 
-from shiftwatch.formatting import show_estimate
+from shiftwatch.formatting import show, show_estimate
 from shiftwatch.report.axis import Axis, Tick, axis_over, extent
 from shiftwatch.report.blocks import Legend, Note, Panel
 from shiftwatch.report.charts import Plot, Point, Scale, Series, from_top, line, shorten
+from shiftwatch.report.findings import ColumnState, column_states
 from shiftwatch.report.templating import Block
-from shiftwatch.report.wording import HEADLINES, Headline, headline
+from shiftwatch.report.wording import HEADLINES, headline_of, show_range
+from shiftwatch.results.audit import OrdinaryRanges, Range
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.history import BatchSummary, JobHistory
 
-Batches = Sequence[BatchSummary]
+Slots = Sequence[BatchSummary | None]  # None where a batch is missing
 _MOST_APART = 90  # batches that can still be drawn one by one
 _MOST_FEATURES = 20  # rows of the heat map; the rest share one
-_PSI_STEPS = (0.1, 0.25, 1.0)  # the customary moderate and major, and one shade beyond
-_PSI_LEGEND = (
-    ("heat0", "Under 0.1"),
-    ("heat1", "0.1 to 0.25, moderate"),
-    ("heat2", "0.25 to 1, major"),
-    ("heat3", "Over 1"),
-    ("absent", "Not measured"),
-)
+_WIDEST_GAP = 14  # missing batches, so that a long pause does not squeeze the rest
+_PSI_STEPS = (0.1, 0.25)  # the customary moderate and major
+_FEATURE_LEGEND = {  # worst first
+    "broken": "Broken",
+    "unusual": "Unusual",
+    "accepted": "Accepted",
+    "heat2": "No finding, PSI over 0.25",
+    "heat1": "No finding, PSI 0.1 to 0.25",
+    "heat0": "PSI under 0.1",
+    "absent": "Not measured",
+}
+_LEVELS = {
+    "validation": "Validation",
+    "expected": "Expected for the batch's mix of rows, with its 95% band",
+    "forecast": "Forecast, before the batch's labels",
+    "observed": "Observed on all labelled rows",
+}
+_ORDINARY = ("ordinary", "Ordinary range, as known at each batch")
 
 
 @dataclass
 class Links(Block):
     """An invisible column over each batch, which opens its report."""
 
-    columns: Sequence[tuple[str, str]]  # link, tooltip
+    columns: Sequence[tuple[str, Sequence[str]]]  # link, the tooltip's lines
 
 
 @dataclass
@@ -44,78 +58,100 @@ class HeatMap(Block):
     links: Links
 
 
-def headline_for(batch: BatchSummary) -> Headline:
-    return headline(batch.verdict, judged=batch.expected is not None and batch.expected.value is not None)
-
-
 def relative(path: str) -> str:
     """No name can make this an address elsewhere."""
     return f"./{path}"
 
 
-def timeline(batches: Batches, history: JobHistory) -> list[Block | None]:
-    return [_verdict_panel(batches), _metric_panel(batches), _auc_panel(batches, history), _psi_panel(batches)]
+def timeline(batches: Sequence[BatchSummary], history: JobHistory) -> list[Block | None]:
+    slots = _with_gaps(batches)
+    return [_verdict_panel(slots), _metric_panel(slots), _auc_panel(slots, history), _feature_panel(slots)]
 
 
-def _verdict_panel(batches: Batches) -> Panel:
+def _with_gaps(batches: Sequence[BatchSummary]) -> Slots:
+    slots: list[BatchSummary | None] = [batches[0]]
+    for before, after in pairwise(batches):
+        if before.start and before.end and after.start:
+            start, end, following = map(datetime.fromisoformat, (before.start, before.end, after.start))
+            slots += [None] * min(round((following - end) / (end - start)), _WIDEST_GAP)
+        slots.append(after)
+    return slots
+
+
+def _verdict_panel(slots: Slots) -> Panel:
     """A row for each verdict, so that position tells them apart as well as colour."""
-    verdicts = [headline_for(batch) for batch in batches]
-    order = {headline_for(batch): list(HEADLINES).index(batch.verdict) for batch in batches}
+    verdicts = [batch and headline_of(batch) for batch in slots]
+    order = {headline_of(batch).label: list(HEADLINES).index(batch.verdict) for batch in slots if batch}
     rows = [
-        (row.label, _runs([row.tone if each == row else "heat0" for each in verdicts]))
-        for row in sorted(order, key=order.__getitem__)
+        (label, _runs([each and (each.tone if each.label == label else "heat0") for each in verdicts]))
+        for label in sorted(order, key=order.__getitem__)
     ]
-    return Panel("Verdicts", "", [HeatMap(len(batches), rows, _dates(batches), _links(batches, [""] * len(batches)))])
+    caption = "A gap is a batch with no audit." if None in slots else ""
+    return Panel("Verdicts", caption, [HeatMap(len(slots), rows, _dates(slots), _links(slots, lambda _: []))])
 
 
-def _metric_panel(batches: Batches) -> Panel | None:
-    last = next((batch for batch in reversed(batches) if batch.metric), None)
-    if last is None or last.scale is None:
+def _levels(batch: BatchSummary) -> dict[str, Estimate | None]:
+    return {name: getattr(batch, name) for name in _LEVELS} | {"observed": batch.overall or batch.observed}
+
+
+def _metric_panel(slots: Slots) -> Panel | None:
+    last = next((batch for batch in reversed(slots) if batch and batch.metric), None)
+    if last is None or (scale := last.scale) is None:
         return None
     # A job's primary metric can be changed, and two metrics must not share an axis.
-    levels: dict[str, list[Estimate | None]] = {
-        name: [getattr(batch, name) if batch.metric == last.metric else None for batch in batches]
-        for name in ("validation", "expected", "forecast", "observed")
-    }
+    alike = [batch if batch and batch.metric == last.metric else None for batch in slots]
+    levels = {name: [batch and _levels(batch)[name] for batch in alike] for name in _LEVELS}
     levels = {name: row for name, row in levels.items() if any(each and each.value is not None for each in row)}
     if not levels:
         return None
+    usual = _ranges(alike, lambda ordinary: ordinary.observed)
     values = [each.value for row in levels.values() for each in row if each]
-    axis = axis_over([*values, *extent(*levels.get("expected", ()))])
-    series = [_series(name, row, axis, band=name == "expected") for name, row in levels.items()]
-    meanings = {
-        "validation": "Validation",
-        "expected": "Expected for the batch's mix of rows, with its 95% band",
-        "forecast": "Forecast from recent labels",
-        "observed": "Observed on the batch's labels",
-    }
-    tips = [
-        "".join(f"\n{name} {show_estimate(each, last.scale)}" for name, row in levels.items() if (each := row[index]))
-        for index in range(len(batches))
-    ]
-    legend = Legend([("validation rule" if name == "validation" else name, meanings[name]) for name in levels])
+    ends = [end for each in usual if each for end in (each.low, each.high)]
+    axis = axis_over([*values, *ends, *extent(*levels.get("expected", ()))])
+    series = [Series("ordinary", band=_boxes(usual, axis))]
+    series += [_series(name, row, axis, band=name == "expected") for name, row in levels.items()]
+
+    def tip(batch: BatchSummary) -> list[str]:
+        if batch.metric != last.metric:
+            return []
+        known = ("expected",) if batch.overall else ("expected", "observed")
+        lines = [
+            f"{name} {show_estimate(each, scale)}" + (", known rows only" if batch.unknown_share and name in known else "")
+            for name, each in _levels(batch).items()
+            if each and name in levels
+        ]
+        usual = batch.ordinary and batch.ordinary.observed
+        return lines + ([f"ordinary {show_range(usual, lambda at: show(at, scale))}"] if usual else [])
+
+    keys = [("validation rule" if name == "validation" else name, _LEVELS[name]) for name in levels]
     title = last.metric_title or "Metric"
-    plot = Plot(f"{title} by batch", _dates(batches), axis.ticks(last.scale, 7), series, links=_links(batches, tips))
-    caption = "Where observed strays far from the band, the data mix does not explain the change."
+    plot = Plot(f"{title} by batch", _dates(slots), axis.ticks(scale, 7), series, links=_links(slots, tip))
+    caption = "Where observed strays far from expected, the data mix does not explain the change."
     if "observed" not in levels:
         caption = "These batches have no labels yet, so nothing is observed."
-    if any(batch.unknown_share for batch in batches):
-        caption += " Rows in unknown territory are left out."
-    return Panel(title, caption, [legend, plot])
+    if any(batch and batch.unknown_share for batch in slots):
+        caption += " Expected leaves out rows in unknown territory."
+    return Panel(title, caption, [Legend([*keys, _ORDINARY] if any(usual) else keys), plot])
 
 
-def _auc_panel(batches: Batches, history: JobHistory) -> Panel:
+def _auc_panel(slots: Slots, history: JobHistory) -> Panel:
     caption = "How well a classifier tells each batch from validation, with its 95% band: 0.5 is no shift."
-    aucs = [batch.auc for batch in batches]
-    if all(auc.value is None for auc in aucs):
+    aucs, latest = [batch and batch.auc for batch in slots], slots[-1]
+    if all(auc is None or auc.value is None for auc in aucs):
         return Panel("Shift AUC", "", [Note("Undefined: no batch had enough rows or features to measure a shift.")])
     axis = Axis(min(0.47, axis_over(extent(*aucs)).low), 1.02)
     named = (("warning", history.auc_warning), ("critical", history.auc_critical))
-    levels = [Tick(axis.at(level), f"{name} {level:g}") for name, level in named if level is not None]
-    links = _links(batches, [f"\nshift AUC {show_estimate(auc, 'unit')}" for auc in aucs])
-    series = [_series("observed", aucs, axis, band=True)]
-    plot = Plot("Shift AUC by batch", _dates(batches), axis.ticks("unit", 6), series, levels=levels, links=links)
-    return Panel("Shift AUC", caption, [plot])
+    in_force = latest and latest.auc_has_levels
+    levels = [Tick(axis.at(level), f"{name} {level:g}") for name, level in named if level is not None and in_force]
+    links = _links(slots, lambda batch: [f"shift AUC {show_estimate(batch.auc, 'unit')}"])
+    usual = _ranges(slots, lambda ordinary: ordinary.shift_auc)
+    series = [Series("ordinary", band=_boxes(usual, axis)), _series("observed", aucs, axis, band=True)]
+    plot = Plot("Shift AUC by batch", _dates(slots), axis.ticks("unit", 6), series, levels=levels, links=links)
+    return Panel("Shift AUC", caption, [Legend([_ORDINARY]) if any(usual) else None, plot])
+
+
+def _ranges(slots: Slots, pick: Callable[[OrdinaryRanges], Range | None]) -> list[Range | None]:
+    return [pick(batch.ordinary) if batch and batch.ordinary else None for batch in slots]
 
 
 def _series(style: str, estimates: Sequence[Estimate | None], axis: Axis, *, band: bool) -> Series:
@@ -128,39 +164,49 @@ def _series(style: str, estimates: Sequence[Estimate | None], axis: Axis, *, ban
     few = len(points) <= _MOST_APART and style != "validation"
     # A point with no neighbour has no line to show it.
     dots = [point for i, point in enumerate(points) if point and (few or not (padded[i] or padded[i + 2]))]
-    boxes = (
+    return Series(style, line(points), _boxes(estimates, axis) if band else "", dots)
+
+
+def _boxes(ranges: Sequence[Estimate | Range | None], axis: Axis) -> str:
+    step = 100 / len(ranges)
+    return "".join(
         f"M{index * step:.2f} {from_top(axis, each.high):g}H{(index + 1) * step:.2f}"
         f"V{from_top(axis, each.low):g}H{index * step:.2f}z"
-        for index, each in enumerate(estimates)
-        if band and each and each.low is not None and each.high is not None
+        for index, each in enumerate(ranges)
+        if each and each.low is not None and each.high is not None
     )
-    return Series(style, line(points), "".join(boxes), dots)
 
 
-def _psi_panel(batches: Batches) -> Panel | None:
-    peaks: dict[str, float] = {}
-    for batch in batches:
-        for name, psi in batch.psi.items():
-            if psi >= peaks.get(name, 0.0):
-                peaks[name] = psi
+def _feature_panel(slots: Slots) -> Panel | None:
+    """Colour is for findings. A feature that is far from validation on every night stays grey."""
+    states: dict[str, dict[str, ColumnState]] = {batch.batch: column_states(batch) for batch in slots if batch}
+    named = Counter(name for found in states.values() for name in found)
+    peaks = dict.fromkeys(named, 0.0)
+    for batch in filter(None, slots):
+        peaks |= {name: psi for name, psi in batch.psi.items() if psi >= peaks.get(name, 0.0)}
     if not peaks:
         return None
-    names = nlargest(_MOST_FEATURES, peaks, key=peaks.__getitem__)
-    rows = [(name, _cells([batch.psi.get(name) for batch in batches])) for name in names]
-    if others := peaks.keys() - names:
-        highest = [max((batch.psi[name] for name in others & batch.psi.keys()), default=None) for batch in batches]
-        rows.append((f"Highest of the other {len(others):,}", _cells(highest)))
-    tips = [f"\nmoved most: {max(batch.psi, key=batch.psi.__getitem__)}" if batch.psi else "" for batch in batches]
-    caption = "PSI, the population stability index, is how far a feature moved from validation. Highest first."
-    heat = HeatMap(len(batches), rows, _dates(batches), _links(batches, tips))
-    return Panel("Feature drift", caption, [Legend(_PSI_LEGEND), heat])
+
+    def style(batch: BatchSummary, names: set[str]) -> str:
+        if found := [state for name, state in states[batch.batch].items() if name in names]:
+            return found[0]
+        psi = max((batch.psi[name] for name in names & batch.psi.keys()), default=None)
+        return "absent" if psi is None else f"heat{bisect_right(_PSI_STEPS, psi)}"
+
+    def tip(batch: BatchSummary) -> list[str]:
+        return [f"{name}: {state}" for name, state in states[batch.batch].items()][:_MOST_FEATURES]
+
+    shown = nlargest(_MOST_FEATURES, peaks, key=lambda name: (named[name], peaks[name]))
+    groups = [(name, {name}) for name in shown]
+    if others := peaks.keys() - shown:
+        groups.append((f"Highest of the other {len(others):,}", others))
+    rows = [(title, _runs([batch and style(batch, names) for batch in slots])) for title, names in groups]
+    legend = Legend([key for key in _FEATURE_LEGEND.items() if any(key[0] in paths for _, paths in rows)])
+    caption = "Colour marks a finding. Grey is the distance from validation (PSI), which ordinary batches have too."
+    return Panel("Features", caption, [legend, HeatMap(len(slots), rows, _dates(slots), _links(slots, tip))])
 
 
-def _cells(values: Sequence[float | None]) -> dict[str, str]:
-    return _runs(["absent" if psi is None else f"heat{bisect_right(_PSI_STEPS, psi)}" for psi in values])
-
-
-def _runs(styles: Sequence[str]) -> dict[str, str]:
+def _runs(styles: Sequence[str | None]) -> dict[str, str]:
     """A path for each style. Where cells are too many to tell apart, like neighbours are drawn as one."""
     paths: dict[str, str] = {}
     start = 0
@@ -169,17 +215,23 @@ def _runs(styles: Sequence[str]) -> dict[str, str]:
         boxes = [(start, float(length))]
         if len(styles) <= _MOST_APART:
             boxes = [(cell, 1 - len(styles) / 500) for cell in range(start, start + length)]
-        paths[style] = paths.get(style, "") + "".join(f"M{left} 0h{width:g}v1H{left}z" for left, width in boxes)
+        if style:
+            paths[style] = paths.get(style, "") + "".join(f"M{left} 0h{width:g}v1H{left}z" for left, width in boxes)
         start += length
     return paths
 
 
-def _links(batches: Batches, tips: Sequence[str]) -> Links:
-    pairs = zip(batches, tips, strict=True)
-    return Links([(relative(each.report), f"{each.batch}: {headline_for(each).label}{tip}") for each, tip in pairs])
+def _links(slots: Slots, tip: Callable[[BatchSummary], list[str]]) -> Links:
+    return Links(
+        [
+            (relative(batch.report), [f"{batch.batch}: {headline_of(batch).label}", *tip(batch)]) if batch else ("", [])
+            for batch in slots
+        ]
+    )
 
 
-def _dates(batches: Batches) -> Scale:
-    count = len(batches)
-    chosen = range(count - 1, -1, -math.ceil(count / 5))[::-1]
-    return Scale([Tick(round(100 * (i + 0.5) / count, 2), shorten(batches[i].batch, 16)) for i in chosen], "dates")
+def _dates(slots: Slots) -> Scale:
+    count = len(slots)
+    chosen = {at: batch.batch for at in range(count - 1, -1, -math.ceil(count / 5))[::-1] if (batch := slots[at])}
+    labels = zip(chosen, shorten(list(chosen.values()), 16), strict=True)
+    return Scale([Tick(round(100 * (at + 0.5) / count, 2), label) for at, label in labels], "dates")

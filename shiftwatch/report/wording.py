@@ -1,13 +1,17 @@
 """The words that every view of an audit shares."""
 
 import re
+from collections.abc import Callable
 from datetime import datetime
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
-from shiftwatch.results.audit import Alert, Audit, VerdictCode
+from shiftwatch.formatting import show
+from shiftwatch.results.audit import Alert, Audit, Metric, Range, VerdictCode
+from shiftwatch.results.estimate import Estimate
+from shiftwatch.results.history import BatchSummary
 
-Tone = Literal["bad", "warn", "unsure", "good"]
+Tone = Literal["bad", "warn", "unsure", "info", "good"]
 
 
 class Headline(NamedTuple):
@@ -29,6 +33,8 @@ HEADLINES: dict[VerdictCode, Headline] = {
     "stable": Headline("No change found", "Stable", "good"),
 }
 _UNJUDGED_SHIFT = Headline("The data changed; the effect is unknown", "Shift, not judged", "unsure")
+_UNJUDGED = Headline("Nothing unusual in the data; the model was not judged", "Stable, not judged", "info")
+_ALERTED = Headline("No drop found, but there is an alert", "Stable, with an alert", "warn")
 _RULE_TITLES = {
     "shift_auc": "Shift AUC",
     "psi": "Feature drift",
@@ -39,14 +45,45 @@ _RULE_TITLES = {
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def headline(code: VerdictCode, *, judged: bool) -> Headline:
-    """A shift is only shown as harmless where a metric could be judged."""
-    return _UNJUDGED_SHIFT if code == "shift_harmless" and not judged else HEADLINES[code]
+def headline_of(record: Audit | BatchSummary) -> Headline:
+    """A quiet verdict is green only where a metric could be judged."""
+    if isinstance(record, Audit):
+        code, expected = record.verdict.code, record.primary and record.primary.expected
+    else:
+        code, expected = record.verdict, record.expected
+    judged = expected is not None and expected.value is not None
+    if code != "stable":
+        return _UNJUDGED_SHIFT if code == "shift_harmless" and not judged else HEADLINES[code]
+    if record.alerts:
+        return _ALERTED
+    headline = HEADLINES[code] if judged else _UNJUDGED
+    if any(finding.accepted is not None for finding in record.findings):
+        return headline._replace(title="Nothing new beside what was accepted")
+    return headline._replace(title="Nothing unusual") if judged and record.ordinary else headline
 
 
-def headline_of(audit: Audit) -> Headline:
-    judged = any(metric.expected.value is not None for metric in audit.metrics.values())
-    return headline(audit.verdict.code, judged=judged)
+def observed_of(metric: Metric) -> Estimate:
+    """Over all labelled rows, unknown territory included."""
+    return metric.overall or metric.observed
+
+
+def known_rows_only(audit: Audit) -> bool:
+    """Whether the estimates leave out part of the batch."""
+    return audit.overlap.unknown_share > 0
+
+
+def extrapolation(audit: Audit) -> str:
+    share = audit.overlap.extrapolated_share
+    rows = "all" if share == 1 else f"{show(share, 'share')} of"
+    return f"The estimate rests on extrapolation for {rows} rows." if share else ""
+
+
+def show_range(usual: Range, write: Callable[[float], str]) -> str:
+    """
+    >>> show_range(Range(0.5, 0.62), "{:.1f}".format), show_range(Range(0.5, 0.52), "{:.1f}".format)
+    ('0.5 to 0.6', '0.5')
+    """
+    return " to ".join(dict.fromkeys((write(usual.low), write(usual.high))))
 
 
 def rule_title(rule: str) -> str:

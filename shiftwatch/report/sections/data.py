@@ -1,83 +1,15 @@
-"""The sections about the data: features, unknown territory, weights, quality, and how the audit was made."""
+"""The sections about the data: unknown territory, weights, quality, and how the audit was made."""
 
 import json
 from typing import get_type_hints
 
-from shiftwatch.formatting import counted, show, show_p, show_psi, show_signed, width_of
-from shiftwatch.report.blocks import Code, Flag, Legend, Note, Panel, Panels, Section
-from shiftwatch.report.charts import Bar, bars, overlay, thumbnail, whole_percent
-from shiftwatch.report.tables import (
-    ROWS_AT_FIRST,
-    Cell,
-    Column,
-    Row,
-    Table,
-    table,
-    text_table,
-    undefined_cell,
-    with_minus,
-)
-from shiftwatch.results.audit import Audit, Metric, Region, ScoreShift
-from shiftwatch.results.features import FeatureDrift
+from shiftwatch.formatting import counted, show, show_psi
+from shiftwatch.report.blocks import Code, Flag, Note, Panel, Panels, Section
+from shiftwatch.report.charts import bars, overlay
+from shiftwatch.report.findings import findings_of
+from shiftwatch.report.tables import ROWS_AT_FIRST, Cell, Column, Row, Table, table, text_table
+from shiftwatch.results.audit import Audit, Region, ScoreShift
 from shiftwatch.settings import AuditSettings
-
-_FEATURED = 2
-_SERIES = (
-    ("validation wide", "Validation"),
-    ("production narrow", "Production: this batch"),
-    ("reweighted tick", "Reweighted: validation, weighted to look like production"),
-)
-
-
-def features(audit: Audit) -> Section | None:
-    if not audit.features:
-        return None
-    drifted = [feature for feature in audit.features if feature.drifted]
-    lead = f"{len(drifted) or 'None'} of {counted(len(audit.features), 'feature')} drifted"
-    lead += ", meaning a move that is both large and beyond chance."
-    if audit.shift.auc is None and not drifted:
-        lead = "There are too few rows to tell drift from chance."
-    lead += " Select a feature to see its distribution."
-    primary = audit.metrics.get(audit.primary_metric or "")
-    columns = [
-        Column("Feature", kind="text"),
-        Column("Distribution", kind="chart"),
-        Column("Share of shift", "How much of the classifier's power to tell the two sets apart comes from it."),
-        Column("PSI", "Population stability index: how far it moved. 0.1 is moderate, 0.25 is major."),
-        Column("PSI reweighted", "What is left after reweighting, outside unknown territory. Near 0 is good."),
-        Column("Effect", f"The change in {primary.title if primary else 'the metric'} due to its shift, if it moved."),
-    ]
-    shared = any(feature.importance for feature in audit.features)
-    rows = [_feature_row(feature, primary, shared) for feature in audit.features]
-    featured = [Panel(each.name, _feature_caption(each), [overlay(each.histogram)]) for each in drifted[:_FEATURED]]
-    legend = Legend(_SERIES if audit.features[0].histogram.reweighted else _SERIES[:2])
-    listed = table("features", columns, rows, sortable=True)
-    return Section("features", "Features", lead, [Panels(featured) if audit.metrics else None, legend, listed])
-
-
-def _feature_row(feature: FeatureDrift, primary: Metric | None, shared: bool) -> Row:
-    chart = overlay(feature.histogram)
-    after, effect = undefined_cell("Validation could not be reweighted to resemble the batch."), Cell()
-    if feature.psi_reweighted is not None:
-        after = Cell(show_psi(feature.psi_reweighted), order=feature.psi_reweighted)
-    if primary and feature.metric_effect is not None:
-        size = with_minus(show_signed(feature.metric_effect, primary.scale, width_of(primary.change)))
-        effect = Cell(size + (" points" if primary.scale == "share" else ""), order=feature.metric_effect)
-    share = Cell(whole_percent(feature.importance), "", feature.importance, Bar(round(100 * feature.importance)))
-    cells = [
-        Cell(feature.name, feature.note or "", block=Flag("Drifted", "warn") if feature.drifted else None),
-        Cell(block=thumbnail(chart)),
-        share if shared else Cell(),
-        Cell(show_psi(feature.psi), order=feature.psi),
-        after,
-        effect,
-    ]
-    return Row(cells, Panel("", f"Share of rows at each value. Against no change, {show_p(feature.p_value)}.", [chart]))
-
-
-def _feature_caption(feature: FeatureDrift) -> str:
-    after = "" if feature.psi_reweighted is None else f", and {show_psi(feature.psi_reweighted)} once reweighted"
-    return f"Share of rows at each value. PSI {show_psi(feature.psi)}{after}. {feature.note or ''}"
 
 
 def unknown_territory(audit: Audit) -> Section | None:
@@ -130,10 +62,13 @@ def model_outputs(audit: Audit) -> Section | None:
     if outputs.psi_reweighted is not None:
         caption += f", and {show_psi(outputs.psi_reweighted)} once reweighted"
     panel = Panel("", f"{caption}; 0.1 is moderate.", [overlay(outputs.histogram, "Output")])
-    return Section("outputs", "Model outputs", _outputs_finding(outputs), [panel])
+    return Section("outputs", "Model outputs", _outputs_finding(outputs, audit), [panel])
 
 
-def _outputs_finding(outputs: ScoreShift) -> str:
+def _outputs_finding(outputs: ScoreShift, audit: Audit) -> str:
+    columns = {audit.provenance.settings.get(role) for role in ("score", "prediction")} - {None}
+    if faults := [each.message for each in findings_of(audit) if each.subject in columns]:
+        return " ".join(dict.fromkeys(faults))
     if outputs.unexplained:
         return "The model's outputs moved more than its inputs explain. Check the model version and the serving path."
     if outputs.p_value is None:
@@ -142,22 +77,24 @@ def _outputs_finding(outputs: ScoreShift) -> str:
 
 
 def quality(audit: Audit) -> Section:
-    if not audit.quality:
+    """The faults that the decision named, then the remarks of the checks."""
+    found = {
+        each.message: (each.subject, Flag("Broken", "bad") if each.accepted is None else Flag("Accepted", "info"))
+        for each in findings_of(audit)
+        if each.cause == "bad_data"
+    }
+    found |= {i.message: (i.column, Flag("Broken", "bad")) for i in audit.quality if i.broken and not audit.findings}
+    rest = [(each.message, (each.column, None)) for each in audit.quality if each.message not in found]
+    if not found and not rest:
         lead = "The checks for nulls, infinities, new levels, odd values, duplicates and schema changes found nothing."
         if audit.shift.auc is None:
             lead += " With so little data, they could miss a fault."
         return Section("quality", "Data quality", lead)
-    findings = sorted(audit.quality, key=lambda finding: not finding.broken)
-    broken = sum(finding.broken for finding in findings)
-    lead = f"{counted(len(findings), 'finding')}; {broken or 'none'} serious enough to call the data broken."
+    broken = sum(flag.tone == "bad" for _, flag in found.values())
+    lead = f"{counted(len(found) + len(rest), 'finding')}; {broken or 'none'} serious enough to call the data broken."
     rows = [
-        Row(
-            [
-                Cell(each.column or "All rows", block=Flag("Broken", "bad") if each.broken else None),
-                Cell(each.message.removeprefix(f"{each.column!r}: ")),
-            ]
-        )
-        for each in findings
+        Row([Cell(column or "All rows", block=flag), Cell(message.removeprefix(f"{column!r}: "))])
+        for message, (column, flag) in (*found.items(), *rest)
     ]
     columns = [Column("Column", kind="text"), Column("Finding", kind="text")]
     return Section(

@@ -154,7 +154,10 @@ def challengers(audit: Audit) -> Section | None:
         Column("Wins to losses", "Rows that only it got right, to those only the deployed model did (McNemar's test)."),
     ]
     rows = [_challenger_row(each, metric.scale) for each in audit.challengers]
-    lead += f", judging by {_LABEL_SOURCES[audit.challengers[0].basis]}. A p under 0.05 is unlikely to be chance."
+    if compared := [each for each in audit.challengers if each.p_value is not None]:
+        lead += f", judging by {_LABEL_SOURCES[compared[0].basis]}. A p under 0.05 is unlikely to be chance."
+    else:
+        lead = f"No challenger could be compared with the deployed model on {metric.title}."
     return Section("challengers", "Challengers", lead, [table("challengers", columns, rows, sortable=True)])
 
 
@@ -166,9 +169,10 @@ def _challenger_row(each: Challenger, scale: str) -> Row:
     remarks = [] if each.p_value is None else [show_p(each.p_value)]
     if each.scored_share < 1:
         remarks.append(f"on the {show(each.scored_share, 'share')} of rows that it scored")
+    outcome = Flag("Not compared", "unsure") if each.p_value is None else OUTCOMES[each.outcome]
     return Row(
         [
-            Cell(each.name, ", ".join(remarks), block=OUTCOMES[each.outcome]),
+            Cell(each.name, ", ".join(remarks), block=outcome),
             estimate_cell(each.expected, scale),
             estimate_cell(each.expected_difference, scale, signed=True),
             estimate_cell(each.observed, scale),

@@ -8,7 +8,9 @@ from shiftwatch.report.axis import Axis, axis_over, extent
 from shiftwatch.report.blocks import Code, Flag, Legend, Note, Panel, Panels, Section
 from shiftwatch.report.charts import Grid, interval_plot, shorten, whole_percent
 from shiftwatch.report.glossary import direction, meaning
-from shiftwatch.report.tables import ROWS_AT_FIRST, Cell, Column, Row, estimate_cell, table, undefined_cell
+from shiftwatch.report.sections.overview import broken_features, waterfall
+from shiftwatch.report.tables import ROWS_AT_FIRST, Cell, Column, Row, estimate_cell, table, undefined_cell, with_minus
+from shiftwatch.report.wording import known_rows_only, observed_of
 from shiftwatch.results.audit import Audit, Metric
 from shiftwatch.results.details import Classes, ClassMetric, ClassRow, Matrix, Segment
 from shiftwatch.results.estimate import Estimate
@@ -28,20 +30,22 @@ def metrics(audit: Audit) -> Section | None:
     judged = ", ".join(metric.title for metric in audit.metrics.values() if metric.judged)
     lead = f"The verdict judges {judged}. " if judged else ""
     lead += "Small figures are 95% intervals, and each row's plot has its own scale."
-    if audit.overlap.unknown_share:
-        lead += " All but validation leave out unknown territory, so observed can differ from the whole batch's."
+    if known_rows_only(audit):
+        lead += " Observed covers all labelled rows. IPW, expected and the gap cover the known rows only."
     columns = [
         Column("Metric", kind="text"),
         _PLOT,
+        Column("Forecast", "The likely value, from how far earlier labels lay from the estimate."),
         _VALIDATION,
         Column("IPW", "Inverse propensity weighting: validation, reweighted. A simpler cross-check on expected."),
         _EXPECTED,
-        Column("Forecast", "The likely value, given the labels of recent batches."),
         _OBSERVED,
         _GAP,
     ]
     rows = [_metric_row(name, metric) for name, metric in audit.metrics.items()]
-    return Section("metrics", "Metrics", lead, [_legend(audit.metrics.values()), table("metrics", columns, rows)])
+    displaced = Panels([Panel("", "", [waterfall(audit)])]) if broken_features(audit) else None
+    blocks = [displaced, _legend(audit.metrics.values()), table("metrics", columns, rows)]
+    return Section("metrics", "Metrics", lead, blocks)
 
 
 def _legend(rows: Iterable[Metric | Segment]) -> Legend:
@@ -52,7 +56,10 @@ def _legend(rows: Iterable[Metric | Segment]) -> Legend:
 def _metric_row(name: str, metric: Metric) -> Row:
     flag = Flag("Costly shift", "warn") if metric.harmed else None
     width = width_of(metric.validation, metric.expected, metric.observed)
-    levels = (metric.validation, metric.ipw, metric.expected, metric.forecast, metric.observed)
+    levels = (metric.forecast, metric.validation, metric.ipw, metric.expected)
+    observed = estimate_cell(observed_of(metric), metric.scale, width)
+    if metric.overall and metric.observed.value is not None:
+        observed = observed._replace(aside=f"known rows: {with_minus(show(metric.observed.value, metric.scale, width))}")
     return Row(
         [
             Cell(
@@ -62,13 +69,15 @@ def _metric_row(name: str, metric: Metric) -> Row:
             ),
             Cell(block=interval_plot(_by_style(metric))),
             *(estimate_cell(level, metric.scale, width) if level else Cell() for level in levels),
+            observed,
             estimate_cell(metric.gap, metric.scale, width, signed=True),
         ]
     )
 
 
 def _by_style(row: Metric | Segment | ClassMetric) -> dict[str, Estimate]:
-    return {style: getattr(row, style) for style in _SERIES}
+    observed = observed_of(row) if isinstance(row, Metric) else row.observed
+    return {"validation": row.validation, "expected": row.expected, "observed": observed}
 
 
 def _level_cells(row: Segment | ClassMetric, scale: str) -> list[Cell]:
@@ -165,7 +174,7 @@ def _matrices(found: Classes) -> Panels:
 
 
 def _grid(names: Sequence[str], matrix: Matrix, chosen: Sequence[int]) -> Grid:
-    heads = labels = [shorten(names[i], 24) for i in chosen]
+    heads = labels = shorten([names[i] for i in chosen], 40)
     if max(map(len, heads)) * len(heads) > 24:  # too wide for a phone, so columns go by letter
         heads = [chr(ord("a") + position) for position in range(len(chosen))]
         labels = [f"{head}. {label}" for head, label in zip(heads, labels, strict=True)]

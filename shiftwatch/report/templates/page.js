@@ -17,7 +17,7 @@ function enhance(box) {
     const wanted = search.value.trim().toLowerCase();
     let found = 0;
     for (const row of table.tBodies) {
-      row.hidden = !row.rows[0].textContent.toLowerCase().includes(wanted);
+      row.hidden = !row.rows[0].textContent.replace(/[\u2068\u2069]/g, "").toLowerCase().includes(wanted);
       row.classList.toggle("beyond", !row.hidden && ++found > most);
     }
     status.textContent = wanted ? `${found} of ${rows.length} match` : "";
@@ -45,7 +45,8 @@ function enhance(box) {
   if ("sortable" in box.dataset) {
     for (const heading of all("th:not(.chart)", table.tHead)) {
       const button = make("button", { type: "button", textContent: heading.textContent, onclick: () => sort(heading) });
-      heading.replaceChildren(button);
+      // Browsers leave buttons out of the headings that they repeat on each printed page.
+      heading.replaceChildren(make("span", { className: "printed", textContent: heading.textContent }), button);
     }
     if (rows.length > 4) {
       table.before(make("div", { className: "search" }));
@@ -85,7 +86,7 @@ function markStoppedJobs() {
     row?.classList.remove("beyond");
   }
   for (const count of all("[data-troubled]")) {
-    const troubled = (row) => all(".flag:not(.good)", row).some((flag) => !flag.closest("p[hidden]"));
+    const troubled = (row) => all(".flag:not(.good, .info)", row).some((flag) => !flag.closest("p[hidden]"));
     count.textContent = all(".jobs tbody").filter(troubled).length;
   }
 }
