@@ -1,5 +1,6 @@
--- An invented hospital, a model that predicts readmission within 30 days, and six nights of its predictions.
--- The variable last_night is the date of the last one. Draws are hashes of the stay's number, so they repeat.
+-- An invented hospital, a model that predicts readmission within 30 days, four weeks of validation, and eight nights
+-- of predictions. The variable last_night is the date of the last one. Draws are hashes of the stay's number, and the
+-- week is counted from the last night, so every demo has the same story.
 
 CREATE TEMP MACRO uniform(stay, what) AS (md5_number_lower(stay || what) % 1000000 + 0.5) / 1000000;
 CREATE TEMP MACRO normal(stay, what) AS
@@ -9,55 +10,66 @@ CREATE TEMP MACRO sigmoid(x) AS 1 / (1 + exp(-x));
 CREATE TABLE nights AS
 SELECT getvariable('last_night') - days_ago AS night, kind, story
 FROM (VALUES
-    (5, 'usual', 'An ordinary night'),
-    (4, 'usual', 'Another ordinary night'),
-    (3, 'transfers', 'A clinic closes, and its patients come from further away'),
-    (2, 'winter', 'Winter brings sicker patients, who are harder to call'),
-    (1, 'care homes', 'Care homes send patients older than any validated'),
-    (0, 'bad release', 'A release gives many patients another patient''s score')
+    (7, 'usual', 'An ordinary night'),
+    (6, 'usual', 'The weekly day off for planned surgery: nearly all patients are emergencies'),
+    (5, 'usual', 'The season turns, and it is colder than on any day in validation'),
+    (4, 'unit', 'A new records system gives the stay in hours, not days'),
+    (3, 'default', 'A failed lookup fills in an age of 65'),
+    (2, 'skew', 'The log is right, but the model is served no prior admissions'),
+    (1, 'usual', 'All is fixed'),
+    (0, 'new practice', 'The clinic now follows up the high risks at home, so the model is out of date')
 ) AS story(days_ago, kind, story);
 
 CREATE TEMP TABLE stays AS
-WITH arrivals AS (
-    SELECT i AS stay_id, NULL::DATE AS night, 'usual' AS kind FROM range(12000) AS validation(i)
-    UNION ALL
-    SELECT 100000 * (6 - (getvariable('last_night') - night)) + i, night, kind FROM nights, range(4000) AS batch(i)
+WITH days AS (
+    SELECT
+        days_ago,
+        getvariable('last_night') - days_ago::INTEGER AS night,
+        days_ago % 7 = 6 AS day_off,
+        if(days_ago = 5, 2, 5 + 0.3 * days_ago + 1.5 * normal(days_ago, 'weather')) AS weather
+    FROM range(36) AS past(days_ago)
+), arrivals AS (
+    SELECT 10000 * (36 - days_ago) + i AS stay_id, *
+    FROM days LEFT JOIN nights USING (night), range(700) AS batch(i)
 ), patients AS (
     SELECT
         *,
-        normal(stay_id, 'illness') + if(kind = 'winter', 0.8, 0) AS illness,
-        if(kind = 'care homes' AND uniform(stay_id, 'home') < 0.15,
-           91 + floor(10 * uniform(stay_id, 'age')),
-           40 + floor(50 * uniform(stay_id, 'age')))::INTEGER AS age,
-        greatest(0, round(1 + 0.9 * illness + 0.8 * normal(stay_id, 'prior')))::INTEGER AS prior_admissions,
+        uniform(stay_id, 'time') AS time_of_day,
+        normal(stay_id, 'illness') AS illness,
+        (40 + floor(50 * uniform(stay_id, 'age')))::INTEGER AS true_age,
+        if(kind = 'default' AND uniform(stay_id, 'lookup') < 0.4, 65, true_age) AS age,
+        greatest(0, round(1.2 + 0.6 * illness + 1.1 * normal(stay_id, 'prior')))::INTEGER AS prior_admissions,
         greatest(0, round(2.5 + 1.2 * illness + normal(stay_id, 'conditions')))::INTEGER AS chronic_conditions,
-        round(exp(1.3 + 0.3 * illness + 0.4 * normal(stay_id, 'stay')), 1) AS days_in_hospital,
-        if(uniform(stay_id, 'admission') < sigmoid(illness), 'emergency', 'planned') AS admission,
-        ['cardiology', 'respiratory', 'surgery', 'general'][1 + floor(4 * uniform(stay_id, 'ward'))::INTEGER] AS ward,
-        round(exp(2.3 + if(kind = 'transfers', 0.25, 0) + 0.7 * normal(stay_id, 'distance')), 1) AS distance_km
+        round(exp(1.3 + 0.3 * illness + 0.4 * normal(stay_id, 'stay')), 1) AS true_days,
+        true_days * if(kind = 'unit', 24, 1) AS days_in_hospital,
+        if(uniform(stay_id, 'admission') < sigmoid(illness + if(day_off, 3, 0)), 'emergency', 'planned') AS admission,
+        ['cardiology', 'respiratory', 'general', 'surgery']
+            [1 + floor(if(day_off, 3.2, 4) * uniform(stay_id, 'ward'))::INTEGER] AS ward,
+        round(weather - 3 * cos(2 * pi() * time_of_day) + normal(stay_id, 'air'), 1) AS temperature
     FROM arrivals
 ), risks AS (
     SELECT
         *,
-        -3.7 + 0.035 * (age - 65) + 0.65 * prior_admissions + 0.3 * chronic_conditions + 0.06 * days_in_hospital
-            + if(admission = 'emergency', 0.5, 0) + if(ward = 'cardiology', 0.4, 0) AS risk,
-        risk + 0.5 * normal(stay_id, 'model') AS belief
+        -4.4 + 0.45 * chronic_conditions + if(admission = 'emergency', 0.3, 0) + if(ward = 'cardiology', 0.4, 0) AS rest,
+        rest + 0.05 * (true_age - 65) + 1.2 * prior_admissions + 0.06 * true_days AS risk,
+        rest + 0.05 * (age - 65) + 1.2 * if(kind = 'skew', 1, prior_admissions) + 0.06 * least(days_in_hospital, 10)
+            + 0.4 * normal(stay_id, 'model') AS belief
     FROM patients
 )
 SELECT
-    stay_id, night, age, prior_admissions, chronic_conditions, days_in_hospital, admission, ward, distance_km,
-    round(sigmoid(if(kind = 'bad release' AND uniform(stay_id, 'mix-up') < 0.8,
-                     lag(belief) OVER (ORDER BY stay_id), belief)), 4) AS score,
+    kind IS NULL AS validated,
+    night + to_seconds(floor(86400 * time_of_day)) AS scored_at,
+    stay_id, age, prior_admissions, chronic_conditions, days_in_hospital, admission, ward, temperature,
+    round(sigmoid(belief), 4) AS score,
     round(sigmoid(risk + 0.2 * normal(stay_id, 'challenger')), 4) AS challenger_score,
-    (uniform(stay_id, 'outcome') < sigmoid(risk))::INTEGER AS readmitted
+    (uniform(stay_id, 'outcome') < sigmoid(risk) * if(kind = 'new practice' AND belief > 0, 0.4, 1))::INTEGER AS readmitted
 FROM risks;
 
 CREATE TABLE validation AS
-SELECT * EXCLUDE (night) FROM stays WHERE night IS NULL ORDER BY stay_id;
+SELECT * EXCLUDE (validated) FROM stays WHERE validated ORDER BY scored_at, stay_id;
 
 CREATE TABLE predictions AS
-SELECT night + to_seconds(floor(86400 * uniform(stay_id, 'time'))) AS scored_at, * EXCLUDE (night, readmitted)
-FROM stays WHERE night IS NOT NULL ORDER BY scored_at, stay_id;
+SELECT * EXCLUDE (validated, readmitted) FROM stays WHERE NOT validated ORDER BY scored_at, stay_id;
 
 CREATE TABLE outcomes AS
-SELECT stay_id, readmitted FROM stays WHERE night IS NOT NULL ORDER BY stay_id;
+SELECT stay_id, readmitted FROM stays WHERE NOT validated ORDER BY stay_id;
