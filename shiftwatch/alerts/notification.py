@@ -138,7 +138,8 @@ def annotations_of(audit: Audit, batch: str, link: str) -> Annotations:
 def _figures(audit: Audit, metric: Metric | None) -> tuple[str, ...]:
     lines = []
     if metric:
-        levels = {"validation": metric.validation, "expected": metric.expected, "observed": metric.observed}
+        observed = metric.overall or metric.observed
+        levels = {"validation": metric.validation, "expected": metric.expected, "observed": observed}
         if metric.forecast and metric.forecast.value is not None:
             levels = {"forecast": metric.forecast, **levels}
         width = width_of(*levels.values())

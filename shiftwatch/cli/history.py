@@ -10,6 +10,7 @@ from shiftwatch.cli.status import job_argument
 from shiftwatch.formatting import show, width_of
 from shiftwatch.nightly.job import Job, load_job
 from shiftwatch.nightly.store.history import job_history, store_of
+from shiftwatch.report.wording import known_rows_only
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.history import BatchSummary, ChallengerRanking, JobHistory
 from shiftwatch.runtime.logs import log_as_text
@@ -76,16 +77,21 @@ def _describe(past: JobHistory) -> Iterator[str]:
 
 def _row(batch: BatchSummary) -> tuple[str, ...]:
     counts = (f"{batch.rows:,}", f"{batch.labelled:,}")
+    scale, known = batch.scale or "unit", known_rows_only(batch)
     metric = (
         batch.metric or "-",
-        *(_value(value, batch.scale or "unit") for value in (batch.forecast, batch.expected, batch.observed)),
+        _value(batch.forecast, scale),
+        _value(batch.expected, scale, known),
+        _value(batch.overall or batch.observed, scale, known and not batch.overall),
     )
     alerts = ", ".join(dict.fromkeys(alert.rule for alert in batch.alerts))
     return (batch.batch, str(batch.revision), batch.verdict, *counts, _value(batch.auc), *metric, alerts)
 
 
-def _value(estimate: Estimate | None, scale: str = "unit") -> str:
-    return "-" if estimate is None or estimate.value is None else show(estimate.value, scale, width_of(estimate))
+def _value(estimate: Estimate | None, scale: str = "unit", known_rows: bool = False) -> str:
+    if estimate is None or estimate.value is None:
+        return "-"
+    return show(estimate.value, scale, width_of(estimate)) + (" (known rows)" if known_rows else "")
 
 
 def _ranking(ranking: ChallengerRanking) -> Iterator[str]:

@@ -9,7 +9,7 @@ from msgspec import structs
 from scipy.special import bdtr
 
 from shiftwatch.arrays import Bools, Ints
-from shiftwatch.dataset.columns.outcomes import why_not_probabilities
+from shiftwatch.dataset.columns.outcomes import improbable, why_not_probabilities
 from shiftwatch.diagnostics.row_choice import ENOUGH_LABELS, NO_LABELS, NO_OVERLAP
 from shiftwatch.estimation.estimators import Estimator, WeightedRows
 from shiftwatch.metrics.definition import Definition
@@ -148,7 +148,18 @@ def _unfit(outputs: ChallengerOutputs, champion: Outputs, metric: Definition) ->
     sides = (outputs.validation, outputs.validation_usable), (outputs.production, outputs.production_usable)
     if metric.reads == "probabilities" and any(why_not_probabilities(*side) for side in sides):
         return "The challenger's scores are not probabilities."
+    if metric.reads == "predictions" and champion.scores is not None and not improbable(champion.scores).any():
+        scales = {_scale(side[usable]) for side, usable in sides if usable.any()}
+        if len(scales) > 1 or "other" in scales:
+            return "The challenger's scores are on another scale, so the threshold does not fit them."
     return None
+
+
+def _scale(outputs: Outputs) -> Literal["fitting", "margins", "other"]:
+    """Scores by class need no threshold, and margins have their own at 0."""
+    if (scores := outputs.scores) is None or scores.ndim > 1 or not improbable(scores).any():
+        return "fitting"
+    return "margins" if (scores < 0).any() and (outputs.predicted == (scores >= 0)).all() else "other"
 
 
 def _mcnemar(labelled: WeightedRows, outputs: ChallengerOutputs) -> McNemar | None:

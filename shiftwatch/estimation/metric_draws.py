@@ -19,6 +19,7 @@ from shiftwatch.stats.bootstrap import Draws
 
 POWER = 0.8  # the usual convention
 NO_LABELS = "The batch has no labels yet."
+NO_OUTPUTS = "No row of the batch has a usable score or prediction."
 NO_WEIGHTS = "Too little of validation is like this batch to weight it."
 Family = Mapping[str, Draws]
 
@@ -63,7 +64,8 @@ def measure(views: Populations, scorer: Scorer, totals: BatchTotals, why_no_esti
     if batch.whole:
         totals = replace(totals, known=add(totals.known, totals.unknown), unknown=None)
     ipw = missing(NO_WEIGHTS if batch.estimable else why_no_estimate)
-    observed = observe(totals.known, "Every labelled row is in unknown territory." if totals.unknown else NO_LABELS)
+    no_labels = NO_OUTPUTS if why_no_estimate == NO_OUTPUTS else NO_LABELS
+    observed = observe(totals.known, "Every labelled row is in unknown territory." if totals.unknown else no_labels)
     return Measures(
         definitions,
         batch.weighted.draws(scorer, "validation"),

@@ -106,6 +106,7 @@ def measure_batch(
             shortfall=_shortfall(dataset, scorer is not None),
         ),
         step=dataset.periods.batch_step if dataset.periods else None,
+        time_column=dataset.schema.time,
         shift=shift,
         weights=describe_weights(comparison, performance.ess),
         overlap=describe_overlap(comparison, totals.by_rule, totals.diffuse, unknown, performance.extrapolated),

@@ -12,7 +12,7 @@ from shiftwatch.diagnostics.challengers import ChallengerOutputs, compare_challe
 from shiftwatch.diagnostics.classes import describe_classes
 from shiftwatch.diagnostics.segments import find_segments
 from shiftwatch.diagnostics.threshold import choose_threshold
-from shiftwatch.estimation.metric_draws import Measures, describe_metrics, measure, power
+from shiftwatch.estimation.metric_draws import NO_OUTPUTS, Measures, describe_metrics, measure, power
 from shiftwatch.estimation.outcome_model import OutcomeModel
 from shiftwatch.estimation.populations import Population, Populations
 from shiftwatch.estimation.totals import BatchTotals
@@ -98,6 +98,8 @@ def _judged(measures: Measures, names: Sequence[str]) -> list[str]:
 
 
 def _why_no_estimate(comparison: Comparison, batch: Population) -> str:
+    if not comparison.production.rows.usable.any():
+        return NO_OUTPUTS
     if comparison.shift_model and not comparison.estimable:
         return "Most of the batch is unlike anything validated, so no estimate is possible."
     if comparison.estimable and enough(batch.production) and enough(batch.validation):

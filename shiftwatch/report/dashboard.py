@@ -11,7 +11,15 @@ from shiftwatch.report.sections.decisions import OUTCOMES
 from shiftwatch.report.tables import Cell, Column, Row, estimate_cell, table
 from shiftwatch.report.templating import Block, render_page
 from shiftwatch.report.timeline import relative, timeline
-from shiftwatch.report.wording import HEADLINES, Headline, headline_of, rule_title, show_time, worst_first
+from shiftwatch.report.wording import (
+    HEADLINES,
+    Headline,
+    headline_of,
+    known_rows_only,
+    rule_title,
+    show_time,
+    worst_first,
+)
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.history import AlertEvent, BatchSummary, JobHistory, JobStatus, ack_command
 
@@ -255,7 +263,7 @@ def _batch_row(batch: BatchSummary, metric: str | None) -> Row:
     unknown = Cell(show(batch.unknown_share, "share"), order=batch.unknown_share)
     levels = (batch.forecast, batch.expected, batch.overall or batch.observed)
     forecast, expected, observed = (estimate_cell(each, batch.scale or "") if each else Cell() for each in levels)
-    if batch.unknown_share:
+    if known_rows_only(batch):
         expected = _of_known_rows(expected)
         observed = observed if batch.overall else _of_known_rows(observed)
     return Row(

@@ -69,7 +69,9 @@ def _metric_facts(audit: Audit) -> list[tuple[str, str]]:
         "Expected": metric.expected,
         "Observed": observed_of(metric),
     }
-    facts = {key: f"{metric.title} {show_estimate(each, metric.scale, width)}" for key, each in estimates.items() if each}
+    facts = {
+        key: f"{metric.title} {show_estimate(each, metric.scale, width)}" for key, each in estimates.items() if each
+    }
     if known_rows_only(audit) and metric.expected.value is not None:
         facts["Expected"] += " on the known rows only"
     if metric.overall and metric.observed.value is not None:

@@ -15,7 +15,7 @@ from shiftwatch.report.blocks import Legend, Note, Panel
 from shiftwatch.report.charts import Plot, Point, Scale, Series, from_top, line, shorten
 from shiftwatch.report.findings import ColumnState, column_states
 from shiftwatch.report.templating import Block
-from shiftwatch.report.wording import HEADLINES, headline_of, show_range
+from shiftwatch.report.wording import HEADLINES, headline_of, known_rows_only, show_range
 from shiftwatch.results.audit import OrdinaryRanges, Range
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.history import BatchSummary, JobHistory
@@ -116,7 +116,8 @@ def _metric_panel(slots: Slots) -> Panel | None:
             return []
         known = ("expected",) if batch.overall else ("expected", "observed")
         lines = [
-            f"{name} {show_estimate(each, scale)}" + (", known rows only" if batch.unknown_share and name in known else "")
+            f"{name} {show_estimate(each, scale)}"
+            + (", known rows only" if known_rows_only(batch) and name in known else "")
             for name, each in _levels(batch).items()
             if each and name in levels
         ]
@@ -129,7 +130,7 @@ def _metric_panel(slots: Slots) -> Panel | None:
     caption = "Where observed strays far from expected, the data mix does not explain the change."
     if "observed" not in levels:
         caption = "These batches have no labels yet, so nothing is observed."
-    if any(batch and batch.unknown_share for batch in slots):
+    if any(batch and known_rows_only(batch) for batch in slots):
         caption += " Expected leaves out rows in unknown territory."
     return Panel(title, caption, [Legend([*keys, _ORDINARY] if any(usual) else keys), plot])
 

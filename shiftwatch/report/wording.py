@@ -67,9 +67,10 @@ def observed_of(metric: Metric) -> Estimate:
     return metric.overall or metric.observed
 
 
-def known_rows_only(audit: Audit) -> bool:
-    """Whether the estimates leave out part of the batch."""
-    return audit.overlap.unknown_share > 0
+def known_rows_only(record: Audit | BatchSummary) -> bool:
+    """Whether the estimates leave out unknown territory. Where they extrapolate, they cover it."""
+    overlap = record.overlap if isinstance(record, Audit) else record
+    return overlap.unknown_share > 0 and not overlap.extrapolated_share
 
 
 def extrapolation(audit: Audit) -> str:

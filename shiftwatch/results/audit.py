@@ -257,6 +257,7 @@ class Measurements(Record, frozen=True, kw_only=True):
     task: Literal["binary", "multiclass", "regression"] | None  # None without a label
     rows: RowCounts
     step: int | None = None  # where validation has periods: how many of that length the batch starts after 1970
+    time_column: str | None = None  # named or found
     shift: Shift
     weights: Weights
     overlap: Overlap

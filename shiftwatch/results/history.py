@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Literal
 
-from shiftwatch.results.audit import Alert, VerdictCode
+from shiftwatch.results.audit import Alert, Finding, OrdinaryRanges, VerdictCode
 from shiftwatch.results.estimate import Estimate, Record
 
 
@@ -37,6 +37,13 @@ class BatchSummary(Record, frozen=True):
     forecast: Estimate | None
     psi: dict[str, float]
     alerts: tuple[Alert, ...]
+    overall: Estimate | None = None  # as in Metric
+    extrapolated_share: float = 0.0
+    findings: tuple[Finding, ...] = ()
+    ordinary: OrdinaryRanges | None = None  # without those of features
+    auc_has_levels: bool = True  # False where the shift AUC was judged among ordinary nights
+    start: str | None = None  # as in Run
+    end: str | None = None
 
 
 class AlertEvent(Record, frozen=True):

@@ -72,7 +72,7 @@ def test_an_unseen_label_gets_a_row():
 def test_bases_that_cannot_be_given_say_why():
     found = describe(weighted_rows(sample(3), sample(3, seed=2)), labelled=False, expected=False)
     assert (found.ipw, found.expected, found.observed, found.commonest) == (None, None, None, ())
-    assert "unlike the validation set" in found.table[0].f1.expected.reason
+    assert "like the validation set" in found.table[0].f1.expected.reason
     assert "labels" in found.table[0].f1.observed.reason
 
 

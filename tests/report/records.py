@@ -70,10 +70,11 @@ def audit(code="model_degraded", name="age", **changes):
     """Every section is filled, and `name` stands wherever a user's text can."""
     steps = (around(0.85), around(-0.03), around(-0.06, 0.015), around(-0.01, 0.005), around(0.75))
     slice_ = (around(0.8, 0.03), around(0.8, 0.03), around(0.6, 0.04), around(-0.2, 0.05))
+    summary = f"Accuracy is 76.0%, where {name} explains 82.0%."
     full = a.Audit(
         task="binary",
         rows=a.RowCounts(20_000, 5_000, 5_000),
-        verdict=a.Verdict(code, f"Accuracy is 76.0%, where {name} explains 82.0%.", "Check the model.", "accuracy"),
+        verdict=a.Verdict(code, summary, "Check the model.", "accuracy"),
         shift=a.Shift(0.74, 0.73, 0.75, 1e-9, "lightgbm", 0.51, 0.6, 0.85, histogram()),
         weights=a.Weights(9_000, 0.45, 12.0, 12.0, 0.002, ("under 1", "1 and over"), (0.7, 0.3)),
         overlap=a.Overlap(0.04, (a.Region(f"{name} > 89", f'"{name}" > 89', 200, 0, 0.04, (name,)),)),
@@ -93,7 +94,12 @@ def audit(code="model_degraded", name="age", **changes):
         quality=(QualityIssue("nulls", name, "Nulls rose from 1% to 9%."),),
         segments=(d.Segment(f"{name} < 50", f'"{name}" < 50', True, 0.1, 0.2, 500, *slice_, True),),
         classes=classes(("no", name)),
-        alerts=(AUC_ALERT, replace(GAP_ALERT, message=f"{GAP_ALERT.message} See {name}.")),
+        alerts=(AUC_ALERT, replace(GAP_ALERT, message=summary)),
+        findings=(
+            a.Finding("gap", "accuracy", "critical", summary, "model_degraded"),
+            a.Finding("shift_auc", None, "warning", AUC_ALERT.message),
+            a.Finding("psi", name, "info", f"{name} has drifted."),
+        ),
         notes=(f"{name} was read as numbers.",),
         provenance=a.Provenance("0.1.0", AuditSettings(label=name).record(), name, "b", "f" * 32, "e" * 32, name),
         run=a.Run("readmission", "2026-03-09", 1, "2026-03-10T02:30:00+00:00"),
@@ -111,6 +117,33 @@ def unlabelled():
         },
         decomposition=replace(full.decomposition, model=NO_LABELS, unknown_territory=NO_LABELS, observed=NO_LABELS),
         power=replace(full.power, smallest_drop=None),
+    )
+
+
+ORDINARY = a.OrdinaryRanges(
+    *(28, 12, a.Range(0.7, 0.9), a.Range(0.0, 0.05), a.Range(4_000, 11_000)),
+    *(a.Range(0.8, 0.86), a.Range(0.79, 0.87), a.Range(-0.02, 0.02)),
+    psi={"age": a.Range(0.01, 0.05), "stay": a.Range(0.5, 1.5)},
+)
+
+
+def fault(column, **changes):
+    found = a.Finding(
+        "bad_data", column, "critical", f"{column!r} is 24 times its usual values.", "bad_data", "Fix it."
+    )
+    return replace(found, **changes)
+
+
+def among_nights(*findings):
+    """`stay` is far from validation on every night. The verdict and the alerts follow the findings."""
+    first = next((each for each in findings if each.verdict), None)
+    return audit(
+        verdict=a.Verdict(first.verdict, first.message, first.action) if first else a.Verdict("stable", "Fine.", "No."),
+        findings=(*findings, a.Finding("shift_auc", None, "info", AUC_ALERT.message, "shift_harmless")),
+        alerts=tuple(a.Alert(f.cause, f.severity, f.message, f.subject) for f in findings if f.severity != "info"),
+        ordinary=ORDINARY,
+        time_column="seen_at",
+        quality=(),
     )
 
 
@@ -140,6 +173,8 @@ def batch(night, verdict="stable", features=("age", "stay")):
         forecast=around(0.812 - wave / 45),
         psi={name: abs(math.sin(night / 9 + index)) ** 3 / (1 + index) for index, name in enumerate(features)},
         alerts=(),
+        start=f"{day}T00:00:00+00:00",
+        end=f"{date.fromisoformat(day) + timedelta(days=1)}T00:00:00+00:00",
     )
 
 

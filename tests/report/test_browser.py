@@ -1,9 +1,12 @@
 from datetime import timedelta
 from html import escape
+from io import BytesIO
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
+from msgspec.structs import replace
 from playwright.sync_api import expect
+from pypdf import PdfReader
 
 from shiftwatch.report.dashboard import render_index, render_job_page
 from shiftwatch.report.page import render_report
@@ -13,6 +16,7 @@ from tests.report.records import HOSTILE, NOW
 PHONE = {"width": 375, "height": 720}
 PAGES = {
     "report": lambda: render_report(records.audit(), job_page="index.html"),
+    "broken": lambda: render_report(records.among_nights(records.fault("age"))),
     "job": lambda: render_job_page(records.history(8), NOW),
     "index": lambda: render_index([records.status(), records.status("eta", failure="No table.")], NOW),
 }
@@ -112,7 +116,7 @@ def test_a_job_that_stops_is_marked_though_no_page_is_rewritten(visit):
 @pytest.mark.parametrize("screen", [{}, PHONE], ids=["laptop", "phone"])
 def test_the_first_screen_holds_the_answer(visit, screen):
     page = visit(PAGES["report"](), **screen)
-    for part in ("h1", ".summary", ".next", ".chips" if screen else ".alerts", ".waterfall"):
+    for part in ("h1", ".summary", ".next", ".alerts", ".waterfall"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
 
 
@@ -146,3 +150,57 @@ def test_print_is_light_and_shows_every_row(visit):
     page.emulate_media(media="print")
     assert len(names(page, "#batches")) == 30
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(255, 255, 255)"
+
+
+def test_every_printed_page_of_a_table_has_its_headings(visit):
+    features = tuple(records.feature(f"column_{n}", 0.01, 0.002, bins=3) for n in range(90))
+    pdf = PdfReader(BytesIO(visit(render_report(records.audit(features=features))).pdf()))
+    sheets = [text for page in pdf.pages if "column_" in (text := " ".join(page.extract_text().split()))]
+    assert len(sheets) > 1
+    assert [text.count("Feature Distribution PSI") for text in sheets] == [1] * len(sheets)
+    assert "column_89" in sheets[-1]
+
+
+@pytest.mark.parametrize("screen", [{}, PHONE], ids=["laptop", "phone"])
+def test_a_broken_feature_is_drawn_on_the_first_screen(visit, screen):
+    page = visit(PAGES["broken"](), **screen)
+    expect(page.locator(".lead-chart h3")).to_have_text("Broken: age")
+    expect(page.locator(".lead-chart .overlay")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#metrics .waterfall")).to_be_visible()
+
+
+def test_no_page_overflows_at_any_width(visit):
+    large = records.around(-1_234_567, 45_678)
+    metric = replace(records.metric("Mean squared error"), scale="loss", forecast=large, overall=large)
+    metric = replace(metric, **dict.fromkeys(("validation", "ipw", "expected", "observed", "gap"), large))
+    for html in (render_report(replace(records.among_nights(), metrics={"accuracy": metric})), PAGES["job"]()):
+        page = visit(html)
+        for width in (320, 700, 861, 900, 1024, 1181, 1366):
+            page.set_viewport_size({"width": width, "height": 720})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_right_to_left_names_leave_the_text_around_them_in_order(visit):
+    first, second = "גיל", "المدينة"
+    page = visit(render_report(records.among_nights(records.fault(first, message=f"{first} 24, {second} 35."))))
+    lefts = page.locator(".summary").evaluate(
+        """(line, words) => words.map((word) => {
+            const range = new Range(), at = line.textContent.indexOf(word);
+            range.setStart(line.firstChild, at);
+            range.setEnd(line.firstChild, at + word.length);
+            return range.getBoundingClientRect().left;
+        })""",
+        [first, "24", second, "35"],
+    )
+    assert lefts == sorted(lefts)
+
+
+def test_a_name_with_right_to_left_words_can_be_searched_for(visit):
+    page = visit(render_report(records.audit(name="גיל (years)")))
+    page.get_by_label("Search features").fill("גיל (y")
+    expect(page.locator("#features [role=status]")).to_have_text("1 of 7 match")
+
+
+def test_tooltips_have_real_line_breaks(visit):
+    tip = visit(PAGES["job"]()).locator(".links").nth(2).locator("title").first.text_content()
+    assert [line.split()[0] for line in tip.split("\n")] == ["2026-03-02:", "shift"]

@@ -68,9 +68,9 @@ def test_an_audit_from_python_gives_the_call_that_repeats_it():
     assert "shiftwatch.audit(validation, production, label='age')" in words(render_report(audit))
 
 
-def test_without_labels_the_waterfall_ends_with_the_forecast():
+def test_the_waterfall_leads_with_the_forecast():
     titles = [step.title for step, _, _ in lead_chart(records.unlabelled()).steps]
-    assert titles == ["Validation", "Data mix", "Expected", "Observed", "Forecast"]
+    assert titles == ["Forecast", "Validation", "Data mix", "Expected", "Observed"]
 
 
 def test_a_fall_in_a_loss_is_drawn_as_better():

@@ -50,3 +50,30 @@ def test_a_real_audit_shows_no_raw_value_and_no_broken_number(task):
     for text in (page, terminal_summary(audit), markdown_summary(audit)):
         assert "Shift AUC" in text
         assert re.findall(r"secret-\w+|\b(?:nan|inf|None(?! of))\b", text) == []
+
+
+def test_null_scores_are_given_as_the_reason():
+    batch = patients(1, 60).with_columns(risk=pl.lit(None, pl.Float64), rival="risk")
+    validation = patients(0, 60).with_columns(rival="risk")
+    audit = shiftwatch.audit(
+        validation, batch, features=["age"], label="sick", score="risk", challengers=["rival"]
+    ).audit
+    page = render_report(audit)
+    assert "Observed, Gap: undefined. No row of the batch has a usable score" in page
+    assert re.findall("no labels yet|too few rows, or no features|is unlike the validation|clearly beat", page) == []
+
+
+@pytest.mark.parametrize("in_validation", [1, 100])
+def test_a_challenger_on_another_scale_is_not_called_worse(in_validation):
+    risk = pl.col("risk")
+    sides = (
+        patients(seed, 60).with_columns(percent=risk * times, margin=(risk / (1 - risk)).log())
+        for seed, times in enumerate((in_validation, 100))
+    )
+    audit = shiftwatch.audit(
+        *sides, features=["age"], label="sick", score="risk", challengers=["percent", "margin"]
+    ).audit
+    percent, margin = audit.challengers
+    assert (percent.p_value, margin.observed_difference.value) == (None, 0)
+    assert "on another scale" in render_report(audit)
+    assert "Not compared" in render_report(audit)

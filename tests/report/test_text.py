@@ -17,7 +17,7 @@ def test_the_terminal_leads_with_the_verdict_and_what_to_do():
     lines = terminal_summary(records.audit()).splitlines()
     assert lines[0] == "readmission, 2026-03-09: The model has got worse [model_degraded]"
     assert lines[2] == "Next: Check the model."
-    assert [line.split()[0] for line in lines[-2:]] == ["CRITICAL", "WARNING"]
+    assert [line.split()[0] for line in (lines[1], *lines[-2:])] == ["CRITICAL:", "WARNING", "NOTE"]
 
 
 def test_both_say_why_a_value_is_undefined():

@@ -1,5 +1,7 @@
 """The few facts about a stored audit that history needs, so that it never opens the audits themselves."""
 
+from msgspec.structs import replace
+
 from shiftwatch.files import folder_name
 from shiftwatch.results.audit import Audit, Run
 from shiftwatch.results.estimate import Estimate, Record
@@ -56,6 +58,13 @@ def summarise(audit: Audit, run: Run) -> BatchSummary:
         forecast=metric.forecast if metric else None,
         psi={feature.name: feature.psi for feature in audit.features},
         alerts=audit.alerts,
+        overall=metric.overall if metric else None,
+        extrapolated_share=audit.overlap.extrapolated_share,
+        findings=audit.findings,
+        ordinary=audit.ordinary and replace(audit.ordinary, psi={}),
+        auc_has_levels=(audit.shift.warning, audit.shift.critical) != (None, None),
+        start=run.start,
+        end=run.end,
     )
 
 

@@ -59,7 +59,9 @@ def _metric_row(name: str, metric: Metric) -> Row:
     levels = (metric.forecast, metric.validation, metric.ipw, metric.expected)
     observed = estimate_cell(observed_of(metric), metric.scale, width)
     if metric.overall and metric.observed.value is not None:
-        observed = observed._replace(aside=f"known rows: {with_minus(show(metric.observed.value, metric.scale, width))}")
+        observed = observed._replace(
+            aside=f"known rows: {with_minus(show(metric.observed.value, metric.scale, width))}"
+        )
     return Row(
         [
             Cell(
@@ -195,7 +197,7 @@ def _confusions(found: Classes) -> Panel:
             [
                 Cell(f"{each.true}, taken for {each.predicted}"),
                 cell(each.expected, "No estimate can be made for this batch."),
-                cell(each.observed, "The batch has too few labels."),
+                cell(each.observed, "Too few rows of the batch have both a label and an output."),
             ]
         )
         for each in found.commonest

@@ -102,7 +102,7 @@ def _ends(step: Step) -> list[float | None]:
 
 
 def _steps(metric: Metric, audit: Audit) -> list[Step]:
-    parts, unknown = audit.decomposition, audit.overlap.unknown_share
+    parts = audit.decomposition
     steps = [Step("Validation", "as first measured", metric.validation, "validation")]
     if metric.forecast:
         steps.insert(0, Step("Forecast", "before the batch's labels", metric.forecast, "forecast"))
@@ -121,7 +121,7 @@ def _steps(metric: Metric, audit: Audit) -> list[Step]:
     if parts.model.value is None:
         return [*steps, observed]
     steps.append(Step("Model", "beyond the data mix", parts.model, start=reached, harmful=metric.degraded))
-    if unknown > 0 or parts.unknown_territory.value:
+    if known_rows_only(audit) or parts.unknown_territory.value:
         start = reached + parts.model.value
         steps.append(Step("Unknown territory", "rows unlike validation", parts.unknown_territory, start=start))
     return [*steps, observed]

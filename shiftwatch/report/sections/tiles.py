@@ -78,7 +78,8 @@ def _ess_tile(audit: Audit) -> Tile:
 
 def _unknown_tile(audit: Audit) -> Tile:
     title, share = "Unknown territory", audit.overlap.unknown_share
-    meaning = "Rows unlike anything in validation. Nothing says how the model does on them, so they are set apart."
+    meaning = "Rows unlike anything in validation. Nothing says how the model does on them, so "
+    meaning += "the estimate extrapolates." if audit.overlap.extrapolated_share else "they are set apart."
     if audit.shift.auc is None and share == 0:
         return Tile(title, undefined_cell("Too few rows, or no feature, to look for it."), meaning)
 
