@@ -15,9 +15,9 @@ FROM (VALUES
     (5, 'usual', 'The season turns, and it is colder than on any day in validation'),
     (4, 'unit', 'A new records system gives the stay in hours, not days'),
     (3, 'default', 'A failed lookup fills in an age of 65'),
-    (2, 'skew', 'The log is right, but the model is served no prior admissions'),
-    (1, 'usual', 'All is fixed'),
-    (0, 'new practice', 'The clinic now follows up the high risks at home, so the model is out of date')
+    (2, 'usual', 'Both are fixed'),
+    (1, 'new practice', 'Nurses now visit the high risks at home, so the model is out of date'),
+    (0, 'skew', 'A release serves the model no prior admissions, and no outcome is known yet')
 ) AS story(days_ago, kind, story);
 
 CREATE TEMP TABLE stays AS
@@ -72,4 +72,4 @@ CREATE TABLE predictions AS
 SELECT * EXCLUDE (validated, readmitted) FROM stays WHERE NOT validated ORDER BY scored_at, stay_id;
 
 CREATE TABLE outcomes AS
-SELECT stay_id, readmitted FROM stays WHERE NOT validated ORDER BY stay_id;
+SELECT stay_id, readmitted FROM stays WHERE NOT validated AND scored_at < getvariable('last_night') ORDER BY stay_id;

@@ -80,7 +80,7 @@ def _with_gaps(batches: Sequence[BatchSummary]) -> Slots:
 
 def _verdict_panel(slots: Slots) -> Panel:
     """A row for each verdict, so that position tells them apart as well as colour."""
-    verdicts = [batch and headline_of(batch) for batch in slots]
+    verdicts = [headline_of(batch) if batch else None for batch in slots]
     order = {headline_of(batch).label: list(HEADLINES).index(batch.verdict) for batch in slots if batch}
     rows = [
         (label, _runs([each and (each.tone if each.label == label else "heat0") for each in verdicts]))
@@ -100,7 +100,7 @@ def _metric_panel(slots: Slots) -> Panel | None:
         return None
     # A job's primary metric can be changed, and two metrics must not share an axis.
     alike = [batch if batch and batch.metric == last.metric else None for batch in slots]
-    levels = {name: [batch and _levels(batch)[name] for batch in alike] for name in _LEVELS}
+    levels = {name: [_levels(batch)[name] if batch else None for batch in alike] for name in _LEVELS}
     levels = {name: row for name, row in levels.items() if any(each and each.value is not None for each in row)}
     if not levels:
         return None
@@ -121,7 +121,7 @@ def _metric_panel(slots: Slots) -> Panel | None:
             for name, each in _levels(batch).items()
             if each and name in levels
         ]
-        usual = batch.ordinary and batch.ordinary.observed
+        usual = batch.ordinary.observed if batch.ordinary else None
         return lines + ([f"ordinary {show_range(usual, lambda at: show(at, scale))}"] if usual else [])
 
     keys = [("validation rule" if name == "validation" else name, _LEVELS[name]) for name in levels]
@@ -137,7 +137,7 @@ def _metric_panel(slots: Slots) -> Panel | None:
 
 def _auc_panel(slots: Slots, history: JobHistory) -> Panel:
     caption = "How well a classifier tells each batch from validation, with its 95% band: 0.5 is no shift."
-    aucs, latest = [batch and batch.auc for batch in slots], slots[-1]
+    aucs, latest = [batch.auc if batch else None for batch in slots], slots[-1]
     if all(auc is None or auc.value is None for auc in aucs):
         return Panel("Shift AUC", "", [Note("Undefined: no batch had enough rows or features to measure a shift.")])
     axis = Axis(min(0.47, axis_over(extent(*aucs)).low), 1.02)
@@ -201,7 +201,7 @@ def _feature_panel(slots: Slots) -> Panel | None:
     groups = [(name, {name}) for name in shown]
     if others := peaks.keys() - shown:
         groups.append((f"Highest of the other {len(others):,}", others))
-    rows = [(title, _runs([batch and style(batch, names) for batch in slots])) for title, names in groups]
+    rows = [(title, _runs([style(batch, names) if batch else None for batch in slots])) for title, names in groups]
     legend = Legend([key for key in _FEATURE_LEGEND.items() if any(key[0] in paths for _, paths in rows)])
     caption = "Colour marks a finding. Grey is the distance from validation (PSI), which ordinary batches have too."
     return Panel("Features", caption, [legend, HeatMap(len(slots), rows, _dates(slots), _links(slots, tip))])

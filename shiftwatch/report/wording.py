@@ -48,7 +48,7 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\ud
 def headline_of(record: Audit | BatchSummary) -> Headline:
     """A quiet verdict is green only where a metric could be judged."""
     if isinstance(record, Audit):
-        code, expected = record.verdict.code, record.primary and record.primary.expected
+        code, expected = record.verdict.code, record.primary.expected if record.primary else None
     else:
         code, expected = record.verdict, record.expected
     judged = expected is not None and expected.value is not None

@@ -20,11 +20,24 @@ HEAVY = {"numpy", "scipy", "sklearn", "lightgbm", "polars", "pandas", "pyarrow",
 def test_the_demo_tells_its_story_and_can_be_run_twice(tmp_path):
     first = cli("demo", "--out", tmp_path)
     assert first.exit_code == 0
-    verdicts = [batch.verdict for batch in job_history(load_job(tmp_path / "readmission.toml")).batches]
-    assert verdicts == ["stable", "stable", "shift_harmless", "shift_harmful", "unknown_territory", "model_degraded"]
+    batches = job_history(load_job(tmp_path / "readmission.toml")).batches
+    ordinary = ("stable", [], "as it does on ordinary nights")
+    story = [
+        *[ordinary] * 3,
+        ("bad_data", ["bad_data/days_in_hospital"], "a change of unit?"),
+        ("bad_data", ["bad_data/age"], "a default value?"),
+        ordinary,
+        ("model_degraded", ["gap/accuracy"], "points worse"),
+        ("outputs_changed", ["score_shift/score"], "no longer follow 'prior_admissions'"),
+    ]
+    for batch, (verdict, alerts, words) in zip(batches, story, strict=True):
+        assert (batch.verdict, [alert.key for alert in batch.alerts]) == (verdict, alerts)
+        assert words in batch.summary
+    assert batches[1].psi["admission"] > 0.25 < batches[2].psi["temperature"]  # quiet, though far from validation
+    assert batches[-1].labelled == 0
     assert Path(first.stdout.splitlines()[-1].split(": ")[1]).is_file()
     assert cli("demo", "--out", tmp_path).stdout == first.stdout
-    assert len(list(tmp_path.rglob("audit.json"))) == 6
+    assert len(list(tmp_path.rglob("audit.json"))) == 8
 
 
 def test_the_demo_overwrites_no_one_s_job(tmp_path):

@@ -69,7 +69,12 @@ def waterfall(audit: Audit) -> Waterfall | None:
         return None
     steps = _steps(metric, audit)
     if (usual := audit.ordinary) and name == audit.primary_metric:
-        ranges = dict(Forecast=usual.observed, Expected=usual.expected, Model=usual.gap, Observed=usual.observed)
+        ranges = {
+            "Forecast": usual.observed,
+            "Expected": usual.expected,
+            "Model": usual.gap,
+            "Observed": usual.observed,
+        }
         steps = [step._replace(usual=ranges.get(step.title)) for step in steps]
     axis = axis_over(end + step.start for step in steps for end in _ends(step) if end is not None)
     width = width_of(*(step.estimate for step in steps if step.style))
@@ -108,7 +113,7 @@ def _steps(metric: Metric, audit: Audit) -> list[Step]:
         steps.insert(0, Step("Forecast", "before the batch's labels", metric.forecast, "forecast"))
     known = "for the known rows only" if known_rows_only(audit) else "for this mix of rows"
     expected = Step("Expected", known, metric.expected, "expected")
-    observed = Step("Observed", "on all labelled rows", observed_of(metric), "observed")
+    observed = Step("Observed", "on all labelled rows", parts.observed if parts else observed_of(metric), "observed")
     if parts is None or parts.validation.value is None or parts.data_mix.value is None:
         return [*steps, expected, observed]
     reached = parts.validation.value + parts.data_mix.value

@@ -41,7 +41,7 @@ def _ordinary(usual: Range | None, write: Callable[[float], str]) -> str:
 
 
 def _auc_tile(audit: Audit) -> Tile:
-    shift, usual = audit.shift, audit.ordinary and audit.ordinary.shift_auc
+    shift, usual = audit.shift, audit.ordinary.shift_auc if audit.ordinary else None
     meaning = "How well a classifier tells the batch from validation: 0.5 is no shift, 1 is no overlap."
     if shift.auc is None:
         return Tile("Shift AUC", undefined_cell("Too few rows, or no feature, to measure a shift."), meaning)
@@ -69,7 +69,7 @@ def _ess_tile(audit: Audit) -> Tile:
     meaning = "How many rows validation is worth once reweighted to look like the batch. Fewer means wider intervals."
     if weights.ess is None or weights.ess_share is None:
         return Tile(title, undefined_cell("Validation could not be reweighted to resemble the batch."), meaning)
-    usual = audit.ordinary and audit.ordinary.ess
+    usual = audit.ordinary.ess if audit.ordinary else None
     figure = Cell(show_count(weights.ess), f"{show(weights.ess_share, 'share', 1.0)} of validation")
     gauge = _gauge(Estimate(weights.ess, None, None), Axis(0, rows), usual)
     scale = Scale([Tick(0, "0"), Tick(100, show_count(rows))])
@@ -86,7 +86,7 @@ def _unknown_tile(audit: Audit) -> Tile:
     def write(value: float) -> str:
         return show(value, "share") if value else "0%"
 
-    usual = audit.ordinary and audit.ordinary.unknown_share
+    usual = audit.ordinary.unknown_share if audit.ordinary else None
     charts = [_gauge(Estimate(share, None, None), Axis(0, 1), usual), Scale([Tick(0, "0%"), Tick(100, "100%")])]
     return Tile(title, Cell(write(share), "of the batch"), meaning, charts, _ordinary(usual, write))
 
