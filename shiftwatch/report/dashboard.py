@@ -20,6 +20,7 @@ from shiftwatch.report.wording import (
     show_time,
     worst_first,
 )
+from shiftwatch.results.audit import QUIET_VERDICTS
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.history import AlertEvent, BatchSummary, JobHistory, JobStatus, ack_command
 
@@ -40,7 +41,7 @@ class Health(Block):
 
 def render_job_page(history: JobHistory, now: datetime) -> str:
     status, latest = history.status, history.status.latest
-    headline = headline_of(latest) if latest else _NO_AUDIT
+    headline = _headline(status)
     sections = [
         _acknowledging(status),
         *_charts(history),
@@ -96,6 +97,15 @@ def render_index(jobs: Sequence[JobStatus], now: datetime) -> str:
         table=table("jobs", columns, [_job_row(job, now) for job in ranked], sortable=True, limit=100),
         footer=f"Written by shiftwatch on {show_time(now.isoformat())}.",
     )
+
+
+def _headline(job: JobStatus) -> Headline:
+    """Labels come late, so the latest batch is often quiet while an earlier one's alert fires."""
+    headline = headline_of(job.latest) if job.latest else _NO_AUDIT
+    if job.latest and job.firing and not job.latest.alerts and job.latest.verdict in QUIET_VERDICTS:
+        worst = severity_flag(worst_first(job.firing)[0].severity)
+        return Headline("The latest batch is quiet, but an alert is still firing", worst.text, worst.tone)
+    return headline
 
 
 def _firing(job: JobStatus) -> Findings:

@@ -63,7 +63,7 @@ def moved_as_usual(audit: Audit) -> list[FeatureDrift]:
 
 
 def has_shift(audit: Audit) -> bool:
-    return any(each.cause == "shift_auc" for each in findings_of(audit)) or any(f.drifted for f in audit.features)
+    return any(each.cause == "shift_auc" for each in findings_of(audit))
 
 
 def compared_with(audit: Audit) -> str:

@@ -10,7 +10,7 @@ from shiftwatch.report.sections.features import features
 from shiftwatch.report.sections.overview import lead_chart
 from shiftwatch.report.sections.tiles import tiles
 from shiftwatch.report.templating import render_page
-from shiftwatch.report.wording import headline_of, show_time
+from shiftwatch.report.wording import headline_of, known_rows_only, show_time
 from shiftwatch.results.audit import Audit
 
 _SECTIONS = (
@@ -28,12 +28,16 @@ _SECTIONS = (
     data_sections.columns,
     data_sections.settings,
 )
+_OF_KNOWN_ROWS = ("segments", "classes", "calibration", "threshold", "challengers")
 
 
 def render_report(audit: Audit, *, job_page: str | None = None, evidently: str | None = None) -> str:
     """`job_page` and `evidently` are links, relative to the report."""
     headline = headline_of(audit)
     sections = [section for build in _SECTIONS if (section := build(audit))]
+    for section in sections:
+        if section.anchor in _OF_KNOWN_ROWS and known_rows_only(audit):
+            section.lead += " These figures cover the known rows only: unknown territory is left out."
     if audit.verdict.code == "bad_data":
         sections.sort(key=lambda section: section.anchor != "quality")
     place = f"{audit.run.job}, {audit.run.batch}" if audit.run else "Audit"

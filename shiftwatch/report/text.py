@@ -94,7 +94,7 @@ def _shift_facts(audit: Audit) -> list[tuple[str, str]]:
     facts = [("Caveat", caveat)] if (caveat := extrapolation(audit)) else []
     facts += [("Shift AUC", auc), ("Rows", size), ("Reference", compared_with(audit))]
     if usual := [feature.name for feature in moved_as_usual(audit)]:
-        facts.append(("As usual", f"Unlike all of validation together, which is no finding: {_first(usual)}"))
+        facts.append(("As usual", f"For these, a large distance from validation is ordinary: {_first(usual)}"))
     if audit.overlap.unknown_share > 0:
         share = f"{show(audit.overlap.unknown_share, 'share')} of rows are unlike validation"
         regions = _first([region.description for region in audit.overlap.regions])

@@ -33,7 +33,7 @@ HEADLINES: dict[VerdictCode, Headline] = {
     "stable": Headline("No change found", "Stable", "good"),
 }
 _UNJUDGED_SHIFT = Headline("The data changed; the effect is unknown", "Shift, not judged", "unsure")
-_UNJUDGED = Headline("Nothing unusual in the data; the model was not judged", "Stable, not judged", "info")
+_UNJUDGED = Headline("No fault in the data; the model was not judged", "Stable, not judged", "info")
 _ALERTED = Headline("No drop found, but there is an alert", "Stable, with an alert", "warn")
 _RULE_TITLES = {
     "shift_auc": "Shift AUC",
@@ -59,7 +59,7 @@ def headline_of(record: Audit | BatchSummary) -> Headline:
     headline = HEADLINES[code] if judged else _UNJUDGED
     if any(finding.accepted is not None for finding in record.findings):
         return headline._replace(title="Nothing new beside what was accepted")
-    return headline._replace(title="Nothing unusual") if judged and record.ordinary else headline
+    return headline._replace(title="No fault found") if judged and record.ordinary else headline
 
 
 def observed_of(metric: Metric) -> Estimate:

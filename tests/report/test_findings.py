@@ -52,7 +52,7 @@ def test_each_finding_is_said_once(view):
 @every_view
 def test_a_feature_that_moved_as_it_always_does_raises_no_alarm(view):
     text = view(among_nights())
-    assert "Nothing unusual" in text
+    assert "No fault found" in text
     assert re.findall(r"(?i)drifted|warning:|critical:|above 0.60", text) == []
     assert "12 earlier batches and 28 periods of validation, cut by 'seen_at'" in text
 
@@ -116,6 +116,11 @@ def test_a_quiet_verdict_is_green_only_if_the_model_was_judged_and_nothing_fires
     assert "need attention: 0 of 1" in words(render_index([unjudged], NOW))
 
 
+def test_a_job_s_page_is_not_green_while_an_earlier_batch_s_alert_fires():
+    history = records.history(3, status=records.status(firing=(records.GAP_ALERT,)))
+    assert 'class="hero card bad"' in render_job_page(history, NOW)
+
+
 def test_no_feature_has_a_share_of_a_shift_that_was_not_found():
     audit = records.bare("stable", features=(records.feature("age", 0.01, 1.0),))
     assert "Share of shift" not in words(render_report(audit))
@@ -133,6 +138,7 @@ def test_everyone_sees_the_figure_over_all_labelled_rows():
     assert "63.6% 62.6% to 64.6% known rows: 76.0%" in words(render_report(audit))
     assert "63.6% (62.6% to 64.6%); 76.0% on the known rows only" in terminal(audit)
     assert "| 63.6% (62.6% to 64.6%) |" in markdown_summary(audit)
+    assert render_report(audit).count("These figures cover the known rows only") == 5
     history = history_of(audit)
     assert re.search(r"82.0% \(known rows\) +63.6% ", "\n".join(_describe(history)))
     page = render_job_page(history, NOW)

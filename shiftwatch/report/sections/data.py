@@ -6,7 +6,7 @@ from typing import get_type_hints
 from shiftwatch.formatting import counted, show, show_psi
 from shiftwatch.report.blocks import Code, Flag, Note, Panel, Panels, Section
 from shiftwatch.report.charts import bars, overlay
-from shiftwatch.report.findings import findings_of
+from shiftwatch.report.findings import column_states, findings_of
 from shiftwatch.report.tables import ROWS_AT_FIRST, Cell, Column, Row, Table, table, text_table
 from shiftwatch.results.audit import Audit, Region, ScoreShift
 from shiftwatch.settings import AuditSettings
@@ -18,8 +18,12 @@ def unknown_territory(audit: Audit) -> Section | None:
         return None
     lead = (
         f"{show(overlap.unknown_share, 'share')} of the batch is unlike anything in validation, so no reweighting "
-        "can speak for it. Label some of these rows and add them to the validation set."
+        "can speak for it. "
     )
+    if "broken" in column_states(audit).values():
+        lead += "A broken column can cause this, so fix it first."
+    else:
+        lead += "Label some of these rows and add them to the validation set."
     if overlap.diffuse_share:
         lead += f" For {show(overlap.diffuse_share, 'share')} of the batch, no short rule describes what is new."
     shared = Note("A row can match more than one region.") if len(overlap.regions) > 1 else None

@@ -55,12 +55,12 @@ def _lead(audit: Audit) -> str:
     states, total = [state for _, state in flagged_features(audit)], counted(len(audit.features), "feature")
     if audit.shift.auc is None and not states:
         return "There are too few rows to tell drift from chance."
-    moved = "moved further than in ordinary batches" if audit.ordinary else "drifted far, and beyond chance"
+    moved = "moved far more than in ordinary batches" if audit.ordinary else "drifted far, and beyond chance"
     verbs: dict[ColumnState, str] = {"broken": "broke", "unusual": moved, "accepted": "changed as was accepted"}
     counts = ", ".join(f"{states.count(state)} {verb}" for state, verb in verbs.items() if state in states)
     lead = f"Of {total}, {counts or f'none {moved}'}."
     if usual := len(moved_as_usual(audit)):
-        lead += f" {usual} {'differs' if usual == 1 else 'differ'} from validation in a way that is no finding."
+        lead += f" For {counted(usual, 'feature')}, a large distance from validation is ordinary."
     return lead
 
 
@@ -78,7 +78,7 @@ def _row(feature: FeatureDrift, state: ColumnState | None, audit: Audit, shared:
         after = Cell(show_psi(feature.psi_reweighted), order=feature.psi_reweighted)
     if shared:
         share = Cell(whole_percent(feature.importance), "", feature.importance, Bar(round(100 * feature.importance)))
-    if shared and primary and feature.metric_effect is not None:
+    if (shared or feature.drifted) and primary and feature.metric_effect is not None:
         size = with_minus(show_signed(feature.metric_effect, primary.scale, width_of(primary.change)))
         effect = Cell(size + (" points" if primary.scale == "share" else ""), order=feature.metric_effect)
     remarks = ["Describes the batch, not its rows." if feature.batch_level and not state else "", feature.note]

@@ -55,7 +55,7 @@ def _auc_tile(audit: Audit) -> Tile:
     if levels:
         meaning += " Alerts go by the low end of its interval."
     elif audit.ordinary:
-        meaning += " Ordinary batches differ too, so it raises no alert."
+        meaning += " By itself it raises no alert."
     figure = estimate_cell(estimate, "unit")
     if shift.p_value is not None:
         figure = figure._replace(detail=f"{figure.detail}, {show_p(shift.p_value)}")
