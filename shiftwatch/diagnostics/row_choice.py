@@ -12,7 +12,7 @@ from shiftwatch.results import details
 FOLDS = 5  # the customary number
 ENOUGH_LABELS = 100  # from here on, the batch's labels outrank the label-free estimate; a choice
 ENOUGH_OF_EACH = 10  # positives and negatives, to place a threshold or fit a curve; a choice
-NO_LABELS = "Too few rows of the batch have both a label and an output."
+NO_LABELS = "The batch has too few labels on rows with an output."
 NO_OVERLAP = "Too few rows of the batch have an output and are like the validation set."
 
 

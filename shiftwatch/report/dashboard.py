@@ -59,6 +59,9 @@ def render_job_page(history: JobHistory, now: datetime) -> str:
         headline=headline,
         flag=Flag(headline.label, headline.tone),
         latest=latest,
+        summary=""
+        if not latest or any(latest.summary.startswith(a.message) for a in status.firing)
+        else latest.summary,
         report=relative(latest.report) if latest else "",
         health=_health(status, now),
         alerts=_firing(status),

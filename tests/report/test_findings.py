@@ -134,6 +134,7 @@ def test_long_class_names_stay_apart():
 
 def test_everyone_sees_the_figure_over_all_labelled_rows():
     audit = records.audit(metrics={"accuracy": replace(records.metric(), overall=around(0.636))})
+    audit = replace(audit, decomposition=replace(audit.decomposition, observed=around(0.636)))
     assert "Observed on all labelled rows 63.6%" in first_screen(audit)
     assert "63.6% 62.6% to 64.6% known rows: 76.0%" in words(render_report(audit))
     assert "63.6% (62.6% to 64.6%); 76.0% on the known rows only" in terminal(audit)

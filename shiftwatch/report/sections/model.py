@@ -197,7 +197,7 @@ def _confusions(found: Classes) -> Panel:
             [
                 Cell(f"{each.true}, taken for {each.predicted}"),
                 cell(each.expected, "No estimate can be made for this batch."),
-                cell(each.observed, "Too few rows of the batch have both a label and an output."),
+                cell(each.observed, "The batch has too few labels on rows with an output."),
             ]
         )
         for each in found.commonest
