@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Bools, Ints
-from shiftwatch.dataset.periods import FEWEST_PERIOD_ROWS, FEWEST_PERIODS, Periods
+from shiftwatch.dataset.periods import FEWEST_PERIOD_ROWS, Periods
 from shiftwatch.dataset.profile import LevelScale, Profile, Scale
 from shiftwatch.dataset.rows import Rows, errors_of, judgeable
 from shiftwatch.results.features import BatchLevel
@@ -24,6 +24,7 @@ YEARS = range(1900, 2200)
 CONSTANT_AGREEMENT = 0.75  # a month reaches this in weekly periods, although some of them straddle two
 USUAL_DISTANCE = 0.25  # PSI's customary mark of a major shift; here the median period passes it
 FALSE_EFFECT_RATE = 0.05  # lenient: a false effect adds some noise, and a missed one a gap on every Saturday
+RECURRING_PERIODS = 14  # show each weekday twice
 FEWEST_MATCHED_ROWS = 200  # fewer leave too small an effective sample once they are weighted
 LEVEL_CODES = 11  # as many as deciles and nulls make, so that no cell is sparse
 PROBED_ROWS = 50_000  # more cost time and show the same
@@ -69,7 +70,7 @@ def find_batch_features(
         if name in found or name in constants
     }
     # Where values recur from period to period, the outcome model learns what they do, with less noise.
-    recurring = periods is not None and len(periods.ample) >= 2 * FEWEST_PERIODS
+    recurring = periods is not None and len(periods.ample) >= RECURRING_PERIODS
     return BatchFeatures(status, calendar, {} if recurring else _subpopulation(validation, constants))
 
 

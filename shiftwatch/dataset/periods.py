@@ -17,7 +17,7 @@ from shiftwatch.dataset.rows import Rows
 Length = Literal["hour", "day", "week", "month"]
 HOURS: dict[Length, int] = {"hour": 1, "day": 24, "week": 7 * 24, "month": 31 * 24}
 FEWEST_PERIOD_ROWS = 20  # a smaller period shows nothing but noise
-FEWEST_PERIODS = 7  # a week of days; fewer do not show how periods differ
+FEWEST_PERIODS = 4  # a month of weeks; fewer do not show how periods differ
 MOST_PERIODS = 60  # the latest; older ones say little about tonight
 STRAY_TIMES = 0.01  # of a batch's rows, at each end, may be stamped outside it
 _WITH_OFFSET = r"(?i):\d\d(?:\.\d+)? ?(?:[ap]m)? ?(?:z|utc|gmt|[-+]\d\d:?\d*)\s*$"

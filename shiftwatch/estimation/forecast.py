@@ -20,6 +20,13 @@ MOST_BATCHES = 90  # older ones have faded, and the cost grows with the cube of 
 NEARLY_ALL = 0.9  # of a batch's rows must have labels for them to stand for it unweighted
 
 
+class Recent(NamedTuple):
+    """Earlier batches that were given as rows."""
+
+    periods: Sequence[Period] = ()  # their steps count back from the batch to forecast
+    refits: Sequence[Floats] = ()  # that batch's metrics, by outcome models fitted on the latest of them
+
+
 class _Point(NamedTuple):
     """A batch or a period."""
 
@@ -30,26 +37,29 @@ class _Point(NamedTuple):
     gaps: Sequence[float] = ()  # actual minus modelled, for each metric; NaN where unknown
 
 
+NO_ROWS = Recent()
+
+
 def with_forecasts(
     measured: Measurements,
     periods: Sequence[Period],
     past: Sequence[Measurements] = (),
     *,
-    recent: Sequence[Period] = (),
+    recent: Recent = NO_ROWS,
     most: int = MOST_BATCHES,
 ) -> Measurements:
-    """`past` holds earlier audits, oldest first, of which the `most` latest with labels count; 0 gives no forecast.
-
-    `recent` holds earlier batches that were given as rows; their steps count back from this one.
-    """
+    """`past` holds earlier audits, oldest first, of which the `most` latest with labels count; 0 gives no forecast."""
     found: dict[str, Estimate] = {}
     if most and measured.primary and measured.score_shift:
         stored = list(_stored_points(past, measured))[-min(most, MOST_BATCHES) :]
         # Periods keep their distance in time, but come before every earlier batch.
-        first = min([-len(past), *(batch.step for batch in recent)])
+        first = min([-len(past), *(batch.step for batch in recent.periods)])
         moved = max([measured.step or 0, *(period.step + 1 - first for period in periods)])
-        given = [*(_points(periods, measured, moved) if _sound(measured) else ()), *_points(recent, measured, 0)]
-        found = _forecast(measured, periods, given, stored)
+        given = [
+            *(_points(periods, measured, moved) if _sound(measured) else ()),
+            *_points(recent.periods, measured, 0),
+        ]
+        found = _forecast(measured, periods, given, stored, recent.refits)
     return replace(
         measured, metrics={name: replace(m, forecast=found.get(name)) for name, m in measured.metrics.items()}
     )
@@ -118,7 +128,11 @@ def _row_noise(measured: Measurements, periods: Sequence[Period]) -> Floats:
 
 
 def _forecast(
-    measured: Measurements, periods: Sequence[Period], given: list[_Point], stored: list[_Point]
+    measured: Measurements,
+    periods: Sequence[Period],
+    given: list[_Point],
+    stored: list[_Point],
+    refits: Sequence[Floats],
 ) -> dict[str, Estimate]:
     """A short spike among the `stored` points is taken for a fault. While it lasts, the interval reaches to it."""
     if not (points := given + stored) or not measured.primary:
@@ -134,10 +148,13 @@ def _forecast(
         series, chosen = (known == members[:, None]).all(axis=0), table[np.append(members, True)]
         steps = Steps(chosen[:, 0], chosen[:, 1], chosen[:, 2:])
         ahead.value[series], ahead.reach[series] = predict_next(steps, gaps[members][:, series], noise[series])
-    lasting = gaps[-1] if spiked[-1] else ahead.value
-    ends = np.fmin(ahead.value, lasting) - ahead.reach, np.fmax(ahead.value, lasting) + ahead.reach
+    modelled = np.array([_number(metric.modelled) for metric in measured.metrics.values()])
+    guesses = np.array([ahead.value, *(refit - modelled for refit in refits)])
+    centre = np.median(np.where(np.isnan(guesses), ahead.value, guesses), axis=0)
+    held = [centre, ahead.value, *([gaps[-1]] if spiked[-1] else [])]
+    ends = np.fmin.reduce(held) - ahead.reach, np.fmax.reduce(held) + ahead.reach
     return {
         name: Estimate(*np.clip(metric.modelled + gap, *metric.bounds).tolist())
-        for (name, metric), gap in zip(measured.metrics.items(), np.column_stack([ahead.value, *ends]), strict=True)
+        for (name, metric), gap in zip(measured.metrics.items(), np.column_stack([centre, *ends]), strict=True)
         if metric.modelled is not None and np.isfinite(gap).all()
     }

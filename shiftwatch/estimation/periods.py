@@ -1,22 +1,18 @@
 """Each of validation's periods as if it were a batch: what was observed, and what the other periods expected."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from shiftwatch.arrays import Floats, Ints
 from shiftwatch.dataset.periods import FEWEST_PERIOD_ROWS, Periods
-from shiftwatch.dataset.reading import Dataset, type_like
-from shiftwatch.dataset.rows import judgeable, outputs_of
+from shiftwatch.dataset.rows import outputs_of
 from shiftwatch.estimation.cache import Cache, Key
-from shiftwatch.estimation.forecast import MOST_BATCHES
 from shiftwatch.estimation.outcome_model import OutcomeModel
 from shiftwatch.metrics.mass import LabelMass
 from shiftwatch.metrics.scorer import Scorer, Tally
 from shiftwatch.results.periods import Period, PeriodMetric
 from shiftwatch.settings import AuditSettings
-from shiftwatch.shift.comparison import FEWEST_ROWS, in_order
-from shiftwatch.sources.table import Table
 from shiftwatch.stats.bootstrap import multipliers
 from shiftwatch.stats.sampling import scramble
 
@@ -43,7 +39,7 @@ def describe_periods(
         wanted = [(definition.name, definition.unavailable) for definition in scorer.definitions]
         key: Key = (repr((wanted, settings.record(), list(members))), of_row, *model.inputs)
         (tables,) = cache.arrays(key, lambda: [_measure(model, list(members.values()), scorer)])
-        metrics = {at: _named(scorer, table) for at, table in zip(members, tables, strict=True)}
+        metrics = {at: named_metrics(scorer, table) for at, table in zip(members, tables, strict=True)}
         strength = outputs_of(model.rows).strength
         means = {at: float(strength[rows].mean()) for at, rows in members.items()}
     sizes, steps = np.bincount(periods.of_row + 1)[1:].tolist(), periods.steps.tolist()
@@ -53,7 +49,7 @@ def describe_periods(
     )
 
 
-def _named(scorer: Scorer, table: Floats) -> dict[str, PeriodMetric]:
+def named_metrics(scorer: Scorer, table: Floats) -> dict[str, PeriodMetric]:
     pairs = zip(scorer.definitions, table.T, strict=True)
     return {
         definition.name: PeriodMetric(*column.tolist()) for definition, column in pairs if np.isfinite(column).all()
@@ -81,16 +77,3 @@ def _measure(model: OutcomeModel, members: Sequence[Ints], scorer: Scorer) -> Fl
         observed, expected = (np.array(list(scorer.replicates(draws @ t.bucketed).values())) for t in pair)
         table[2] = np.ma.masked_invalid(observed - expected).std(axis=1).filled(np.nan)
     return tables
-
-
-def describe_recent(
-    recent: Sequence[Table], dataset: Dataset, model: OutcomeModel, scorer: Scorer, most_rows: int
-) -> Iterator[Period]:
-    """Earlier batches that come as rows, oldest first, in the same form. No forecast reads their standard errors."""
-    for step, table in list(enumerate(recent, -len(recent)))[-MOST_BATCHES:]:
-        rows = type_like(dataset, table, most_rows)
-        if len(rows := in_order(rows[judgeable(rows)])) >= FEWEST_ROWS:
-            outputs, modelled = outputs_of(rows), model.metrics(model.side(rows, np.ones(len(rows))), scorer)
-            tally = scorer.tally(outputs, LabelMass.of(rows.labels, model.classes), np.zeros(len(rows), dtype=int), 1)
-            figures = np.array([list(scorer.values(tally.exact).values()), modelled, np.zeros(len(modelled))])
-            yield Period(len(rows), _named(scorer, figures), step=step, mean_output=float(outputs.strength.mean()))

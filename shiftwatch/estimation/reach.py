@@ -9,7 +9,7 @@ from shiftwatch.shift.comparison import MOST_UNKNOWN, Comparison
 from shiftwatch.stats.groups import explained_share
 from shiftwatch.stats.separation import placements
 
-LEANED_ON = 0.03  # of the outputs' variance, in ranks; the model leans on a feature that explains this much
+LEANED_ON = 0.05  # of the outputs' variance, in ranks; the model leans on a feature that explains this much
 STRAY_OUTPUTS = 0.001  # at each end, do not count as validation's range
 NEAR = 0.25  # of the range of predicted numbers; errors just beyond it are still much like those at its end
 

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from msgspec.structs import replace
 from threadpoolctl import ThreadpoolController
 
@@ -14,10 +15,11 @@ from shiftwatch.dataset.reading import Dataset, Mapper, map_locally, read_datase
 from shiftwatch.dataset.rows import judgeable, outputs_of, subset
 from shiftwatch.estimation.cache import Cache
 from shiftwatch.estimation.effects import metric_effects
-from shiftwatch.estimation.forecast import with_forecasts
+from shiftwatch.estimation.forecast import Recent, with_forecasts
 from shiftwatch.estimation.outcome_model import OutcomeModel, fit_outcome_model
-from shiftwatch.estimation.periods import describe_periods, describe_recent
+from shiftwatch.estimation.periods import describe_periods
 from shiftwatch.estimation.populations import weight_populations
+from shiftwatch.estimation.recent import describe_recent
 from shiftwatch.estimation.totals import BatchTotals, RowCounter, count_parts
 from shiftwatch.metrics.scorer import Scorer
 from shiftwatch.pipeline.notes import notes
@@ -83,11 +85,11 @@ def measure_batch(
         report("Estimating metrics", 0.8)
         shift = describe_shift(comparison, settings)
         outputs = check_outputs(dataset, comparison, kept.boost, settings.seed)
-        performance, earlier = Performance(), []
+        performance, earlier = Performance(), Recent()
         if scorer and reference:
             views = weight_populations(dataset, comparison, reference, settings, outputs.trusted)
             performance = assess(dataset, comparison, views, reference, scorer, totals, settings)
-            earlier = list(describe_recent(recent, dataset, reference, scorer, settings.sample_rows))
+            earlier = describe_recent(recent, dataset, reference, scorer, settings)
         misfits = outputs.surrogate.by_period if outputs.surrogate else {}
         periods = describe_periods(dataset.periods, reference, scorer, misfits, settings, kept)
         features = _features(dataset, comparison, scorer, settings.seed)
@@ -185,7 +187,8 @@ def _score_shift(dataset: Dataset, comparison: Comparison, check: OutputCheck) -
         min((test.p_value for test in check.tests), default=None),
         compare_scales(dataset.validation, dataset.sample),
     )
-    mean = float(outputs_of(dataset.sample).strength[dataset.sample.usable].mean())
+    # Sorted, so that the order of rows does not reach the last digit.
+    mean = float(np.sort(outputs_of(dataset.sample).strength[dataset.sample.usable]).mean())
     misfit = check.surrogate.misfit if check.surrogate else None
     return ScoreShift(psi, reweighted, p_value, False, histogram, check.trusted, check.tests, scale, mean, misfit)
 

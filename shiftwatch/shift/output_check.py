@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.dataset.batch_level import coarse_codes
 from shiftwatch.dataset.columns.outcomes import improbable
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import Rows, outputs_of, subset
@@ -16,6 +17,7 @@ from shiftwatch.shift.surrogate import SurrogateCheck, check_surrogate
 from shiftwatch.stats.additive import backfit
 from shiftwatch.stats.bins import Codes
 from shiftwatch.stats.bootstrap import BUCKETS
+from shiftwatch.stats.groups import anova_p_value
 from shiftwatch.stats.psi import psi
 from shiftwatch.stats.refinement import Booster
 from shiftwatch.stats.sampling import buckets_of, effective_size, pick
@@ -45,7 +47,7 @@ def check_outputs(dataset: Dataset, comparison: Comparison, booster: Booster, se
     periods, status, classes = dataset.periods, dataset.batch_features.status, len(dataset.schema.classes)
     own, other = comparison.validation.rows, comparison.production
     if not periods or not dataset.periods_differ or own.outputs is None:
-        return _check_balance(comparison, classes, seed)
+        return _check_balance(comparison, classes, seed, _follow_unbalanced(dataset))
     batch = subset(other.rows, other.known & other.rows.usable)
     if len(batch) < FEWEST_ROWS:
         return OutputCheck()
@@ -61,7 +63,15 @@ def check_outputs(dataset: Dataset, comparison: Comparison, booster: Booster, se
     return OutputCheck(found.tests, not doubted, found)
 
 
-def _check_balance(comparison: Comparison, classes: int, seed: int) -> OutputCheck:
+def _follow_unbalanced(dataset: Dataset) -> bool:
+    """Whether the outputs follow a batch-level feature that no weights balance, and so are bound to move."""
+    rows, features = dataset.validation, dataset.batch_features
+    names = features.status.keys() - features.subpopulation.keys() if rows.outputs is not None else ()
+    codes = (coarse_codes(dataset.profiles[name].scale, rows.features[name])[rows.usable] for name in names)
+    return any(anova_p_value(each, outputs_of(rows).strength[rows.usable] * 1.0) < FALSE_DOUBT_RATE for each in codes)
+
+
+def _check_balance(comparison: Comparison, classes: int, seed: int, bound_to_move: bool) -> OutputCheck:
     """Compare the outputs themselves, and how they follow the features: swapped scores keep their distribution."""
     found, weighting = comparison.shift_model, comparison.weighting
     own, other = comparison.validation, comparison.production
@@ -78,6 +88,8 @@ def _check_balance(comparison: Comparison, classes: int, seed: int) -> OutputChe
     side, buckets, weights = found.side[rows], buckets_of(found.keys[rows]), weights[rows]
     if not classes and _wild(*(strength[side == which] for which in (False, True))):
         return OutputCheck((OutputTest(0.0, WILD_PSI),), trusted=False)
+    if bound_to_move:
+        return OutputCheck()
     tests = [_imbalance(_cells(parts, strength, classes), side, buckets, weights)]
     teach = ~side & (buckets % 2 == 0)
     if teach.any() and (~side & ~teach).any():

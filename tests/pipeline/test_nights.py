@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 
 import shiftwatch
-from tests.pipeline.seasons import day, days, measure
+from tests.pipeline.samples import TASKS, audit, sides
+from tests.pipeline.seasons import MONDAY, day, days, measure
 
 VALIDATION = days(0, 42)
 SATURDAY = 75  # in March, which validation lacks
@@ -24,8 +25,8 @@ def holds_zero(estimate):
 
 
 def untimed(validation, batch):
-    sides = (side.drop("at", "temperature", "month") for side in (validation, batch))
-    return shiftwatch.audit(*sides, label="label", score="score").audit
+    frames = (side.drop("at", "temperature", "month") for side in (validation, batch))
+    return shiftwatch.audit(*frames, label="label", score="score").audit
 
 
 def test_the_calendar_and_the_weather_are_no_shift_and_no_fault():
@@ -138,11 +139,11 @@ def test_outputs_that_leave_the_inputs_are_distrusted(score):
 
 
 def test_independent_rows_are_not_cut_into_blocks():
-    sides = (
+    frames = (
         side.drop("temperature").with_columns(score=pl.col("x").arctan() / 4 + 0.5)
         for side in (VALIDATION, day(50, 60))
     )
-    outcome = measure(*(side.with_columns(label=(pl.col("noise") > 0).cast(int)) for side in sides))
+    outcome = measure(*(side.with_columns(label=(pl.col("noise") > 0).cast(int)) for side in frames))
     assert outcome.dataset.dependence is outcome.measured.rows.shortfall is None
 
 
@@ -166,3 +167,27 @@ def test_periods_are_the_same_every_night_with_a_cache_a_damaged_one_or_none(tmp
         assert (cached.measured, cached.periods, set(tmp_path.iterdir())) == (plain.measured, plain.periods, files)
         for path in files:
             path.write_bytes(path.read_bytes()[:-300] + bytes(300))
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_every_task_is_forecast_whatever_the_order_of_rows(task):
+    def dated(frame, first, count):
+        seconds = pl.int_range(pl.len()) * (count * 86_400) // pl.len() + first * 86_400
+        return frame.with_columns(at=MONDAY + pl.duration(seconds=seconds)).with_columns(
+            weekday=pl.col("at").dt.weekday()
+        )
+
+    validation, batch = sides(task, batch=500)
+    frames = dated(validation, 0, 20), dated(batch, 30, 1)
+    found, shuffled = audit(*frames, task), audit(*(f.sample(fraction=1, shuffle=True, seed=0) for f in frames), task)
+    assert found.metrics == shuffled.metrics
+    assert found.score_shift.trusted
+    assert found.primary.forecast.low < found.primary.observed.value < found.primary.forecast.high
+
+
+def test_without_a_time_column_outputs_may_follow_a_year_that_moved_on():
+    def scored(frame, year):
+        return frame.with_columns(year=year).with_columns(score=pl.col("score") ** (1.5 ** (pl.col("year") - 2024)))
+
+    found = untimed(scored(day(0, 3000), pl.int_range(3000) % 3 + 2023), scored(day(7, 2000), 2026))
+    assert found.score_shift.trusted

@@ -1,0 +1,53 @@
+"""What earlier batches say about this one, where they come as rows and not as stored audits."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from shiftwatch.arrays import Floats
+from shiftwatch.dataset.reading import Dataset, type_like
+from shiftwatch.dataset.rows import Rows, judgeable, outputs_of, subset
+from shiftwatch.estimation.forecast import MOST_BATCHES, Recent
+from shiftwatch.estimation.outcome_model import OutcomeModel, fit_outcome_model
+from shiftwatch.estimation.periods import named_metrics
+from shiftwatch.metrics.mass import LabelMass
+from shiftwatch.metrics.scorer import Scorer
+from shiftwatch.results.periods import Period
+from shiftwatch.settings import AuditSettings
+from shiftwatch.shift.comparison import FEWEST_ROWS, in_order
+from shiftwatch.sources.table import Table
+from shiftwatch.stats.boosting import boost
+
+REFITTED_BATCHES = 4  # the latest; older ones would teach what is no longer so
+
+
+def describe_recent(
+    tables: Sequence[Table], dataset: Dataset, model: OutcomeModel, scorer: Scorer, settings: AuditSettings
+) -> Recent:
+    """`tables` are oldest first."""
+    periods: list[Period] = []
+    latest: list[Rows] = []
+    for step, table in list(enumerate(tables, -len(tables)))[-MOST_BATCHES:]:
+        rows = type_like(dataset, table, settings.sample_rows // REFITTED_BATCHES)
+        if len(rows := in_order(rows[judgeable(rows)])) >= FEWEST_ROWS:
+            periods.append(_as_period(rows, step, model, scorer))
+            latest = [*latest, rows][-REFITTED_BATCHES:]
+    if not latest or not dataset.sample.usable.any():
+        return Recent()
+    tonight, undated = in_order(subset(dataset.sample, dataset.sample.usable)), replace(dataset, periods=None)
+    choices = [latest, latest[-1:]] if len(latest) > 1 else [latest]
+    refits = (fit_outcome_model(undated, Rows.concat(chosen), settings, boost) for chosen in choices)
+    return Recent(periods, [_modelled(tonight, refit, scorer) for refit in refits])
+
+
+def _modelled(rows: Rows, model: OutcomeModel, scorer: Scorer) -> Floats:
+    return model.metrics(model.side(rows, np.ones(len(rows))), scorer)
+
+
+def _as_period(rows: Rows, step: int, model: OutcomeModel, scorer: Scorer) -> Period:
+    """No forecast reads its standard errors."""
+    outputs, modelled = outputs_of(rows), _modelled(rows, model, scorer)
+    tally = scorer.tally(outputs, LabelMass.of(rows.labels, model.classes), np.zeros(len(rows), dtype=int), 1)
+    figures = np.array([list(scorer.values(tally.exact).values()), modelled, np.zeros(len(modelled))])
+    return Period(len(rows), named_metrics(scorer, figures), step=step, mean_output=float(outputs.strength.mean()))
