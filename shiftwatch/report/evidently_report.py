@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from msgspec.structs import replace
 
 from shiftwatch.errors import DataError
 from shiftwatch.formatting import counted
+from shiftwatch.report.findings import moved_as_usual
 from shiftwatch.report.templating import Block
 from shiftwatch.report.wording import printable
 from shiftwatch.results.audit import Audit
@@ -43,7 +45,9 @@ def write_evidently(
     audit: Audit, validation: pl.DataFrame, production: pl.DataFrame, path: Path, workspace: Path | None = None
 ) -> None:
     """Write the report to `path`, and add it to the project named after the job in `workspace`."""
-    chosen = sorted(audit.features, key=lambda feature: not feature.drifted)[:MOST_FEATURES]
+    usual = {feature.name for feature in moved_as_usual(audit)}
+    judged = (replace(each, drifted=each.drifted and each.name not in usual) for each in audit.features)
+    chosen = sorted(judged, key=lambda feature: not feature.drifted)[:MOST_FEATURES]
     if not chosen:
         raise DataError("Evidently has no feature to compare. Add one, or turn its report off.")
     features = _by_harmless_name(chosen)

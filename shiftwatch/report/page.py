@@ -7,7 +7,7 @@ from shiftwatch.report.sections import data as data_sections
 from shiftwatch.report.sections import decisions as decision_sections
 from shiftwatch.report.sections import model as model_sections
 from shiftwatch.report.sections.features import features
-from shiftwatch.report.sections.overview import lead_chart
+from shiftwatch.report.sections.overview import cost_of_fault, lead_chart
 from shiftwatch.report.sections.tiles import tiles
 from shiftwatch.report.templating import render_page
 from shiftwatch.report.wording import headline_of, known_rows_only, show_time
@@ -53,6 +53,7 @@ def render_report(audit: Audit, *, job_page: str | None = None, evidently: str |
         verdict=audit.verdict,
         severity=severity_flag(standing(leading)) if leading else "",
         findings=_findings(audit),
+        cost=cost_of_fault(audit),
         compared=compared_with(audit),
         chart=lead_chart(audit),
         tiles=tiles(audit),

@@ -166,6 +166,7 @@ def test_a_broken_feature_is_drawn_on_the_first_screen(visit, screen):
     page = visit(PAGES["broken"](), **screen)
     expect(page.locator(".lead-chart h3")).to_have_text("Broken: age")
     expect(page.locator(".lead-chart .overlay")).to_be_in_viewport(ratio=1)
+    expect(page.locator(".cost")).to_have_text("Accuracy: 76.0% observed, 85.0% in validation.")
     expect(page.locator("#metrics .waterfall")).to_be_visible()
 
 
@@ -175,7 +176,7 @@ def test_no_page_overflows_at_any_width(visit):
     metric = replace(metric, **dict.fromkeys(("validation", "ipw", "expected", "observed", "gap"), large))
     for html in (render_report(replace(records.among_nights(), metrics={"accuracy": metric})), PAGES["job"]()):
         page = visit(html)
-        for width in (320, 700, 861, 900, 1024, 1181, 1366):
+        for width in (320, 700, 861, 900, 1041, 1181, 1366):
             page.set_viewport_size({"width": width, "height": 720})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
 

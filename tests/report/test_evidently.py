@@ -3,6 +3,7 @@ import os
 import numpy as np
 import polars as pl
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from shiftwatch.report.evidently_report import write_evidently
@@ -44,6 +45,14 @@ def test_it_shows_our_psi_and_its_sample_and_calls_no_one(written, visit):
     page.get_by_role("row").filter(has_text="0.531").get_by_role("button").click()
     expect(page.locator(".js-plotly-plot").first).to_be_visible()
     assert os.environ["DO_NOT_TRACK"] == "1"
+
+
+def test_a_feature_that_moved_as_it_always_does_is_no_dataset_drift(tmp_path, visit):
+    audit = records.among_nights()
+    audit = replace(audit, features=audit.features[:1])
+    write_evidently(audit, side(0), side(1), tmp_path / "evidently.html")
+    page = visit((tmp_path / "evidently.html").read_text(encoding="utf-8"))
+    expect(page.get_by_text("Dataset Drift is NOT detected")).to_be_visible()
 
 
 def test_it_holds_no_rare_level_extreme_value_or_markup(written):

@@ -82,10 +82,13 @@ def _outputs_finding(outputs: ScoreShift, audit: Audit) -> str:
 
 def quality(audit: Audit) -> Section:
     """The faults that the decision named, then the remarks of the checks."""
-    found = {
-        each.message: (each.subject, Flag("Broken", "bad") if each.accepted is None else Flag("Accepted", "info"))
-        for each in findings_of(audit)
-        if each.cause == "bad_data"
+    faults = [each for each in findings_of(audit) if each.cause == "bad_data"]
+    found: dict[str, tuple[str | None, Flag]] = {
+        each.message: (
+            ", ".join(same.subject for same in faults if same.subject and same.message == each.message),
+            Flag("Broken", "bad") if each.accepted is None else Flag("Accepted", "info"),
+        )
+        for each in faults
     }
     found |= {i.message: (i.column, Flag("Broken", "bad")) for i in audit.quality if i.broken and not audit.findings}
     rest = [(each.message, (each.column, None)) for each in audit.quality if each.message not in found]

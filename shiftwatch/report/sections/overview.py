@@ -57,6 +57,19 @@ def lead_chart(audit: Audit) -> Block | None:
     return next((_histogram("The main change", feature) for feature, _ in flagged_features(audit)), None)
 
 
+def cost_of_fault(audit: Audit) -> str:
+    """Where broken features take the waterfall's place, the metric stays on the first screen in a line."""
+    if not broken_features(audit) or not (metric := audit.primary):
+        return ""
+    levels = {"forecast": metric.forecast, "observed": observed_of(metric), "in validation": metric.validation}
+    figures = [
+        f"{with_minus(show(each.value, metric.scale, width_of(each)))} {name}"
+        for name, each in levels.items()
+        if each and each.value is not None
+    ]
+    return f"{metric.title}: {', '.join(figures)}. {extrapolation(audit)}" if len(figures) > 1 else ""
+
+
 def _histogram(title: str, feature: FeatureDrift) -> Panel:
     chart = overlay(replace(feature.histogram, reweighted=None))
     return Panel(f"{title}: {feature.name}", "Share of rows at each value.", [chart])
