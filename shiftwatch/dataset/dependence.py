@@ -57,7 +57,7 @@ def float32_bits(values: Floats | Ints) -> NDArray[np.uint32]:
 class Units:
     """Gives the rows of one side their units."""
 
-    kind: Literal["group", "time", "copies", "rows"] | None
+    kind: Literal["group", "time", "copies"] | None
     side: int
     edges: Floats | None = None
     blocks: Hashes | None = None  # contents too common to be copies
@@ -67,7 +67,7 @@ class Units:
         """How many independent rows a side of `total` rows is worth, as evidence about one feature."""
         if self.edges is not None:
             return round(len(rows) / _by_block(self.edges, rows, rows.features[feature], scale).design_effect)
-        return total if self.kind in (None, "rows") else rows.unit_count
+        return total if self.kind is None else rows.unit_count
 
     def assign(self, rows: Rows) -> Rows:
         if self.kind is None:
@@ -80,11 +80,10 @@ class Units:
                 scramble(np.searchsorted(self.edges, times).astype(np.uint64), 2 + self.side),
                 np.isnan(times),
             )
-        elif self.blocks is not None:
+        else:
+            assert self.blocks is not None
             shared = contents(rows, self.with_outputs)
             alone = np.isin(shared, self.blocks)
-        else:
-            shared, alone = np.zeros(len(rows), dtype=np.uint64), np.ones(len(rows), dtype=bool)
         return replace(rows, units=np.where(alone, scramble(rows.positions.astype(np.uint64), self.side), shared))
 
 
@@ -114,11 +113,7 @@ def find_dependence(
     def units(side: int) -> Units:
         if edges[side] is not None:
             return Units("time", side, edges[side])
-        return (
-            Units("copies", side, None, copies.blocks, copies.with_outputs)
-            if copied
-            else Units("rows" if blocked else None, side)
-        )
+        return Units("copies", side, None, copies.blocks, copies.with_outputs) if copied else Units(None, side)
 
     cuts = ["none" if each is None else len(each) + 1 for each in edges]
     by_time = (

@@ -11,6 +11,7 @@ from shiftwatch.dataset.histograms import Bins, bins_of
 from shiftwatch.dataset.profile import Profile, signal
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.results.features import FeatureDrift, Histogram
+from shiftwatch.shift.encoding import unit_keys
 from shiftwatch.stats import psi as distances
 from shiftwatch.stats.bootstrap import holm
 
@@ -36,7 +37,8 @@ def feature_drift(
 ) -> tuple[FeatureDrift, ...]:
     """`weights` has one value a validation row; `known` marks the sample's rows outside unknown territory."""
     sides = (dataset.validation, dataset.sample)
-    units = [np.unique(rows.units, return_inverse=True)[1] % _MOST_UNITS for rows in sides if rows.units is not None]
+    keys = [unit_keys(rows, at, 0) for at, rows in enumerate(sides)] if any(r.units is not None for r in sides) else []
+    units = [np.unique(each, return_inverse=True)[1] % _MOST_UNITS for each in keys]
     comparisons, raw = [], []
     for feature in dataset.schema.features:
         profile, columns = dataset.profiles[feature.name], [rows.features.get_column(feature.name) for rows in sides]
