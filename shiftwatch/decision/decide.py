@@ -9,8 +9,9 @@ from shiftwatch.decision import data_findings, model_findings, shift_findings
 from shiftwatch.decision.accepted import unless_accepted
 from shiftwatch.decision.batch_size import batch_size
 from shiftwatch.decision.broken_data import bad_data, column_faults
-from shiftwatch.decision.decline.course import Cause, Course
+from shiftwatch.decision.decline.course import Course
 from shiftwatch.decision.decline.findings import expected_drop, gap
+from shiftwatch.decision.decline.series import Cause
 from shiftwatch.decision.feeds import feed
 from shiftwatch.decision.history import History
 from shiftwatch.decision.marks import Courses, mark

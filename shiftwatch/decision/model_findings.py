@@ -1,18 +1,13 @@
 """Findings about the model. Each rule gives None where this batch cannot judge it."""
 
-import numpy as np
-
 from shiftwatch.decision.broken_data import output_column
-from shiftwatch.decision.faults.usual import MOST
+from shiftwatch.decision.faults.outputs import what_is_not_followed
 from shiftwatch.decision.ordinary import Ordinary
 from shiftwatch.decision.phrases import check_serving, shown
 from shiftwatch.decision.rules import grade, mildest
 from shiftwatch.formatting import show
 from shiftwatch.results.audit import Finding, Measurements
 from shiftwatch.settings import AlertRules, Levels
-
-FOLLOWED = 0.3  # the correlation from which outputs are said to follow a feature
-LOST = 0.4  # of that correlation, below which they no longer do
 
 
 def score_shift(measured: Measurements, ordinary: Ordinary, rules: AlertRules) -> list[Finding] | None:
@@ -21,40 +16,11 @@ def score_shift(measured: Measurements, ordinary: Ordinary, rules: AlertRules) -
     if not (action := check_serving(measured)):
         return []
     message = (
-        _what_is_not_followed(ordinary) or "The model's outputs no longer follow its inputs as they did in validation."
+        what_is_not_followed(ordinary) or "The model's outputs no longer follow its inputs as they did in validation."
     )
     return [
         Finding("score_shift", output_column(measured), mildest(rules.score_shift), message, "outputs_changed", action)
     ]
-
-
-def _what_is_not_followed(ordinary: Ordinary) -> str | None:
-    summary, kept = ordinary.measured.summary, {}
-    for name, usual in ordinary.columns.items():
-        before, now = (
-            usual.recent.of(lambda night: night.association),
-            summary.columns[name].association if summary else None,
-        )
-        if now is not None and len(before) and np.median(before) >= FOLLOWED:
-            kept[name] = (float(np.median(before)), now / float(np.median(before)))
-    if not kept:
-        return None
-    outputs = "predictions" if ordinary.measured.task == "regression" else "scores"
-    shares = [share for _, share in kept.values()]
-    if max(shares) < -LOST:
-        return f"The {outputs} run against every input that they used to follow: are they inverted?"
-    if lost := [name for name, (_, share) in sorted(kept.items(), key=lambda item: -item[1][0]) if share < LOST]:
-        cause = (
-            "is the model served its values?"
-            if len(lost) < len(kept) or len(kept) == 1
-            else "are they joined to the right rows?"
-        )
-        return f"The {outputs} no longer follow {' and '.join(map(repr, lost[:2]))}: {cause}"
-    return (
-        f"The {outputs} follow every input less closely: are some joined to the wrong rows?"
-        if max(shares) < MOST
-        else None
-    )
 
 
 def floor(measured: Measurements, name: str, levels: Levels) -> list[Finding] | None:

@@ -17,6 +17,7 @@ from shiftwatch.results.summaries import NightSummary
 FEWEST_NIGHTS = 7  # a week of days; fewer do not show how nights differ
 MODERATE_PSI = 0.1  # the field's usual mark of a change worth noting
 BAND = (0.025, 0.975)  # the ordinary range holds 95% of nights, as an interval holds 95% of draws
+HIGH_QUANTILE = 0.9  # of the recent nights, so that a harmless change is ordinary once it has lasted three of 28
 FAULTS = ("bad_data", "score_shift")  # a night with one of these says nothing of the healthy model
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from shiftwatch.decision.faults.signatures import Fault
-from shiftwatch.decision.ordinary import Ordinary
+from shiftwatch.decision.ordinary import HIGH_QUANTILE, Ordinary
 from shiftwatch.decision.rules import adapts, grade
 from shiftwatch.errors import SettingsError, suggest
 from shiftwatch.formatting import show_psi
@@ -16,7 +16,6 @@ from shiftwatch.settings import AlertRules
 
 SMALLEST_SHIFT_AUC = 0.52  # a large batch makes any difference significant
 UNUSUAL_PSI = 5  # times the PSI of the nights at this quantile: a holiday stays within it
-HIGH_QUANTILE = 0.9  # of the recent nights, so that a harmless change is ordinary once it has lasted three of 28
 
 
 def shift_auc(measured: Measurements, ordinary: Ordinary, rules: AlertRules, broken: bool) -> list[Finding] | None:

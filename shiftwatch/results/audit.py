@@ -35,7 +35,7 @@ class Finding(Record, frozen=True):
     verdict: VerdictCode | None = None  # the verdict that it leads to, unless an earlier finding has one
     action: str = ""
     size: float | None = None  # on the scale of the rule's levels
-    onset: str | None = None  # the batch in which a lasting finding began, or last took a turn for the worse
+    onset: str | None = None  # the batch in which a lasting decline last took a sudden turn for the worse
     kind: str | None = None  # of a fault in a column, such as "unit" or "nulls"
     accepted: float | None = None  # its size when someone accepted it as intended
 

@@ -1,173 +1,175 @@
 """The course of a decline over a job's nights: whether it starts tonight, goes on, worsens or has ended."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from math import hypot
+from statistics import fmean
+from typing import NamedTuple
 
-from shiftwatch.decision.decline.drops import LOSS_RISE_PER_POINT, change_of, error_of, gap_of, promised, size_of
-from shiftwatch.decision.decline.evidence import PRESENT, Night, Noise
-from shiftwatch.decision.ordinary import FAULTS, FEWEST_NIGHTS, Ordinary
-from shiftwatch.results.audit import Audit, Finding, Measurements, Metric
+from shiftwatch.decision.decline.drops import change_of, gap_of
+from shiftwatch.decision.decline.evidence import PRESENT, RECOVERED, Night, Noise
+from shiftwatch.decision.decline.series import Cause, Part, noise_of, plain_size, series
+from shiftwatch.decision.ordinary import FAULTS, Ordinary
+from shiftwatch.results.audit import Audit, Finding, Measurements
 
-Cause = Literal["gap", "expected_drop"]
-
-
-def _night(metric: Metric, difference: float, base: float, error: float) -> Night:
-    """A loss that doubles also varies twice as much, so its rises are compared as ratios."""
-    size, error = size_of(metric, difference, base), abs(size_of(metric, error, base))
-    if metric.is_loss and size > 0:
-        return Night(
-            math.log1p(LOSS_RISE_PER_POINT * size) / LOSS_RISE_PER_POINT, error / (1 + LOSS_RISE_PER_POINT * size)
-        )
-    return Night(size, error)
-
-
-def night_of(measured: Measurements, cause: Cause, name: str) -> Night | None:
-    if not (metric := measured.metrics.get(name)):
-        return None
-    if cause == "gap" and metric.gap.value is not None:
-        error = min(error_of(metric.gap), error_of(metric.observed))
-        return _night(metric, metric.gap.value, promised(metric.observed, metric.gap), error)
-    if cause == "expected_drop" and metric.change.value is not None:
-        return _night(metric, metric.change.value, metric.validation.value or 0, error_of(metric.change))
-    return None
-
-
-def whole_batch(audit: Audit, cause: str) -> Finding | None:
-    return next((f for f in audit.findings if f.cause == cause and f.subject in audit.metrics), None)
+# Of the rule's level. A slow decline starts above the level and ends below it, so that it does not flap around it.
+STARTS, ENDS = 1.5, 0.75
+REPEATED_FROM = 3  # labelled nights: a decline that has lasted so long is taken to go on while labels are awaited
+SURELY = 2  # standard errors
 
 
 class Decline(NamedTuple):
     metric: str  # that shows it most plainly
     nights: Sequence[Measurements]  # that show it, oldest first
     size: float  # that it surely has, on the scale of the rule's levels
-    begins: bool  # it starts tonight, or takes a turn for the worse
+    turns: bool = False  # it was there before, and is suddenly worse
 
 
-@dataclass(frozen=True)
+def whole_batch(audit: Audit, cause: str) -> Finding | None:
+    return next((f for f in audit.findings if f.cause == cause and f.subject in audit.metrics), None)
+
+
+def tonight_alone(measured: Measurements, cause: Cause, names: Sequence[str], turns: bool = False) -> Decline:
+    """It is named for the first metric that shows it, and graded by the worst."""
+    drop = gap_of if cause == "gap" else change_of
+    return Decline(names[0], [measured], max(drop(measured.metrics[name]).size for name in names), turns)
+
+
 class Course:
-    ordinary: Ordinary
-    cause: Cause
-    least: float
+    def __init__(self, ordinary: Ordinary, cause: Cause, least: float) -> None:
+        self.ordinary, self.cause, self.least = ordinary, cause, least
+        self.tonight, self.primary = ordinary.measured, ordinary.measured.primary_metric or ""
+        self._noise: dict[tuple[Part, str], Noise | None] = {}
+
+    def noise(self, part: Part, name: str) -> Noise | None:
+        if (part, name) not in self._noise:
+            # The last nights may be the start of a decline, which must not pass for noise.
+            settled = self.ordinary.without(*FAULTS, "gap", "expected_drop")
+            earlier = noise_of(self.ordinary, settled[:-PRESENT], part, name)
+            self._noise[part, name] = earlier or noise_of(self.ordinary, settled, part, name)
+        return self._noise[part, name]
+
+    def series(self, nights: Sequence[Measurements], part: Part, name: str) -> list[Night]:
+        return series(nights, part, name, self.ordinary.differ)
 
     @cached_property
-    def names(self) -> list[str]:
-        return [name for name, metric in self.ordinary.measured.metrics.items() if metric.judged]
+    def by_labels(self) -> bool:
+        """Whether its course is followed on labelled nights alone. The mix can do without, where labels are slow."""
+        return self.cause == "gap" or bool(
+            self.series([*self.ordinary.nights[-PRESENT:], self.tonight], "gap", self.primary)
+        )
 
-    @cached_property
-    def nights(self) -> list[Audit]:
-        """The earlier nights that could judge it. A fault that is over takes its nights with it."""
-        ordinary, primary = self.ordinary, self.ordinary.measured.primary_metric or ""
-        nights = [night for night in ordinary.nights if night_of(night, self.cause, primary)]
-        if nights and any(finding.cause in FAULTS for finding in nights[-1].findings):
-            return nights
-        sound = set(map(id, ordinary.without(*FAULTS)))
-        return [night for night in nights if id(night) in sound or whole_batch(night, self.cause)]
+    def is_followed(self, night: Measurements) -> bool:
+        return bool(self.series([night], "gap" if self.by_labels else self.cause, self.primary))
 
     @cached_property
     def since_change(self) -> list[Audit]:
-        """The last nights, back to where the decline last started or ended."""
-        states = [bool(night.ordinary and whole_batch(night, self.cause)) for night in self.nights]
+        """The last nights that could judge it, back to where a decline last started or ended."""
+        nights = [night for night in self.ordinary.nights if self.is_followed(night)]
+        states = [bool(night.ordinary and whole_batch(night, self.cause)) for night in nights]
         count = next((back for back, state in enumerate(reversed(states)) if state != states[-1]), len(states))
-        return self.nights[len(states) - count :]
+        nights = nights[len(nights) - count :]
+        if not nights or states[-1] or any(finding.cause in FAULTS for finding in nights[-1].findings):
+            return nights
+        sound = set(map(id, self.ordinary.without(*FAULTS)))  # a fault that is over takes its nights with it
+        return [night for night in nights if id(night) in sound]
 
     @property
     def open_finding(self) -> Finding | None:
-        return whole_batch(self.nights[-1], self.cause) if self.nights and self.nights[-1].ordinary else None
-
-    @cached_property
-    def noise(self) -> dict[str, Noise]:
-        """For each metric that has enough ordinary nights."""
-        sound = self.ordinary.without(*FAULTS, self.cause)
-        return {name: noise for name in self.names if (noise := self._noise(name, sound))}
-
-    def _noise(self, name: str, sound: Sequence[Audit]) -> Noise | None:
-        metric = self.ordinary.measured.metrics[name]
-        validation, periods = (
-            metric.validation.value or 0,
-            [p.metrics[name] for p in self.ordinary.periods if name in p.metrics],
-        )
-        if self.cause == "gap":
-            nights = [_night(metric, p.observed - p.expected, p.expected, p.error) for p in periods]
-        else:
-            nights = [_night(metric, p.expected - validation, validation, p.error) for p in periods]
-        if len(nights := nights + self._series(sound, name)) < FEWEST_NIGHTS:
-            return None
-        if self.cause == "expected_drop":  # a night's mix is known exactly; how far it may stray is the question
-            floor = min(night.error for night in nights) / 10
-            nights = [Night(night.size, floor) for night in nights] if self.ordinary.differ else nights
-        shared = abs(size_of(metric, error_of(metric.validation), validation)) if self.cause == "gap" else 0.0
-        return Noise.of(nights, shared)
-
-    def _series(self, nights: Sequence[Measurements], name: str) -> list[Night]:
-        return [night for each in nights if (night := night_of(each, self.cause, name))]
+        last = self.since_change[-1] if self.since_change else None
+        found = whole_batch(last, self.cause) if last and last.ordinary else None
+        return found if found and found.subject in self.tonight.metrics else None
 
     def is_unusual(self, name: str) -> bool:
         """Whether tonight's drop, which row noise does not explain, is also beyond how nights differ."""
-        noise, tonight = self.noise.get(name), night_of(self.ordinary.measured, self.cause, name)
-        return not (noise and noise.spread and tonight) or noise.is_sudden(tonight, Night(0, 0))
+        noise, tonight = self.noise(self.cause, name), self.series([self.tonight], self.cause, name)
+        return not (noise and noise.spread and tonight) or noise.is_sudden(tonight[0], Night(0, 0))
 
     def decline(self, sudden: Sequence[str]) -> Decline | None:
         """`sudden` names the metrics that tonight alone shows to be worse."""
-        measured, before = self.ordinary.measured, self.open_finding
-        if before:
-            return self._going_on(before, sudden)
+        before, nights = self.open_finding, [*self.since_change, self.tonight]
+        if not self.is_followed(self.tonight):
+            if sudden:
+                return tonight_alone(self.tonight, self.cause, sudden)
+            lasting = before and len(self.since_change) >= REPEATED_FROM
+            return self._over(self.since_change[-PRESENT:], before.subject or "") if before and lasting else None
+        if not before:
+            return tonight_alone(self.tonight, self.cause, sudden) if sudden else self._slow(nights)
+        name = before.subject or ""
+        if turned := [each for each in sudden if self._turns(each, before)]:
+            return tonight_alone(self.tonight, self.cause, turned, turns=True)
+        if self._has_doubled(before):
+            return self._over(nights[-PRESENT:], name)._replace(turns=True)
         if sudden:
-            return Decline(sudden[0], [measured], self._size_tonight(sudden), True)
-        nights = [*self.since_change, measured]
-        for name, noise in self.noise.items():
-            series, tonight = self._series(nights, name), night_of(measured, self.cause, name)
-            count = noise.lasting(series, self.least) if tonight and tonight.size >= self.least else 0
-            if count and self._costs(nights[-count:]):
-                return Decline(name, nights[-count:], self._sure_size(noise, series[-count:]), True)
+            return tonight_alone(self.tonight, self.cause, sudden)
+        return None if self._has_ended(nights, name) else self._over(nights[-PRESENT:], name)
+
+    def _slow(self, nights: Sequence[Measurements]) -> Decline | None:
+        """This part alone may show it, or the model and the mix together where this part is the greater."""
+        judged = [name for name, metric in self.tonight.metrics.items() if metric.judged]
+        # F1 and ROC AUC drift with the class mix, at no cost to any row.
+        tests: list[tuple[Part, str]] = [(self.cause, name) for name in (judged if self.cause == "gap" else judged[:1])]
+        other: Cause = "expected_drop" if self.cause == "gap" else "gap"
+        if not any(whole_batch(night, other) for night in self.ordinary.nights[-PRESENT:]):
+            tests.append(("total", self.primary))
+        for part, name in tests:
+            shown = [night for night in nights if self.series([night], part, name)]
+            noise, sizes = self.noise(part, name), self.series(shown, part, name)
+            if not (noise and shown and shown[-1] is self.tonight and sizes[-1].size >= self.least):
+                continue
+            # A harder mix for a few nights is weather. A model that fails for a few nights is news.
+            shortest = 2 if part == "gap" else PRESENT
+            count = noise.lasting(sizes, self.least, shortest)
+            if not count or self._cost(window := shown[-count:]) < self.least * (STARTS if self.ordinary.differ else 0):
+                continue
+            if part != "total" or self._mean(window, self.cause) >= self._mean(window, other):
+                return self._over(window, name)
         return None
 
-    def _going_on(self, before: Finding, sudden: Sequence[str]) -> Decline | None:
-        measured, name = self.ordinary.measured, before.subject or ""
-        at_this_level = [n for n in self.since_change if (f := whole_batch(n, self.cause)) and f.onset == before.onset]
-        if turned := [each for each in sudden if self._turns(each, at_this_level[-PRESENT:])]:
-            return Decline(turned[0], [measured], self._size_tonight(turned), True)
-        if sudden:
-            return Decline(sudden[0], [measured], self._size_tonight(sudden), False)
-        nights, noise = [*self.since_change, measured], self.noise.get(name)
-        if not noise or noise.has_recovered(series := self._series(nights, name), self.least):
-            return None
-        if len(nights) > PRESENT and not self._costs(nights[-PRESENT:]):
-            return None
-        return Decline(name, nights[-PRESENT:], self._sure_size(noise, series[-PRESENT:]), False)
+    def _has_ended(self, nights: Sequence[Measurements], name: str) -> bool:
+        """When the metric is back, or is down for another reason."""
+        part: Part = "total" if self.ordinary.differ and self.by_labels else self.cause
+        noise, own = self.noise(part, name), self.noise(self.cause, name)
+        if not (noise and own):
+            return True
+        back = noise.has_recovered(self.series(nights, part, name), ENDS * self.least)
+        return back or (part == "total" and own.has_recovered(self.series(nights, self.cause, name), 0))
 
-    def _turns(self, name: str, nights: Sequence[Audit]) -> bool:
-        noise, tonight = self.noise.get(name), night_of(self.ordinary.measured, self.cause, name)
-        if not (noise and tonight and (series := self._series(nights, name))):
+    def _since_turn(self, before: Finding) -> list[Audit]:
+        return [
+            night for night in self.since_change if (f := whole_batch(night, self.cause)) and f.onset == before.onset
+        ]
+
+    def _has_doubled(self, before: Finding) -> bool:
+        """Whether it has slowly grown to twice what it was since people were last notified."""
+        name = before.subject or ""
+        sizes, noise = (
+            self.series([*self._since_turn(before), self.tonight], self.cause, name),
+            self.noise(self.cause, name),
+        )
+        if not noise or len(sizes) < 2 * PRESENT:
             return False
-        level = noise.mean(series)
+        was, now = noise.mean(sizes[:-PRESENT]), noise.mean(sizes[-PRESENT:])
+        metric = self.tonight.metrics[name]
+        surely = now.size - was.size >= max(self.least, RECOVERED * hypot(was.error, now.error))
+        return surely and plain_size(metric, now) >= 2 * plain_size(metric, was)
+
+    def _turns(self, name: str, before: Finding) -> bool:
+        """Whether tonight is as far beyond the decline's own level as a sudden drop is beyond the ordinary."""
+        *earlier, tonight = self.series([*self._since_turn(before)[-PRESENT:], self.tonight], self.cause, name)
+        if not (earlier and (noise := self.noise(self.cause, name))):
+            return False
+        level = noise.mean(earlier)
         return tonight.size - level.size >= self.least and noise.is_sudden(tonight, level)
 
-    def _size_tonight(self, names: Sequence[str]) -> float:
-        drop = gap_of if self.cause == "gap" else change_of
-        return max(drop(self.ordinary.measured.metrics[name]).size for name in names)
+    def _over(self, nights: Sequence[Measurements], name: str) -> Decline:
+        mean = (self.noise(self.cause, name) or Noise()).mean(self.series(nights, self.cause, name))
+        sure = plain_size(self.tonight.metrics[name], Night(mean.size - SURELY * mean.error, 0))
+        return Decline(name, nights, max(self.least, sure))
 
-    def _sure_size(self, noise: Noise, series: Sequence[Night]) -> float:
-        mean = noise.mean(series)
-        return max(self.least, mean.size - 2 * mean.error)
+    def _mean(self, nights: Sequence[Measurements], part: Part) -> float:
+        return fmean([night.size for night in self.series(nights, part, self.primary)] or [0])
 
-    def _costs(self, nights: Sequence[Measurements]) -> bool:
-        """Whether the primary metric ends up worse than in validation, by its labels where there are some."""
-        sizes = []
-        for night in nights:
-            if metric := night.primary:
-                actual = next(
-                    (e.value for e in (metric.observed, metric.forecast, metric.expected) if e and e.value is not None),
-                    None,
-                )
-                sizes += (
-                    []
-                    if actual is None
-                    else [size_of(metric, actual - (metric.validation.value or 0), metric.validation.value)]
-                )
-        return sum(sizes) >= COST * self.least * len(sizes)
-
-
-COST = 0.5
+    def _cost(self, nights: Sequence[Measurements]) -> float:
+        """How much worse than in validation the primary metric ends up, by its labels where there are some."""
+        return self._mean(nights, "total" if self.by_labels else "expected_drop")

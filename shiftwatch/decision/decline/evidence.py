@@ -11,7 +11,7 @@ from shiftwatch.arrays import Floats
 
 # In standard deviations. Row noise is normal, and differences between nights have heavy tails, so they take more.
 SUDDEN_BY_ROWS, SUDDEN_BY_NIGHTS = 3.3, 5.0
-LASTING = 3.3  # for the best of the windows that end tonight
+LASTING = 3.0  # for the best of the windows that end tonight
 RECOVERED = 3.0
 LONGEST_WINDOW = 28  # nights: older ones say little of the model today
 PRESENT = 7  # the last nights, whose mean is the present level
@@ -61,15 +61,17 @@ class Noise:
         by_rows = SUDDEN_BY_ROWS * np.hypot(tonight.error, level.error)
         return bool(tonight.size - level.size >= np.hypot(by_rows, SUDDEN_BY_NIGHTS * self.spread))
 
-    def lasting(self, nights: Sequence[Night], least: float) -> int:
+    def lasting(self, nights: Sequence[Night], least: float, shortest: int) -> int:
         """How many of the last nights together show a drop of `least` beyond chance; 0 for none.
 
         It is measured from what validation promised, since a rolling mean would absorb a slow decline.
         """
-        best, strongest = 0, LASTING
-        for count in range(2, min(len(nights), LONGEST_WINDOW) + 1):
+        best, strongest = 0, 0.0
+        for count in range(shortest, min(len(nights), LONGEST_WINDOW) + 1):
             mean = self.mean(self._tamed(nights[-count:]))
-            if mean.size >= least and (strength := mean.size / np.hypot(mean.error, self.shared)) >= strongest:
+            needed = LASTING + (SUDDEN_BY_NIGHTS - LASTING) / count  # heavy tails average out
+            strength = mean.size / np.hypot(mean.error, self.shared) - needed
+            if mean.size >= least and strength >= strongest:
                 best, strongest = count, strength
         return best
 
@@ -77,7 +79,9 @@ class Noise:
         """`nights` run from the start of a decline. It ends on evidence, so that it does not flap."""
         if len(nights) > PRESENT and self.mean(nights[-PRESENT:]).size < least:
             return True
-        for count in range(1, min(len(nights), PRESENT + 1)):
+        # The longer it has lasted, the more good nights there may be in it by chance.
+        fewest = 1 + len(nights) // PRESENT if self.spread else 1
+        for count in range(fewest, min(len(nights), PRESENT + 1)):
             before, now = self.mean(nights[-count - PRESENT : -count]), self.mean(nights[-count:])
             if now.size < least and before.size - now.size >= RECOVERED * np.hypot(before.error, now.error):
                 return True

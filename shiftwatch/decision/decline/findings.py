@@ -5,9 +5,10 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from shiftwatch.decision.decline.course import Cause, Course, Decline, whole_batch
-from shiftwatch.decision.decline.drops import change_of, gap_of, promised, size_of
+from shiftwatch.decision.decline.course import Course, Decline, tonight_alone, whole_batch
+from shiftwatch.decision.decline.drops import promised, size_of
 from shiftwatch.decision.decline.evidence import PRESENT
+from shiftwatch.decision.decline.series import Cause
 from shiftwatch.decision.ordinary import Ordinary
 from shiftwatch.decision.phrases import check_serving, chiefly, expected_of_labelled, lower, shown
 from shiftwatch.decision.rules import DEFAULTS, grade
@@ -16,15 +17,11 @@ from shiftwatch.results.audit import Finding, Measurements, Metric
 from shiftwatch.results.details import Segment
 from shiftwatch.settings import AlertRules, Levels
 
-REPEATED_FROM = 3  # labelled batches: a decline that has lasted so long is taken to go on while labels are awaited
-
 
 def gap(measured: Measurements, ordinary: Ordinary, rules: AlertRules, course: Course | None) -> list[Finding] | None:
     """One finding for the whole batch, or else one for a degraded slice."""
     judged = [metric for metric in measured.metrics.values() if metric.judged and metric.validation.value is not None]
     slices = [segment for segment in measured.segments if segment.degraded]
-    if course and measured.primary and measured.primary.gap.value is None:
-        return _awaiting_labels(ordinary, course)
     if decline := _decline(measured, "gap", course):
         worst = next((segment for segment in slices if _stands_out(segment, measured)), None)
         found = Finding(
@@ -44,21 +41,15 @@ def gap(measured: Measurements, ordinary: Ordinary, rules: AlertRules, course: C
         return [
             Finding("gap", subject, grade(rules.gap, size.__ge__), message, "model_degraded", action, size, kind=kind)
         ]
-    return [] if judged and all(metric.gap.value is not None for metric in judged) else None
+    if judged and all(metric.gap.value is not None for metric in judged):
+        return []
+    return [] if course and not course.open_finding and _repeated(ordinary) else None
 
 
-def _awaiting_labels(ordinary: Ordinary, course: Course) -> list[Finding] | None:
-    before = course.open_finding
-    if before and len(course.since_change) >= REPEATED_FROM:
-        message = _below_expected(Decline(before.subject or "", course.since_change[-PRESENT:], 0, False))
-        return [replace(before, message=f"{message} This batch has no labels yet.")]
-    # Where it was repeated on batches without labels, only such a batch can say that it has ended.
-    repeated = any(
-        whole_batch(night, "gap")
-        for night in ordinary.nights[-PRESENT:]
-        if night.primary and night.primary.gap.value is None
-    )
-    return [] if repeated and not before else None
+def _repeated(ordinary: Ordinary) -> bool:
+    """Where a gap was repeated on batches without labels, only such a batch can say that it has ended."""
+    waiting = (night for night in ordinary.nights[-PRESENT:] if night.primary and night.primary.gap.value is None)
+    return any(whole_batch(night, "gap") for night in waiting)
 
 
 def expected_drop(
@@ -67,14 +58,14 @@ def expected_drop(
     if not (measured.primary and measured.primary.change.value is not None):
         return None
     if not (decline := _decline(measured, "expected_drop", course)):
-        return []
+        return None if course and course.open_finding and not course.is_followed(measured) else []
     metric = measured.metrics[decline.metric]
     before, expected = shown(metric, metric.validation, metric.expected)
     moved = f"The data moved{chiefly(measured, by_harm=True)} to where the model is weaker"
     message = f"{moved}: expect {lower(metric.title)} of {expected}, against {before} in validation."
     if len(decline.nights) > 1:
         mean = show(
-            fmean(each.expected.value or 0 for each in _metrics(decline)), metric.scale, width_of(metric.expected)
+            fmean(each.expected.value or 0 for each in _metrics(decline)), metric.scale, width_of(metric.validation)
         )
         over = f"over the last {len(decline.nights)} batches"
         message = f"{moved}: {over}, expect {lower(metric.title)} of {mean}, against {before} in validation."
@@ -87,24 +78,20 @@ def expected_drop(
 
 
 def _decline(measured: Measurements, cause: Cause, course: Course | None) -> Decline | None:
-    """It is named for the first metric that shows it, and graded by the worst."""
     sudden = [
         name for name, metric in measured.metrics.items() if (metric.degraded if cause == "gap" else metric.harmed)
     ]
     if course:
         return course.decline(sudden)
-    drop = gap_of if cause == "gap" else change_of
-    return (
-        Decline(sudden[0], [measured], max(drop(measured.metrics[n]).size for n in sudden), False) if sudden else None
-    )
+    return tonight_alone(measured, cause, sudden) if sudden else None
 
 
 def _in_course(found: Finding, decline: Decline, ordinary: Ordinary, levels: Levels, course: Course | None) -> Finding:
     """While a decline lasts it keeps its subject, so that it stays one incident."""
     last = next((night for night in reversed(ordinary.nights) if found.cause in night.checked), None)
-    before = course.open_finding if course else last and whole_batch(last, found.cause)
+    before = (course.open_finding if course else None) or (whole_batch(last, found.cause) if last else None)
     run, size = ordinary.measured.run, decline.size
-    onset = run.batch if run and decline.begins else before.onset if before else None
+    onset = run.batch if run and decline.turns else before.onset if before else None
     severity = grade(levels, size.__ge__)
     if course and before and before.severity == "critical" and levels.critical is not None:
         severity = "critical"  # or it would be sent again each time that noise carried it past the level

@@ -28,6 +28,7 @@ ONE_SIDED = 0.25  # of its reach to one side of zero, at most, does a column wit
 CLEARLY_NEARER = 0.5  # of its distance from its own usual values, for a column to resemble something else
 UNLIKE = 0.3  # the least distance at which a column is unlike itself
 WEEK = 7
+NEARLY_EVERY = 0.95  # of ordinary nights
 
 
 class Tonight(NamedTuple):
@@ -109,12 +110,12 @@ def default(tonight: Tonight, usual: Usual) -> Fault | None:
     high = float(usual.of(top_share).max())
     # A large order piles rows on one value too, but not on the same value two nights running.
     pairs = pairwise(usual.nights[:-1])
-    held = max(
-        (min(share, after.common.get(v, 0)) for night, after in pairs for v, share in night.common.items()), default=0
-    )
+    twice = [
+        max((min(s, after.common.get(v, 0)) for v, s in night.common.items()), default=0) for night, after in pairs
+    ]
+    held = float(np.quantile(twice, NEARLY_EVERY))
     for value, share in column.common.items():
-        own = float(usual.shares(value)[:-1].max())
-        if share < 2 * own:
+        if share < 2 * np.quantile(usual.shares(value)[:-1], NEARLY_EVERY):
             continue
         step = max(LARGE_STEP, _noise(high, rows))
         again = min(share, last_night.common.get(value, 0.0)) if last_night else 0.0
