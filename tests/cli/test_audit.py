@@ -55,7 +55,7 @@ def test_the_exit_status_follows_the_alerts(flags, status):
 
 def test_an_alert_flag_changes_only_what_it_names():
     rules = read_rules(["shift_auc.warning=0.7", "psi={}", "floor.f1.warning=0.5"])
-    assert (rules.shift_auc, rules.psi, rules.floor) == (Levels(0.7, 0.85), Levels(), {"f1": Levels(0.5)})
+    assert (rules.shift_auc, rules.psi.thresholds, rules.floor) == (Levels(0.7, 0.85), [], {"f1": Levels(0.5)})
 
 
 def test_the_stored_command_repeats_the_audit():

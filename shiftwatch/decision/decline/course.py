@@ -149,7 +149,8 @@ class Course:
         )
         if not noise or len(sizes) < 2 * PRESENT:
             return False
-        was, now = noise.mean(sizes[:-PRESENT]), noise.mean(sizes[-PRESENT:])
+        # What they were notified of may have been a peak that has passed.
+        was, now = min(noise.mean(sizes[:PRESENT]), noise.mean(sizes[:-PRESENT])), noise.mean(sizes[-PRESENT:])
         metric = self.tonight.metrics[name]
         surely = now.size - was.size >= max(self.least, RECOVERED * hypot(was.error, now.error))
         return surely and plain_size(metric, now) >= 2 * plain_size(metric, was)

@@ -1,11 +1,12 @@
 """Names the fault in each column of a night."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 
 from shiftwatch.decision.faults.signatures import CLEARLY_NEARER, SIGNATURES, UNLIKE, Fault, Tonight
 from shiftwatch.decision.faults.usual import Usual
-from shiftwatch.results.summaries import NightSummary
+from shiftwatch.results.summaries import ColumnSummary, NightSummary
 
 MOST_PAIRED = 20  # of the columns that are least like themselves; a swap is among the first
 
@@ -21,23 +22,36 @@ def name_faults(night: NightSummary, last_night: NightSummary | None, usual: Map
 
 
 def _swaps(night: NightSummary, usual: Mapping[str, Usual]) -> dict[str, Fault]:
-    """Two columns that are each unlike themselves, and like the other."""
-    filled = (name for name in usual if night.columns[name].common or night.columns[name].quantiles)
-    own = {name: usual[name].distance(night.columns[name]) for name in filled}
-    unlike = sorted((name for name in own if own[name] >= UNLIKE), key=lambda name: -own[name])[:MOST_PAIRED]
+    columns = {
+        name: column for name, column in night.columns.items() if name in usual and (column.common or column.quantiles)
+    }
     found: dict[str, Fault] = {}
-    for first, second in combinations(unlike, 2):
-        if first in found or second in found or all(own[name] <= usual[name].farthest for name in (first, second)):
-            continue
-        crossed = {
-            first: usual[second].distance(night.columns[first]),
-            second: usual[first].distance(night.columns[second]),
-        }
-        if sum(crossed.values()) < CLEARLY_NEARER * (own[first] + own[second]) and all(
-            crossed[n] < own[n] for n in crossed
-        ):
-            names = " and ".join(map(repr, sorted(crossed)))
+    for pair in (*_by_shape(columns, usual), *_by_values(columns, usual)):
+        if found.keys().isdisjoint(pair):
+            names = " and ".join(map(repr, sorted(pair)))
             found |= dict.fromkeys(
-                crossed, Fault("swapped", f"{names} look swapped: each has the other's usual values.", 1.0)
+                pair, Fault("swapped", f"{names} look swapped: each has the other's usual values.", 1.0)
             )
     return found
+
+
+def _by_shape(columns: Mapping[str, ColumnSummary], usual: Mapping[str, Usual]) -> Iterator[tuple[str, str]]:
+    """Two columns that are each unlike themselves, and like the other."""
+    own = {name: usual[name].distance(column) for name, column in columns.items()}
+    unlike = sorted((name for name in own if own[name] >= UNLIKE), key=lambda name: -own[name])[:MOST_PAIRED]
+    for first, second in combinations(unlike, 2):
+        if any(own[name] > usual[name].farthest for name in (first, second)):
+            one, other = usual[second].distance(columns[first]), usual[first].distance(columns[second])
+            if one < own[first] and other < own[second] and one + other < CLEARLY_NEARER * (own[first] + own[second]):
+                yield first, second
+
+
+def _by_values(columns: Mapping[str, ColumnSummary], usual: Mapping[str, Usual]) -> Iterator[tuple[str, str]]:
+    """Where two columns cover the same range, the very values tell: one now has those that the other has lost."""
+    strange = {name: set(column.quantiles) for name, column in columns.items() if column.quantiles}
+    strange = {name: values for name, values in strange.items() if len(values & usual[name].fractions) <= 1}
+    owners = {value: name for name in strange for value in usual[name].fractions}
+    for name, values in strange.items():
+        for owner, count in Counter(owners.get(value) for value in values).items():
+            if owner and owner != name and count > max(2, len(values) / 2):
+                yield name, owner

@@ -51,7 +51,7 @@ def _noise(share: float, rows: int) -> float:
 def _scattered(runs: float | None, usual: Floats) -> bool:
     """Whether rows that come in runs on ordinary nights are scattered tonight."""
     typical = float(np.median(usual)) if len(usual) > 2 else 0.0
-    return runs is not None and typical >= RUNS and runs < SCATTERED * typical
+    return runs is not None and typical >= RUNS and runs < max(SCATTERED * typical, usual.min() / 2)
 
 
 def nulls(tonight: Tonight, usual: Usual) -> Fault | None:
@@ -104,26 +104,34 @@ def _spike(tonight: Tonight, usual: Usual, value: str, kind: str = "default") ->
 
 def default(tonight: Tonight, usual: Usual) -> Fault | None:
     """A number that is written in place of the real ones."""
-    _, column, rows, last_night = tonight
+    column = tonight.column
     if not column.quantiles or not len(usual.quantiles) or usual.calendar:
         return None
-    high = float(usual.of(top_share).max())
-    # A large order piles rows on one value too, but not on the same value two nights running.
+    for value, share in column.common.items():
+        of_all_rows = share * (1 - column.nulls)
+        if of_all_rows < SMALL_STEP or share < 2 * np.median(usual.shares(value)):
+            continue
+        if _is_sentinel(value, usual) or (of_all_rows >= LARGE_STEP and _piles_up(tonight, usual, value)):
+            return _spike(tonight, usual, value)
+    return None
+
+
+def _piles_up(tonight: Tonight, usual: Usual, value: str) -> bool:
+    """More than on any night; or on scattered rows; or on two nights running, which a large order does not."""
+    _, column, rows, last_night = tonight
+    share, tops = column.common[value], usual.of(top_share)
+    step = max(LARGE_STEP, _noise(tops.max(), rows))
+    if share >= tops.max() + step:
+        return True
+    if value == top_value(column) and _scattered(column.mode_runs, usual.of(lambda night: night.mode_runs)):
+        return bool(share >= np.median(tops) + LARGE_STEP / 2)
+    if not last_night or (column.mode_runs or 0) >= RUNS:  # the wind can stay in one quarter for days
+        return False
     pairs = pairwise(usual.nights[:-1])
     twice = [
         max((min(s, after.common.get(v, 0)) for v, s in night.common.items()), default=0) for night, after in pairs
     ]
-    held = float(np.quantile(twice, NEARLY_EVERY))
-    for value, share in column.common.items():
-        if share < 2 * np.quantile(usual.shares(value)[:-1], NEARLY_EVERY):
-            continue
-        step = max(LARGE_STEP, _noise(high, rows))
-        again = min(share, last_night.common.get(value, 0.0)) if last_night else 0.0
-        scattered = value == top_value(column) and _scattered(column.mode_runs, usual.of(lambda n: n.mode_runs))
-        sentinel = share >= SMALL_STEP and _is_sentinel(value, usual)
-        if share >= high + step or again >= held + step or (scattered and share >= LARGE_STEP) or sentinel:
-            return _spike(tonight, usual, value)
-    return None
+    return bool(min(share, last_night.common.get(value, 0)) >= np.quantile(twice, NEARLY_EVERY) + step)
 
 
 def surge(tonight: Tonight, usual: Usual) -> Fault | None:

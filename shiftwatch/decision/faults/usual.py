@@ -64,6 +64,11 @@ class Usual:
         """Whether most rows share one value, as rainfall does, so that ordinary nights hardly show the rest."""
         return bool(np.median(self.of(top_share)) > 1 / 2)
 
+    @cached_property
+    def fractions(self) -> set[float]:
+        """Values that it is known to take. Whole numbers are left out, since many columns share those."""
+        return {value for value in self.quantiles.ravel().tolist() if value % 1}
+
     def distance(self, column: ColumnSummary) -> float:
         """To the nearest recent night, which copes with weekdays and seasons without a calendar."""
         return float(self.recent.distances(column).min(initial=1.0))
