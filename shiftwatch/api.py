@@ -13,18 +13,20 @@ import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Bools, Floats
-from shiftwatch.decision.decide import decide
 from shiftwatch.decision.history import History
 from shiftwatch.decision.rules import parse_rules
+from shiftwatch.decision.versions import decide_versions
 from shiftwatch.errors import SettingsError, suggest
 from shiftwatch.files import replacing
 from shiftwatch.pipeline import exports
-from shiftwatch.pipeline.measure import Outcome, measure_batch
+from shiftwatch.pipeline.measure import Outcome
+from shiftwatch.pipeline.versions import measure_versions
 from shiftwatch.report.page import render_report
 from shiftwatch.report.text import markdown_summary, terminal_summary
 from shiftwatch.results.audit import Audit
 from shiftwatch.settings import AuditSettings, Task, parse
 from shiftwatch.sources.loading import load
+from shiftwatch.sources.unlabelled import settle_labels
 
 P = ParamSpec("P")
 Names = str | Iterable[str]
@@ -110,6 +112,8 @@ def audit(
     id: str | None = None,
     group: str | None = None,
     time: str | None = None,
+    model_version: str | None = None,
+    unlabelled_as: Mapping[str, Any] | None = None,
     segments: Names = (),
     metrics: Names = (),
     primary_metric: str | None = None,
@@ -145,10 +149,10 @@ def audit(
     chosen = parse({name: _plain(name, value) for name, value in given.items()}, AuditSettings)
     rules = parse_rules(alerts or {}, chosen.losses)
     recent = recent if isinstance(recent, list | tuple) else [recent]
-    earlier = [load(batch, "recent batch") for batch in recent]
-    tables = load(validation, "validation"), load(production, "production")
-    outcome = measure_batch(*tables, chosen, extra_metrics=rules.floor, recent=earlier)
-    return Result(outcome, decide(outcome.measured, History(periods=outcome.periods), rules))
+    earlier = [settle_labels(load(batch, "recent batch"), chosen, len(recent) - at) for at, batch in enumerate(recent)]
+    tables = load(validation, "validation"), settle_labels(load(production, "production"), chosen, age=0)
+    outcome = measure_versions(*tables, chosen, extra_metrics=rules.floor, recent=earlier)
+    return Result(outcome, decide_versions(outcome.measured, History(periods=outcome.periods), rules))
 
 
 audit.__doc__ = "\n".join([getdoc(audit) or "", *(f"{name}: {meaning}" for name, meaning in SETTINGS.items())])

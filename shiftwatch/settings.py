@@ -27,6 +27,11 @@ def _doc(text: str) -> Meta:
     return Meta(description=text)
 
 
+class UnlabelledAs(Settings, frozen=True):
+    label: str | int | float | bool
+    after_batches: Annotated[int, Meta(ge=0, le=1000)] = 0
+
+
 class AuditSettings(Settings, frozen=True):
     label: Annotated[str | None, _doc("Column of true outcomes. Without it, the audit covers shift alone.")] = None
     score: Annotated[str | None, _doc("Column of P(positive), or a pattern such as score_{class}.")] = None
@@ -41,6 +46,10 @@ class AuditSettings(Settings, frozen=True):
     id: Annotated[str | None, _doc("Column that identifies a row.")] = None
     group: Annotated[str | None, _doc("Column shared by dependent rows, such as a patient.")] = None
     time: Annotated[str | None, _doc("Column that orders rows whose neighbours are dependent.")] = None
+    model_version: Annotated[str | None, _doc("Column that says which version of the model scored the row.")] = None
+    unlabelled_as: Annotated[
+        UnlabelledAs | None, _doc("For a feed of one outcome: the label of the other rows, and after_batches.")
+    ] = None
     segments: Annotated[Names, _doc("Columns to break the primary metric down by.")] = ()
     metrics: Annotated[Names, _doc("Metrics to add to the default set, or 'all'.")] = ()
     primary_metric: Annotated[str | None, _doc("The metric that the verdict leads with.")] = None
@@ -72,6 +81,8 @@ class AuditSettings(Settings, frozen=True):
         for name in ("threshold", "beta", "huber_delta"):
             if not math.isfinite(getattr(self, name) or 0):
                 raise SettingsError(f"The setting {name} is {getattr(self, name)}. Give a finite number.")
+        if self.unlabelled_as and not self.label:
+            raise SettingsError("unlabelled_as fills in the column of labels. Name that column in label.")
         named = isinstance(self.learner, str)
         if named and self.learner not in LEARNERS:
             raise SettingsError(f"Unknown learner {self.learner!r}. {suggest(self.learner, LEARNERS)}")

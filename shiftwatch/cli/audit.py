@@ -69,15 +69,17 @@ def audit(
     load_lightgbm_alone()
 
     with cluster_mapper(scheduler) as mapper, stage_bar() as progress:
-        from shiftwatch.decision.decide import decide
-        from shiftwatch.pipeline.measure import measure_batch
+        from shiftwatch.decision.versions import decide_versions
+        from shiftwatch.pipeline.versions import measure_versions
+        from shiftwatch.sources.unlabelled import settle_labels
         from shiftwatch.sources.warehouse import mask_secrets
 
-        tables = _read(validation, production, db)
-        outcome = measure_batch(*tables, settings, extra_metrics=rules.floor, mapper=mapper, progress=progress)
+        reference, batch = _read(validation, production, db)
+        tables = reference, settle_labels(batch, settings, age=0)
+        outcome = measure_versions(*tables, settings, extra_metrics=rules.floor, mapper=mapper, progress=progress)
     command = command_line(["audit", *map(mask_secrets, (validation, production))], {"db": db, **flags, "alert": alert})
     found = replace(
-        decide(outcome.measured, History(periods=outcome.periods), rules),
+        decide_versions(outcome.measured, History(periods=outcome.periods), rules),
         provenance=replace(outcome.measured.provenance, command=command),
     )
 

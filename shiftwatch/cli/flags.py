@@ -40,7 +40,16 @@ def _costs(values: Sequence[str]) -> Any:
         raise click.BadParameter("Give costs as fp=200,fn=8000, or as JSON.", param_hint="--costs") from None
 
 
-READERS: dict[str, Callable[[Sequence[str]], Any]] = {"challengers": _challengers, "costs": _costs}
+def _unlabelled_as(values: Sequence[str]) -> dict[str, Any]:
+    pairs = (pair.partition("=") for pair in _names(values))
+    return {name.strip(): int(value) if value.strip().isdecimal() else value for name, _, value in pairs}
+
+
+READERS: dict[str, Callable[[Sequence[str]], Any]] = {
+    "challengers": _challengers,
+    "costs": _costs,
+    "unlabelled_as": _unlabelled_as,
+}
 
 
 def setting_options() -> list[click.Option]:
@@ -55,7 +64,7 @@ def _option(field: inspect.Field) -> click.Option:
     kind = field.type.type
     kind = kind.types[0] if isinstance(kind, inspect.UnionType) else kind
     choices = LEARNERS if field.name == "learner" else getattr(kind, "values", None)
-    several = isinstance(kind, inspect.VarTupleType | inspect.DictType)
+    several = isinstance(kind, inspect.VarTupleType | inspect.DictType | inspect.StructType)
     return click.Option(
         [_flag(field.name)],
         type=click.Choice(choices) if choices else PLAIN_TYPES.get(type(kind), click.STRING),

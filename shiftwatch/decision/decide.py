@@ -16,6 +16,7 @@ from shiftwatch.decision.feeds import feed
 from shiftwatch.decision.history import History
 from shiftwatch.decision.marks import Courses, mark
 from shiftwatch.decision.ordinary import Ordinary
+from shiftwatch.decision.releases import is_release, since_release
 from shiftwatch.decision.rules import DEFAULTS, adapts, levels_that_matter
 from shiftwatch.decision.verdict import verdict_of
 from shiftwatch.results.audit import Alert, Audit, Finding, Measurements
@@ -31,6 +32,7 @@ Judgement = tuple[str, list[Finding] | None]  # a rule and its findings; None wh
 
 def decide(measured: Measurements, history: History = NO_HISTORY, rules: AlertRules = DEFAULTS) -> Audit:
     """A stored audit may be given as the measurements, to decide it again."""
+    released, history = is_release(measured, history.nights), since_release(measured, history)
     ordinary = Ordinary(measured, history)
     courses = {
         cause: Course(ordinary, cause, min(levels_that_matter(rules, cause)))
@@ -51,19 +53,24 @@ def decide(measured: Measurements, history: History = NO_HISTORY, rules: AlertRu
     checked = (
         rule for rule, found in judgements if found or (found == [] and (conclusive or rule in JUDGED_ON_FEW_ROWS))
     )
-    alerts = (Alert(f.cause, f.severity, f.message, f.subject) for f in findings if f.severity != "info")
     short, leading = measured.rows.shortfall, measured.metrics.get(verdict.metric or "")
     needed = short.rows_needed if short else data_findings.validation_rows_needed(measured, rules)
     decided: dict[str, Any] = {
         "rows": replace(measured.rows, needed=None if conclusive else needed),
         "verdict": verdict,
         "findings": findings,
-        "alerts": tuple(sorted(alerts, key=lambda alert: alert.severity != "critical")),
+        "alerts": alerts_of(findings),
+        "release": "new model" if released else None,
         "ordinary": ordinary.ranges(),
         "checked": tuple(dict.fromkeys(checked)),
         "decomposition": leading.decomposition if leading else None,
     }
     return Audit(**asdict(measured) | decided)
+
+
+def alerts_of(findings: tuple[Finding, ...]) -> tuple[Alert, ...]:
+    alerts = (Alert(f.cause, f.severity, f.message, f.subject) for f in findings if f.severity != "info")
+    return tuple(sorted(alerts, key=lambda alert: alert.severity != "critical"))
 
 
 def _judge(measured: Measurements, ordinary: Ordinary, rules: AlertRules, courses: Courses) -> Iterator[Judgement]:

@@ -34,6 +34,7 @@ class Request(NamedTuple):
     evidently: bool = False
     revisit: bool = False  # only to follow a change in its rows or labels
     revalidate: bool = False  # against the present validation set, even if it was first audited against another
+    age: int = 0  # the batches since, as far as `unlabelled_as` counts them
 
 
 class Audited(NamedTuple):
@@ -82,8 +83,11 @@ class BatchAuditor:
             return failure(self.job, request.batch, error)
 
     def _attempt(self, request: Request) -> Audited | Unchanged:
-        job, (batch, stored, evidently, revisit, revalidate) = self.job, request
+        from shiftwatch.sources.unlabelled import settle_labels
+
+        job, (batch, stored, evidently, revisit, revalidate, age) = self.job, request
         validation, production = self.reader.sides(batch)
+        production = settle_labels(production, job.audit, age)
         kept = ValidationSets(store_of(job))
         if stored and not revalidate and (own := kept.fingerprint_of(stored)) != validation.fingerprint(own):
             if copy := kept.load(own):
@@ -97,9 +101,9 @@ class BatchAuditor:
             return Unchanged(batch)
 
         from shiftwatch.dataset.periods import Calendar
-        from shiftwatch.pipeline.measure import measure_batch
+        from shiftwatch.pipeline.versions import measure_versions
 
-        outcome = measure_batch(
+        outcome = measure_versions(
             validation,
             production,
             job.batch_settings(),
@@ -148,7 +152,8 @@ class BatchAuditor:
             production_source=mask_secrets(job.hide(job.source.production)),
             command=shlex.join(["shiftwatch", "run", str(job.path), "--date", batch.name]),
         )
-        return replace(measured, provenance=provenance)
+        versions = tuple(self._sign(each, batch) for each in measured.versions)
+        return replace(measured, provenance=provenance, versions=versions)
 
 
 def _chosen(settings: Settings) -> dict[str, Any]:

@@ -19,7 +19,8 @@ def backfill(job: Job, first: str, last: str, *, evidently: bool = False, schedu
         fix = "Filter it on $start and $end, or set source.batch_column."
         raise SettingsError(f"source.production gives the same rows for every batch. {fix}")
     recorder, results = Recorder(job, quiet=True), []
-    requests = [Request(batch, recorder.past.entry(batch.name), evidently) for batch in batches]
+    age = auditor.reader.ages(batches[-1], recorder.past.places)
+    requests = [Request(batch, recorder.past.entry(batch.name), evidently, age=age(batch)) for batch in batches]
     with cluster_mapper(scheduler) as cluster, batch_bar(job.name, len(batches)) as advance:
         each: Map = cluster or map
         for attempt in attempts(job, each, auditor, requests):

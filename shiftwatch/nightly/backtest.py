@@ -9,7 +9,7 @@ from shiftwatch.alerts.channels.webhook import Webhook
 from shiftwatch.alerts.job_alerts import JobAlerts
 from shiftwatch.alerts.notification import Notification
 from shiftwatch.alerts.state import State
-from shiftwatch.decision.decide import decide
+from shiftwatch.decision.versions import decide_versions
 from shiftwatch.errors import SettingsError
 from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.store.history import alerts_of, link_to, store_of
@@ -54,7 +54,7 @@ def backtest(job: Job) -> Iterator[Replayed]:
                 alerts.accept(span.rule, next(iter(span.subjects), None), span.by, span.note, (span.last, span.batch))
         applied = len(made)
         history = past.history(entry.order, entry.summary.revision, periods(entry.periods), made)
-        audit = decide(store.audit(entry), history, job.alerts)
+        audit = decide_versions(store.audit(entry), history, job.alerts)
         past.add(entry, audit)
         firing = alerts.observe(audit, order=entry.order, link=link_to(job, entry.summary.report), quiet=False)
         yield Replayed(audit, firing, alerts.take_messages())

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from shiftwatch.errors import StoreError
 from shiftwatch.files import replace_file, replacing
 from shiftwatch.results.audit import Audit
+from shiftwatch.results.versions import largest
 from shiftwatch.runtime.logs import explain
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ def write_comparison(comparison: Comparison, audit: Audit, path: Path, workspace
         from shiftwatch.report.evidently_report import write_evidently
 
         with replacing(path) as aside:
-            write_evidently(audit, comparison.validation, comparison.production, aside, workspace)
+            write_evidently(
+                largest(audit.versions or [audit]), comparison.validation, comparison.production, aside, workspace
+            )
     except Exception as error:  # noqa: BLE001
         log.warning("The audit is complete, but Evidently's report is not. %s", explain(error))

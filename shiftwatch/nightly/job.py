@@ -24,6 +24,7 @@ from shiftwatch.sources.decoding import read_text
 Period = Literal["hour", "day", "week", "month"]
 Text = Annotated[str, Meta(min_length=1)]
 Batches = Annotated[int, Meta(ge=0, le=10_000)]
+MISSED_RUNS = 7  # that a batch whose labels are due to be filled in can wait for
 USE_SLASHES = "Write paths with forward slashes, as in data/validation.parquet."
 
 
@@ -102,6 +103,8 @@ def load_job(path: str | Path, *, read_only: bool = False) -> Job:
         keys = asdict(parse({"name": file.stem} | values, JobFile))
         keys["name"] = unicodedata.normalize("NFC", keys["name"])  # macOS types an accent as a second character
         keys["output"] = file.parent / Path(_plain_path(keys["output"], "output")).expanduser()
+        if rule := keys["audit"].unlabelled_as:
+            keys["late_label_batches"] = max(keys["late_label_batches"], rule.after_batches + MISSED_RUNS)
         job = Job(**keys, path=file, secrets=environment.secrets)
         _check(job)
     except SettingsError as error:

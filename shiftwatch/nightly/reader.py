@@ -2,14 +2,17 @@
 
 import logging
 import re
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import islice
 
 from shiftwatch.errors import EmptyBatchError, SettingsError
 from shiftwatch.nightly.batches import MOST_BATCHES, Batch, Clock, Column
 from shiftwatch.nightly.job import Job
-from shiftwatch.nightly.partition import Partition
+from shiftwatch.nightly.store.folders import Place
 from shiftwatch.sources.loading import Warehouse
+from shiftwatch.sources.partition import Partition
 from shiftwatch.sources.quoting import quote_name
 from shiftwatch.sources.table import Table
 
@@ -57,6 +60,21 @@ class Reader:
     def keeps_the_past(self) -> bool:
         """False where the source is whatever is there today, so that an earlier batch cannot be read again."""
         return bool(self.source.batch_column) or self.varies(self.source.production)
+
+    def ages(self, newest: Batch, stored: Sequence[Place]) -> Callable[[Batch], int]:
+        """Counts the batches after one, up to `unlabelled_as.after_batches`.
+
+        It counts to the newest batch that the job has reached, since the clock says nothing of what was loaded.
+        """
+        if not (rule := self.job.audit.unlabelled_as):
+            return lambda batch: 0
+        if rule.after_batches and not self.keeps_the_past:
+            fix = "Filter source.production on $start and $end, or set source.batch_column."
+            raise SettingsError(f"unlabelled_as must read a batch again when it is older. {fix}")
+        if stored and stored[-1].order > newest.order:
+            newest = self.calendar.named(stored[-1].batch)[-1]
+        later = [newest, *islice(self.calendar.before(newest), rule.after_batches)]
+        return lambda batch: sum(each.order > batch.order for each in later)
 
     def sides(self, batch: Batch, most: int | None = None) -> tuple[Table, Table]:
         """Validation, and production with the labels that have arrived."""

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from shiftwatch.alerts.notification import timestamp
+from shiftwatch.decision.history import History
 from shiftwatch.errors import ShiftwatchError, StoreError
 from shiftwatch.files import writing
 from shiftwatch.nightly.attempts import Attempt, Audited, Failure
@@ -17,7 +18,7 @@ from shiftwatch.nightly.store.entry import Entry, advantages, summarise
 from shiftwatch.nightly.store.folders import Versioned
 from shiftwatch.nightly.store.history import alerts_of, link_to, store_of
 from shiftwatch.nightly.store.past import Past
-from shiftwatch.results.audit import Alert, Audit, Run
+from shiftwatch.results.audit import Alert, Audit, Measurements, Run
 
 PENDING = "unannounced"  # the stored name of PendingAlerts
 
@@ -67,16 +68,14 @@ class Recorder:
         return Result(entry.batch, "unchanged", entry.summary.summary, alerts, entry, entry.order)
 
     def _store(self, audited: Audited, previous: Entry | None) -> tuple[Entry, Audit]:
-        from shiftwatch.decision.decide import decide
-        from shiftwatch.estimation.forecast import with_forecasts
+        from shiftwatch.decision.versions import decide_versions
         from shiftwatch.report.page import render_report
 
         batch, revision = audited.batch, self.store.next_revision(audited.batch.name)
         start, end = (at.astimezone(self.job.zone).isoformat() if at else None for at in (batch.start, batch.end))
         run = Run(self.job.name, batch.name, revision, timestamp(), start, end, self._label_wait(audited, previous))
         history = self.past.history(batch.order, revision, audited.periods, alerts_of(self.job).accepted())
-        measured = with_forecasts(audited.measured, audited.periods, history.nights, most=self.job.forecast_batches)
-        audit = decide(replace(measured, run=run), history, self.job.alerts)
+        audit = decide_versions(replace(self._forecast(audited.measured, history), run=run), history, self.job.alerts)
         evidently = f"evidently-{revision}.html" if audited.comparison else None
         if not evidently and previous and (previous.summary.rows, previous.summary.psi) == _drift(audit):
             evidently = previous.evidently  # only labels arrived, and Evidently's report shows none
@@ -106,6 +105,15 @@ class Recorder:
         if evidently and audited.comparison:
             hold_place(self.store.batch_folder(batch.name) / evidently)
         return entry, audit
+
+    def _forecast(self, measured: Measurements, history: History) -> Measurements:
+        from shiftwatch.decision.versions import history_of
+        from shiftwatch.estimation.forecast import with_forecasts
+
+        if measured.versions:
+            versions = (self._forecast(each, history_of(each.version, history)) for each in measured.versions)
+            return replace(measured, versions=tuple(versions))
+        return with_forecasts(measured, history.periods, history.nights, most=self.job.forecast_batches)
 
     def _label_wait(self, audited: Audited, previous: Entry | None) -> int | None:
         if self.quiet or not audited.measured.rows.labelled:

@@ -30,6 +30,7 @@ class Revisits:
         window = islice(reader.calendar.before(due[0]), self.job.late_label_batches if reader.keeps_the_past else 0)
         self.window = list(window)
         self.ages = dict(reversed([(b, age) for age, b in enumerate(self.window, 1) if self._is_watched(b, age)]))
+        self.age = reader.ages(due[-1], past.places)
         self.now: dict[str, Checksum] = {}
         self.checks = dict(self.stored.batches)
 
@@ -78,7 +79,9 @@ class Revisits:
                 retried.append(batch.name)
             elif not (entry and is_due(entry, self.checks.get(batch.name), now, age, self.job.late_label_batches)):
                 continue
-            requests.append(Request(batch, entry, evidently=self.job.evidently and not entry, revisit=True))
+            requests.append(
+                Request(batch, entry, evidently=self.job.evidently and not entry, revisit=True, age=self.age(batch))
+            )
         if retried:
             self.save(*retried)
         return requests
@@ -100,7 +103,15 @@ class Revisits:
         for batch in batches:
             entry = self.past.entry(batch.name) or newest
             sizes[batch] = (entry.summary.labelled if self.job.audit.label else entry.summary.rows) if entry else 0
-        return checksums(self.reader, sizes)
+        found = checksums(self.reader, sizes)
+        return {batch.name: self._as_audited(batch, found[batch.name]) for batch in batches}
+
+    def _as_audited(self, batch: Batch, found: Checksum) -> Checksum:
+        """With `unlabelled_as`, an audit sees no label and then all of them, whatever has arrived."""
+        if not (rule := self.job.audit.unlabelled_as):
+            return found
+        settled = self.age(batch) >= rule.after_batches
+        return Checksum(found.rows, found.rows, found.digest) if settled else Checksum(found.rows, 0, 0)
 
 
 def is_due(entry: Entry, check: Check | None, now: Checksum, age: int, oldest: int) -> bool:

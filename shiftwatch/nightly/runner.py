@@ -156,7 +156,11 @@ class _Run:
 
         due = [
             Request(
-                batch, past.entry(batch.name), job.evidently, revalidate=bool(self.plan.date) and batch.name == newest
+                batch,
+                past.entry(batch.name),
+                job.evidently,
+                revalidate=bool(self.plan.date) and batch.name == newest,
+                age=revisits.age(batch),
             )
             for batch in revisits.due
         ]

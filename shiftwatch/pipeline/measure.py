@@ -33,6 +33,7 @@ from shiftwatch.shift.drift import feature_drift, score_drift
 from shiftwatch.shift.output_check import OutputCheck, check_outputs, compare_scales
 from shiftwatch.shift.records import describe_overlap, describe_shift, describe_weights
 from shiftwatch.sources.table import Table
+from shiftwatch.summaries.model_sketch import sketch_model
 from shiftwatch.summaries.nights import with_summaries
 from shiftwatch.version import __version__
 
@@ -122,6 +123,7 @@ def measure_batch(
         embeddings=dataset.schema.embeddings,
         quality=dataset.quality,
         summary=summary,
+        model_sketch=sketch_model(dataset.validation) if period != LIKE_THE_BATCH else {},
         segments=performance.segments,
         classes=performance.classes,
         calibration=performance.calibration,

@@ -20,6 +20,11 @@ def notes(measured: Measurements, dataset: Dataset) -> Iterator[str]:
             "allow for that. Counts, PSI, region shares and observed metrics cover every row; segments, classes, "
             "calibration and challengers use the sample."
         )
+    if (rule := dataset.plan.settings.unlabelled_as) and not rows.labelled:
+        yield (
+            f"Labels are of one outcome, so they are set aside until the batch is {rule.after_batches} batches old. "
+            "Outside a job, set unlabelled_as.after_batches to 0 once all have come."
+        )
     if dataset.dependence:
         yield dataset.dependence
     if measured.metrics and 0 < rows.labelled < rows.production:

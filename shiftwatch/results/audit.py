@@ -276,6 +276,10 @@ class Measurements(Record, frozen=True, kw_only=True):
     threshold: Threshold | None = None
     challengers: tuple[Challenger, ...] = ()
     summary: NightSummary | None = None  # in a job, or where validation has periods
+    version: str | None = None  # with `model_version`: the version whose figures these are
+    versions: tuple["Measurements", ...] = ()  # each that has validation rows, on its own rows of the batch
+    unvalidated: dict[str, int] = {}  # the rows of each that has none
+    model_sketch: dict[int, int] = {}  # in a job: hashes that tell whether another model scored a validation set
     notes: tuple[str, ...] = ()
     provenance: Provenance
     run: Run | None = None
@@ -292,6 +296,8 @@ class Audit(Measurements, frozen=True, kw_only=True):
     ordinary: OrdinaryRanges | None = None  # None where the batch was judged as a single audit
     checked: tuple[str, ...] = ()  # the rules that this batch could judge
     decomposition: Decomposition | None = None  # of the verdict's metric
+    versions: tuple["Audit", ...] = ()
+    release: str | None = None  # what was released, where this is its first batch
 
     def to_json(self) -> bytes:
         return msgspec.json.encode(self)

@@ -44,6 +44,8 @@ class BatchSummary(Record, frozen=True):
     auc_has_levels: bool = True  # False where the shift AUC was judged among ordinary nights
     start: str | None = None  # as in Run
     end: str | None = None
+    version: str | None = None  # the largest, whose figures these are
+    release: str | None = None  # as in Audit
 
 
 class AlertEvent(Record, frozen=True):

@@ -18,3 +18,4 @@ class Period(Record, frozen=True):
     mean_output: float | None = None  # as `ScoreShift.mean`
     misfit: float | None = None  # as `ScoreShift.misfit`
     summary: NightSummary | None = None
+    version: str | None = None  # of the model

@@ -189,8 +189,11 @@ class Table:
         found = _look_up(ids, as_key(late.to_series(0)), late.to_series(1), labels.description).alias(present or label)
         if present is not None:
             found = _overlay(found, self.read([present]).to_series())
-        chunks = [_LabelledChunk(c, found.slice(at, c.rows)) for c, at in zip(self.chunks, self.starts(), strict=True)]
-        return replace(self, types=self.types | {found.name: found.dtype}, chunks=tuple(chunks), digest=None)
+        return self.with_column(found)
+
+    def with_column(self, new: pl.Series) -> "Table":
+        chunks = [_LabelledChunk(c, new.slice(at, c.rows)) for c, at in zip(self.chunks, self.starts(), strict=True)]
+        return replace(self, types=self.types | {new.name: new.dtype}, chunks=tuple(chunks), digest=None)
 
     def _stack(self, columns: Sequence[str], pieces: list[pl.DataFrame]) -> pl.DataFrame:
         return pl.concat(pieces) if pieces else pl.DataFrame(schema={name: self.types[name] for name in columns})

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice
 
+from msgspec.structs import replace
+
 from shiftwatch.dataset.reading import read_dataset
 from shiftwatch.errors import EmptyBatchError, StoreError
 from shiftwatch.metrics.catalogue import choose
@@ -15,6 +17,7 @@ from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.reader import Reader
 from shiftwatch.nightly.store.history import store_of
 from shiftwatch.nightly.store.pages import check_ownership
+from shiftwatch.pipeline.versions import split_versions
 from shiftwatch.sources.table import Table
 
 Line = tuple[str, str]  # the topic, and what was found
@@ -40,9 +43,19 @@ def check_job(job: Job, date: str | None, now: datetime) -> Iterator[Line]:
     if not reader.keeps_the_past:
         yield "warning", "source.production has no $start and $end, so each run audits all of it."
     yield "validation", f"{validation.rows:,} rows"
+    yield from _versions(job, validation, production)
     yield from _columns(job, validation, production)
+    reader.ages(batch, ())  # refuses `unlabelled_as` where no batch can be read again
     yield from _labels(job, reader, batch)
     yield "channels", f"{len(job.notify)} set" if job.notify else "none: alerts show in the exit status and the pages"
+
+
+def _versions(job: Job, validation: Table, production: Table) -> Iterator[Line]:
+    if column := job.audit.model_version:
+        validated = split_versions(validation, column, "validation")
+        yield "versions", ", ".join(f"{name} ({table.rows:,} validation rows)" for name, table in validated.items())
+        for name in sorted(split_versions(production, column, "production").keys() - validated.keys()):
+            yield "warning", f"Version {name} has no validation rows, so a run now would alert."
 
 
 def _labels(job: Job, reader: Reader, newest: Batch) -> Iterator[Line]:
@@ -59,6 +72,7 @@ def _labels(job: Job, reader: Reader, newest: Batch) -> Iterator[Line]:
         name = window[ages[0]].name
         yield "labels", f"they match {found[name].labelled:,} rows of {name}, the newest batch that has any"
     wait = ages[0] if ages else job.late_label_batches
+    wait = max(wait, job.audit.unlabelled_as.after_batches) if job.audit.unlabelled_as else wait
     if job.keep_batches and job.keep_batches < wait:
         yield "warning", f"keep_batches deletes a batch before its labels come. Raise it to at least {wait}."
 
@@ -80,7 +94,9 @@ def _output(job: Job) -> Line:
 
 
 def _columns(job: Job, validation: Table, production: Table) -> Iterator[Line]:
-    found = read_dataset(validation, production, job.batch_settings())
+    settings = job.batch_settings()
+    ignored = (*settings.ignore, *filter(None, [settings.model_version]))
+    found = read_dataset(validation, production, replace(settings, ignore=ignored))
     schema = found.schema
     if schema.task and schema.has_outputs:
         metrics = choose(

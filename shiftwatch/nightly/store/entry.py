@@ -6,6 +6,7 @@ from shiftwatch.files import folder_name
 from shiftwatch.results.audit import Audit, Run
 from shiftwatch.results.estimate import Estimate, Record
 from shiftwatch.results.history import BatchSummary
+from shiftwatch.results.versions import largest
 
 STORE_VERSION = 1
 
@@ -36,7 +37,9 @@ class Entry(Record, frozen=True, kw_only=True):
 
 
 def summarise(audit: Audit, run: Run) -> BatchSummary:
-    metric = audit.metrics.get(audit.primary_metric or "")
+    """With several versions the figures are the largest one's, so that a chart does not jump to a canary and back."""
+    main = largest(audit.versions or [audit])
+    metric = main.primary
     return BatchSummary(
         batch=run.batch,
         revision=run.revision,
@@ -46,25 +49,27 @@ def summarise(audit: Audit, run: Run) -> BatchSummary:
         summary=audit.verdict.summary,
         rows=audit.rows.production,
         labelled=audit.rows.labelled,
-        auc=Estimate(audit.shift.auc, audit.shift.low, audit.shift.high),
-        ess=audit.weights.ess,
-        unknown_share=audit.overlap.unknown_share,
-        metric=audit.primary_metric,
+        auc=Estimate(main.shift.auc, main.shift.low, main.shift.high),
+        ess=main.weights.ess,
+        unknown_share=main.overlap.unknown_share,
+        metric=main.primary_metric,
         metric_title=metric.title if metric else None,
         scale=metric.scale if metric else None,
         validation=metric.validation if metric else None,
         expected=metric.expected if metric else None,
         observed=metric.observed if metric else None,
         forecast=metric.forecast if metric else None,
-        psi={feature.name: feature.psi for feature in audit.features},
+        psi={feature.name: feature.psi for feature in main.features},
         alerts=audit.alerts,
         overall=metric.overall if metric else None,
-        extrapolated_share=audit.overlap.extrapolated_share,
+        extrapolated_share=main.overlap.extrapolated_share,
         findings=audit.findings,
-        ordinary=audit.ordinary and replace(audit.ordinary, psi={}),
-        auc_has_levels=(audit.shift.warning, audit.shift.critical) != (None, None),
+        ordinary=main.ordinary and replace(main.ordinary, psi={}),
+        auc_has_levels=(main.shift.warning, main.shift.critical) != (None, None),
         start=run.start,
         end=run.end,
+        version=main.version,
+        release=audit.release,
     )
 
 

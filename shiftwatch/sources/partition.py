@@ -1,13 +1,15 @@
-"""Splitting data files by a batch column, without copying them."""
+"""Splitting a table by the values of a column, without copying it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from shiftwatch.sources.cells import as_text
 from shiftwatch.sources.table import Chunk, Table
+
+Spelling = Callable[[pl.Series], pl.Series]
 
 
 @dataclass(frozen=True)
@@ -18,24 +20,25 @@ class _Matching:
     column: str
     value: str | None
     rows: int
+    spell: Spelling
 
     def pieces(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         extra = [] if self.column in columns else [self.column]
         for piece in self.chunk.pieces([*columns, *extra]):
-            wanted = as_text(piece.get_column(self.column)).eq_missing(self.value)
+            wanted = self.spell(piece.get_column(self.column)).eq_missing(self.value)
             if wanted.any():
                 yield piece.filter(wanted).drop(extra)
 
 
 class Partition:
-    def __init__(self, table: Table, column: str, most: int) -> None:
+    def __init__(self, table: Table, column: str, most: int, spell: Spelling = as_text) -> None:
         """Stops once it has seen more than `most` values."""
         self._table, column = table, table.names("production").require(column, "batch_column")
         self.chunks: dict[str | None, list[Chunk]] = defaultdict(list)
         for chunk in table.chunks:
-            values = as_text(pl.concat(chunk.pieces([column])).to_series())
+            values = spell(pl.concat(chunk.pieces([column])).to_series())
             for value, rows in values.alias("value").value_counts().rows():
-                self.chunks[value].append(chunk if rows == chunk.rows else _Matching(chunk, column, value, rows))
+                self.chunks[value].append(chunk if rows == chunk.rows else _Matching(chunk, column, value, rows, spell))
             if len(self.chunks) > most:
                 break
 
