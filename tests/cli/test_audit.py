@@ -100,7 +100,7 @@ def test_a_failure_is_one_line_and_writes_nothing(tmp_path, production, flags, c
 
 
 def test_a_bug_is_one_line_too(monkeypatch):
-    monkeypatch.setattr("shiftwatch.pipeline.measure.measure_batch", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("shiftwatch.pipeline.versions.measure_batch", lambda *_, **__: 1 / 0)
     result = audit("same.parquet")
     assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
     assert "SHIFTWATCH_DEBUG" in result.stderr

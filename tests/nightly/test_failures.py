@@ -103,7 +103,7 @@ def test_a_locked_warehouse_is_waited_for_and_then_reported(shop):
 
 
 def test_the_warehouse_is_free_while_models_are_fitted(shop, monkeypatch):
-    from shiftwatch.pipeline import measure as pipeline
+    from shiftwatch.pipeline import versions as pipeline
 
     audit = pipeline.measure_batch
 
