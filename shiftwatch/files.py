@@ -6,9 +6,12 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 from shiftwatch.errors import StoreError
+
+WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|\Z)", re.IGNORECASE)
 
 
 def folder_name(name: str) -> str:
@@ -19,6 +22,30 @@ def folder_name(name: str) -> str:
     """
     if re.fullmatch(r"[A-Za-z0-9]([\w.+-]{0,78}[A-Za-z0-9])?", name, re.ASCII) and name.lower() != "index.html":
         return name
+    return _hashed(name)
+
+
+def folder_in(parent: Path, name: str) -> Path:
+    """As `folder_name`, but safe to create or copy on Windows and macOS too. A folder that exists keeps its name."""
+    if (plain := folder_name(name)) != name or name.lower() == name.upper():
+        return parent / plain
+    hashed = _hashed(name)
+    try:
+        status = parent.stat()
+        names, folded = _listing(parent, (status.st_mtime_ns, status.st_nlink, status.st_size))
+    except OSError:  # whoever uses the folder says why
+        names = folded = frozenset()
+    unsafe = plain not in names and (plain.lower() in folded or WINDOWS_DEVICE.match(plain))
+    return parent / (hashed if unsafe or hashed in names else plain)
+
+
+@lru_cache(maxsize=16)
+def _listing(folder: Path, changed: tuple[int, ...]) -> tuple[frozenset[str], frozenset[str]]:
+    names = frozenset(path.name for path in folder.iterdir())
+    return names, frozenset(map(str.lower, names))
+
+
+def _hashed(name: str) -> str:
     legible = "-".join(re.findall(r"[A-Za-z0-9]+", name))[:60] or "name"
     return f"{legible}~{hashlib.sha256(name.encode()).hexdigest()[:10]}"
 

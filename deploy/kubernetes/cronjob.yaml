@@ -20,7 +20,8 @@ spec:
   concurrencyPolicy: Forbid
   jobTemplate:
     spec:
-      backoffLimit: 2 # a rerun repeats no audit and no alert
+      # A rerun repeats no audit and no alert. Keep at least 2: it is the third try that reports a lack of memory.
+      backoffLimit: 2
       activeDeadlineSeconds: 43200
       template:
         spec:

@@ -45,6 +45,8 @@ class Outbox:
     def __init__(self, state: State, job: str, file: str, name: str, channel: Channel) -> None:
         self.state, self.job, self.file, self.name, self.channel = state, job, file, name, channel
         self.stored = state.channels.setdefault(name, ChannelState())
+        if isinstance(channel, Alertmanager) and self.stored.active is None:  # also in state that 0.1 wrote
+            self.stored.active = {key: channel.labels_of(job, each.alert) for key, each in self.stored.notified.items()}
 
     def catch_up(self, evaluation: Evaluation, again: Collection[str] = ()) -> None:
         """Queue the difference between what fires and what the channel was notified of, and the keys in `again`.
@@ -91,7 +93,10 @@ class Outbox:
 
     def _attempt(self, message: QueuedMessage) -> bool:
         try:
-            self.channel.send(message.notification)
+            if isinstance(self.channel, Alertmanager):
+                self.channel.send(message.notification, self.stored.active)
+            else:
+                self.channel.send(message.notification)
         except DeliveryError as error:
             message.refusals = message.refusals + 1 if error.refused else 0
             self.stored.not_before = time.time() + error.retry_after if error.retry_after else 0

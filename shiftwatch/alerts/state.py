@@ -64,6 +64,7 @@ class ChannelState(Struct):
     notified: dict[str, Incident] = field(default_factory=dict, name="told")  # by key, once the outbox is sent
     outbox: list[QueuedMessage] = []
     not_before: float = 0  # from Retry-After, in seconds since 1970
+    active: dict[str, dict[str, str]] | None = None  # Alertmanager: by key, the labels that it was last sent under
 
 
 class Versioned(Struct):

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from shiftwatch.cli.status import UNDELIVERED, fail, job_argument
 from shiftwatch.nightly.job import load_job
@@ -49,10 +50,22 @@ def ack(path: Path, rule: str | None, subject: str | None, note: str, by: str, s
 
 @click.command(short_help="Say that a change is intended, so that it is ordinary from now on.")
 @incident_options
+@click.option("--former-name", metavar="NAME", help="Resolve the incidents that the job had before it was renamed.")
 @click.pass_context
-def accept(ctx: click.Context, /, path: Path, rule: str | None, subject: str | None, note: str, by: str) -> None:
+def accept(
+    ctx: click.Context,
+    /,
+    path: Path,
+    rule: str | None,
+    subject: str | None,
+    note: str,
+    by: str,
+    former_name: str | None,
+) -> None:
     """Resolve a job's open incidents, and count the batches that showed them as ordinary."""
     job = load_job(path)
+    if former_name and not store_of(job := replace(job, name=former_name)).state.exists():
+        raise click.BadParameter(f"{job.output} holds no job of that name.", param_hint="--former-name")
     log_as_text(job.secrets)
     check_ownership(job)
     alerts = alerts_of(job)

@@ -4,6 +4,7 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -214,6 +215,8 @@ def _load(paths: Sequence[Path]) -> tuple[list[Job], list[Fault]]:
         try:
             job = load_job(file)
             check_ownership(job)
+            with suppress(OSError):  # so that a job whose name differs only in case takes another folder
+                store_of(job).folder.mkdir(parents=True, exist_ok=True)
             if (twin := jobs.setdefault(store_of(job).folder.resolve(), job)) is not job:
                 raise SettingsError(f"{file}: {twin.path} has the same name and output. Give each job its own name.")
         except SettingsError as error:

@@ -80,7 +80,7 @@ class Recorder:
         if not evidently and previous and (previous.summary.rows, previous.summary.psi) == _drift(audit):
             evidently = previous.evidently  # only labels arrived, and Evidently's report shows none
         entry = Entry(
-            summary=summarise(audit, run),
+            summary=summarise(audit, run, self.store.batch_folder(batch.name).name),
             order=batch.order,
             inputs=audited.inputs,
             production_fingerprint=audit.provenance.production_fingerprint,

@@ -21,6 +21,7 @@ from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.recorder import Recorder, Result
 from shiftwatch.nightly.store.folders import SHORT_WAIT, BusyError
 from shiftwatch.nightly.store.history import LastRun, alerts_of, link_to, store_of
+from shiftwatch.nightly.store.killed import mark_end, mark_start
 from shiftwatch.nightly.store.pages import refresh_pages, refresh_ranking, show_fault
 from shiftwatch.nightly.store.validation import ValidationSets
 from shiftwatch.results.audit import Alert
@@ -66,6 +67,7 @@ def run_job(job: Job, plan: Plan, done: Callable[[Report], None] = lambda report
         with store_of(job).lock(job.time_limit_seconds):
             later = stack.enter_context(tempfile.TemporaryFile())
             report = _Run(job, plan, later).audit()
+            mark_end(store_of(job))
             report = _finish(job, report, whole=plan.date is None)
         done(report)
         later.seek(0)
@@ -104,6 +106,8 @@ class _Run:
 
         job, plan = self.job, self.plan
         self.recorder.recover()
+        if killed := mark_start(store_of(job)):  # sent at once, since this run may end as they did
+            _finish(job, Report([self.recorder.record(Failure(_best_guess(job, plan), killed))]), whole=not plan.date)
         with ExitStack() as stack:
             auditor = BatchAuditor(job, progress=stack.enter_context(stage_bar(shown=plan.progress)))
             if plan.date and not job.source.batch_column:

@@ -16,6 +16,8 @@ from pathlib import Path
 from shiftwatch.errors import SettingsError, ShiftwatchError
 from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.runner import Plan, Report, record_failure, run_job
+from shiftwatch.nightly.store.history import store_of
+from shiftwatch.nightly.store.killed import mark_end
 from shiftwatch.runtime.logs import explain, log_as_json, log_as_text
 from shiftwatch.runtime.startup import load_lightgbm_alone
 
@@ -47,6 +49,7 @@ def supervise(job: Job, plan: Plan, stop: threading.Event, *, json_logs: bool = 
             late = process.is_alive()
             process.kill()  # safe at any moment: every write is a rename
             process.join()
+            mark_end(store_of(job))  # we have outlived it, and say ourselves how it ended
     if isinstance(answer, Report):
         if process.exitcode and not stop.is_set():
             log.warning("The audit of %s is complete, but Evidently's report was cut short.", job.name)

@@ -33,11 +33,15 @@ def cluster_mapper(address: str | None) -> Iterator[Map | None]:
     except (OSError, ValueError):
         raise ClusterError("No Dask scheduler answers at the --scheduler address. Check it, or start one.") from None
     with client:
-        try:
-            client.wait_for_workers(1, timeout=WAIT_SECONDS)
-        except TimeoutError:
-            raise ClusterError("The Dask cluster has no workers. Start one with `dask worker ADDRESS`.") from None
+        _await_worker(client)
         yield partial(_map, client)
+
+
+def _await_worker(client: Any) -> None:
+    try:
+        client.wait_for_workers(1, timeout=WAIT_SECONDS)
+    except TimeoutError:
+        raise ClusterError("The Dask cluster has no workers. Start one with `dask worker ADDRESS`.") from None
 
 
 def _map(client: Any, function: Callable[[P], R], items: Iterable[P]) -> Iterator[R]:
@@ -59,6 +63,11 @@ def _result(future: Any) -> Any:
     from distributed import KilledWorker
 
     try:
+        while not future.done():  # a scheduler that has lost its last worker keeps the task for ever
+            try:
+                future.exception(timeout=WAIT_SECONDS)  # waits, and raises nothing of the task's own
+            except TimeoutError:
+                _await_worker(future.client)
         return future.result()
     except KilledWorker:
         raise ClusterError("One task killed every Dask worker that took it. Give the workers more memory.") from None

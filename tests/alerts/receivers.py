@@ -3,8 +3,10 @@
 import json
 import socket
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import ThreadingTCPServer
 
 SECRET = "s3cr3t-t0ken"
 
@@ -88,5 +90,24 @@ def listening(receiver):
         receiver.url = f"http://127.0.0.1:{server.server_port}/{SECRET}"
         try:
             yield receiver
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def dripping(start):
+    """The port of a server that begins an answer, and adds a byte to it every so often."""
+
+    def answer(connection, *_):
+        with suppress(OSError):
+            connection.sendall(start)
+            while True:
+                time.sleep(0.02)
+                connection.sendall(b"a")
+
+    with ThreadingTCPServer(("127.0.0.1", 0), answer) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server.server_address[1]
         finally:
             server.shutdown()

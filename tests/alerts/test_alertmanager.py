@@ -72,3 +72,24 @@ def test_a_restarted_alertmanager_is_notified_again(tmp_path):
     with running(tmp_path, port):
         assert job.alerts.deliver() == 0
         assert set(active(url)) == {("psi", "warning")}
+
+
+def test_only_what_fired_is_ended_and_new_labels_strand_nothing(tmp_path):
+    with running(tmp_path, free_port()) as url:
+
+        def job(team):
+            return Nights(tmp_path, [Alertmanager(url=url, labels={"team": team})], **LINES)
+
+        def teams():
+            return sorted(alert["labels"]["team"] for alert in httpx.get(f"{url}/api/v2/alerts").json())
+
+        def ended():
+            lines = httpx.get(f"{url}/metrics").text.splitlines()
+            return sum(float(x.split()[-1]) for x in lines if 'alerts_received_total{status="resolved"' in x)
+
+        job("old").run(0, "psi", "gap")
+        assert (teams(), ended()) == (["old", "old"], 0)
+        job("new").run(1, "psi", "gap")
+        assert (teams(), ended()) == (["new", "new"], 2)
+        job("newer").run(2)
+        assert (teams(), ended()) == ([], 4)

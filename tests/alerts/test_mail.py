@@ -10,8 +10,9 @@ from aiosmtpd.smtp import AuthResult
 
 from shiftwatch.alerts.channels import Email
 from shiftwatch.alerts.channels.smtp import security_of
+from shiftwatch.errors import SettingsError
 from tests.alerts.audits import LINK, Nights, day
-from tests.alerts.receivers import SECRET, free_port
+from tests.alerts.receivers import SECRET, dripping, free_port
 
 ADDRESSES = {"sender": "Shiftwatch <audit@example.org>", "to": ("a@example.org", "b@example.org")}
 # aiosmtpd warns about its own use of these.
@@ -20,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data", "ignore:Req
 
 class Inbox:
     def __init__(self):
-        self.mail, self.script = [], []
+        self.mail, self.script, self.greetings = [], [], []
 
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address.startswith("gone"):
@@ -31,6 +32,7 @@ class Inbox:
     async def handle_DATA(self, server, session, envelope):
         if self.script:
             return self.script.pop(0)
+        self.greetings.append((session.host_name, envelope.mail_from))
         self.mail.append((envelope.rcpt_tos, message_from_bytes(envelope.content, policy=policy.default)))
         return "250 OK"
 
@@ -116,3 +118,30 @@ def test_one_refused_recipient_is_named_and_the_others_get_it_once(tmp_path, smt
     job.run(0, "psi"), job.run(0, "psi")
     assert [recipients for recipients, _ in inbox.mail] == [["a@example.org"]]
     assert "refused gone@example.org" in caplog.text
+
+
+def test_addresses_as_people_write_them(tmp_path, smtp, inbox, monkeypatch):
+    monkeypatch.setattr("socket.gethostname", lambda: "pod-7")
+    to = 'a@example.org; Doe, Zoë <b@example.org>, "x; y" <c@example.org>;'
+    Nights(tmp_path, [Email(**smtp() | {"sender": "Audits, ML <audit@example.org>", "to": to})]).run(0, "psi")
+    ((recipients, message),) = inbox.mail
+    assert recipients == ["a@example.org", "b@example.org", "c@example.org"]
+    assert [each.display_name for each in (*message["From"].addresses, *message["To"].addresses)] == [
+        "Audits, ML",
+        "",
+        "Doe, Zoë",
+        "x; y",
+    ]
+    assert inbox.greetings == [("[127.0.0.1]", "audit@example.org")]
+
+
+@pytest.mark.parametrize("to", [(), "", "ops; a@example.org", "a@example.org b@example.org", "a@example.org, ops"])
+def test_no_recipient_is_dropped_unsaid(to):
+    with pytest.raises(SettingsError, match="needs mail addresses"):
+        Email(host="localhost", sender="a@example.org", to=to)
+
+
+def test_the_timeout_bounds_a_whole_answer(tmp_path, caplog):
+    with dripping(b"220-") as port:
+        Nights(tmp_path, [Email(host="127.0.0.1", port=port, timeout=0.2, **ADDRESSES)]).run(0, "psi")
+    assert "no answer in time" in caplog.text

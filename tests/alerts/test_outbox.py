@@ -20,7 +20,7 @@ from shiftwatch.alerts.heartbeat import beat
 from shiftwatch.errors import ShiftwatchError, StoreError
 from shiftwatch.settings import PsiLevels
 from tests.alerts.audits import Nights, day
-from tests.alerts.receivers import SECRET, Receiver, listening
+from tests.alerts.receivers import SECRET, Receiver, dripping, listening
 
 
 @pytest.fixture
@@ -109,6 +109,12 @@ def test_a_server_that_never_answers_times_out(tmp_path, caplog):
         job.run(0, "psi")
     assert job.alerts.undelivered() == 1
     assert "no answer in 0.05 s" in caplog.text
+
+
+def test_the_timeout_bounds_a_whole_answer(tmp_path, caplog):
+    with dripping(b"HTTP/1.1 200 OK\r\nX-Slow: ") as port:
+        Nights(tmp_path, [Webhook(url=f"http://127.0.0.1:{port}", timeout=0.2)]).run(0, "psi")
+    assert "no answer in 0.2 s" in caplog.text
 
 
 def test_a_full_disk_still_sends_the_alert_and_keeps_the_old_state(job, hook, monkeypatch):

@@ -9,7 +9,7 @@ from shiftwatch.nightly.backfill import backfill
 from shiftwatch.nightly.runner import Plan, run_job
 from shiftwatch.nightly.store.history import store_of
 from shiftwatch.runtime import cluster as clusters
-from tests.nightly.shop import cli, day, free_port, rows
+from tests.nightly.shop import cli, day, free_port, rows, wait_until
 
 distributed = pytest.importorskip("distributed")
 
@@ -94,3 +94,16 @@ def test_an_absent_scheduler_is_a_failed_audit(shop, monkeypatch):
     [result] = run_job(shop.job(), Plan(date=day(1), scheduler=f"tcp://127.0.0.1:{free_port()}")).results
     assert "No Dask scheduler answers" in result.message
     assert result.alerts[0].rule == "failed_audit"
+
+
+def test_a_cluster_without_workers_is_not_waited_for(monkeypatch):
+    monkeypatch.setattr(clusters, "WAIT_SECONDS", 0.3)
+    options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=1, **options) as local:
+        with clusters.cluster_mapper(local.scheduler_address) as each:
+            local.scale(0)
+            wait_until(lambda: not local.scheduler.workers)
+            with pytest.raises(clusters.ClusterError, match="no workers"):
+                list(each(abs, [1]))
+        with pytest.raises(clusters.ClusterError, match="no workers"), clusters.cluster_mapper(local.scheduler_address):
+            pass

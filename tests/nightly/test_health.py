@@ -1,6 +1,9 @@
 """Nothing broken looks healthy: not the store, the job's file, nor what feeds it."""
 
+import os
+import shlex
 import shutil
+import signal
 
 import polars as pl
 import pytest
@@ -8,9 +11,10 @@ import pytest
 from shiftwatch.errors import SettingsError, StoreError
 from shiftwatch.nightly.job import load_job
 from shiftwatch.nightly.runner import Plan, record_failure, run_job
-from shiftwatch.nightly.store.history import job_status
+from shiftwatch.nightly.store.history import job_status, store_of
+from shiftwatch.nightly.store.killed import MARK, Unfinished
 from shiftwatch.nightly.store.pages import check_ownership
-from tests.nightly.shop import cli, day
+from tests.nightly.shop import BY_TIME, FOREVER, cli, day, start, wait_until
 
 LATE = 'labels = "outcomes"'
 
@@ -116,3 +120,31 @@ def test_check_tests_the_join_and_the_retention(shop):
     shop.append("outcomes", labels[0])
     text = cli("check", shop.path, "--date", day(4)).stdout
     assert (f"they match 400 rows of {day(1)}" in text, "Raise it to at least 3" in text) == (True, True)
+
+
+def test_runs_that_are_killed_with_their_supervisor_are_reported_by_the_next(shop, hook):
+    shop.night(1)
+    job = shop.job(production=f"{BY_TIME} AND ({FOREVER}) > 0", source='setup = ["SET threads = 1"]', tail=hook.notify)
+    for count in (1, 2, 3):
+        assert hook.posts == []
+        with start("run", shop.path, "--date", day(1), start_new_session=True) as process:
+            try:
+                wait_until(lambda n=count: store_of(job).recall(MARK, Unfinished) == Unfinished(runs=n))
+                wait_until(lambda n=count: n < 3 or job_status(job).failure)
+            finally:
+                os.killpg(process.pid, signal.SIGKILL)
+    assert "lack of memory" in hook.posts[0]["alerts"][0]["message"]
+    run(shop.job(tail=hook.notify), 1)
+    assert [post["status"] for post in hook.posts] == ["firing", "resolved"]
+    assert store_of(job).recall(MARK, Unfinished) is None
+
+
+def test_a_renamed_job_warns_until_its_incidents_are_resolved(shop, hook):
+    shop.night(1, broken=True), shop.night(2)
+    run(shop.job(tail=hook.notify), 1)
+    run(renamed := shop.job(name="renamed", tail=hook.notify), 2)
+    command = cli("run", renamed.path, "--date", day(2)).stderr.partition("run: shiftwatch ")[2]
+    assert cli("accept", renamed.path, "--former-name", "typo", "--note", "x").exit_code == 2
+    assert cli(*shlex.split(command)).exit_code == 0
+    assert [(post["job"], post["status"]) for post in hook.posts] == [("shop", "firing"), ("shop", "resolved")]
+    assert "was named" not in cli("run", renamed.path, "--date", day(2)).stderr

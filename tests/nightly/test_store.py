@@ -3,6 +3,7 @@ import shutil
 
 import duckdb
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,12 +11,13 @@ from msgspec.structs import replace
 from scipy import stats
 
 from shiftwatch.errors import StoreError
-from shiftwatch.files import folder_name
+from shiftwatch.files import folder_in, folder_name
 from shiftwatch.nightly.backfill import backfill
+from shiftwatch.nightly.runner import Plan, run_job
 from shiftwatch.nightly.store import folders, pages
 from shiftwatch.nightly.store.challengers import rank_challengers
 from shiftwatch.nightly.store.history import job_history, latest_audit, store_of
-from tests.nightly.shop import BY_TIME, day
+from tests.nightly.shop import BY_TIME, day, rows
 
 
 @settings(derandomize=True, deadline=None)
@@ -116,3 +118,32 @@ def test_older_batches_are_a_click_away_and_cost_a_run_nothing(shop, job, monkey
     text = linked()
     assert ("night-12-2.html" in text, "night-12-1.html" in text, f"audits/{day(1)}/" in text) == (True, False, False)
     assert opened == {day(number) for number in (*range(2, 6), *range(11, 16), *range(36, 42))}
+
+
+def test_folders_are_safe_where_case_is_ignored_and_devices_have_names(tmp_path):
+    names = ["Run-a", "run-A", "RUN-A", "aux", "NUL.txt", "com1", "console"]
+    folders = []
+    for name in names:
+        folders.append(folder_in(tmp_path, name))
+        folders[-1].mkdir()
+    assert len({folder.name.lower() for folder in folders}) == len(names)
+    assert [folder.name for folder in folders if "~" not in folder.name] == ["Run-a", "console"]
+    folders[0].rmdir()
+    assert [folder_in(tmp_path, name) for name in names[1:]] == folders[1:]
+    (tmp_path / "prn").mkdir()  # as release 0.1 made it
+    assert folder_in(tmp_path, "prn").name == "prn"
+
+
+def test_jobs_and_batches_that_differ_in_case_keep_their_own_audits(shop):
+    for number, part in enumerate(("a", "A", "con"), 1):
+        shop.append("predictions", rows(100 + number, number).with_columns(part=pl.lit(part)))
+    keys = {"source": 'batch_column = "part"', "production": "predictions"}
+    jobs = [shop.job(name=name, path=shop.folder / f"{at}.toml", **keys) for at, name in enumerate(("shop", "Shop"))]
+    for job, parts in zip(jobs, (("a", "A", "con"), ("a",)), strict=True):
+        for part in parts:
+            run_job(job, Plan(date=part))
+    store = store_of(jobs[0])
+    assert {entry.batch: entry.summary.rows for entry in store.entries()} == {"a": 101, "A": 102, "con": 103}
+    assert len({entry.summary.report.lower() for entry in store.entries()}) == 3
+    assert all((store.folder / entry.summary.report).exists() for entry in store.entries())
+    assert store_of(jobs[1]).folder.name.startswith("Shop~")

@@ -1,5 +1,6 @@
 """HTTP requests whose address is a secret."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Mapping
@@ -18,14 +19,22 @@ def request(method: str, url: str, *, timeout: float, body: object = None, heade
     for library in ("httpx", "httpcore"):  # both log addresses below this level
         logging.getLogger(library).setLevel(logging.WARNING)
 
-    def attempt() -> None:
+    async def exchange() -> None:
+        """httpx's own timeout bounds each read, and only a coroutine can be cancelled as a whole."""
         sent = httpx.Headers({"User-Agent": f"shiftwatch/{__version__}"})
         sent.update(headers)
+        # Streamed, so that an endless answer is never read.
+        async with (
+            httpx.AsyncClient(timeout=None) as client,
+            asyncio.timeout(timeout),
+            client.stream(method, url, json=body, headers=sent) as response,
+        ):
+            _check(response)
+
+    def attempt() -> None:
         try:
-            # Streamed, so that an endless answer is never read.
-            with httpx.stream(method, url, json=body, headers=sent, timeout=timeout) as response:
-                _check(response)
-        except httpx.TimeoutException:
+            asyncio.run(exchange())
+        except (TimeoutError, httpx.TimeoutException):
             raise DeliveryError(f"no answer in {timeout:g} s. Check the url and the network.", retryable=True) from None
         except httpx.TransportError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):

@@ -4,11 +4,13 @@ import logging
 import smtplib
 import socket
 import ssl
+import threading
 from contextlib import closing, suppress
 from datetime import datetime
+from email.headerregistry import Address
 from email.message import EmailMessage
 
-from shiftwatch.alerts.channels.email import Email
+from shiftwatch.alerts.channels.email import Email, mailboxes
 from shiftwatch.alerts.notification import Notification, clip
 from shiftwatch.alerts.retry import DeliveryError, with_retries
 
@@ -17,12 +19,52 @@ TLS_PORT = 465
 LONGEST_SUBJECT = 200  # mail programs cut longer ones
 
 
+class _Plain(smtplib.SMTP):
+    def getreply(self) -> tuple[int, bytes]:
+        """The socket's timeout bounds each read, which a server that drips its answer never reaches."""
+        late = threading.Event()
+
+        def hang_up() -> None:
+            late.set()
+            with suppress(OSError):
+                if connection := self.sock:
+                    connection.shutdown(socket.SHUT_RDWR)
+
+        timer = threading.Timer(self.timeout, hang_up)
+        timer.start()
+        try:
+            return super().getreply()
+        finally:
+            timer.cancel()
+            if late.is_set():
+                raise TimeoutError
+
+
+class _Encrypted(_Plain, smtplib.SMTP_SSL):
+    pass
+
+
+def greeting_name(host: str, address: str) -> str:
+    """RFC 5321 asks for a full domain name, or else the address in brackets. Strict servers refuse a bare name.
+
+    >>> greeting_name("a.example.org", "192.0.2.1"), greeting_name("pod-7", "192.0.2.1"), greeting_name("pod-7", "::1")
+    ('a.example.org', '[192.0.2.1]', '[IPv6:::1]')
+    """
+    if "." in host.strip(".") and host.isascii():
+        return host
+    return f"[IPv6:{address.partition('%')[0]}]" if ":" in address else f"[{address}]"
+
+
+def _addresses(named: list[tuple[str, str]]) -> list[Address]:
+    return [Address(name, *address.split("@")) for name, address in named]
+
+
 def compose(notification: Notification, channel: Email) -> EmailMessage:
     message = EmailMessage()
     one_line = "".join(character if character.isprintable() else " " for character in notification.title)
     message["Subject"] = clip(one_line, LONGEST_SUBJECT).replace("=?", "= ?")  # which would open an encoded word
-    message["From"] = channel.sender
-    message["To"] = ", ".join(channel.recipients)
+    message["From"] = _addresses(mailboxes(channel.sender))
+    message["To"] = _addresses(channel.recipients)
     message["Date"] = datetime.fromisoformat(notification.at)
     message["Message-ID"] = f"<{notification.id}@shiftwatch.invalid>"
     message["Auto-Submitted"] = "auto-generated"
@@ -53,11 +95,13 @@ def send_mail(notification: Notification, channel: Email) -> None:
 def _hand_over(message: EmailMessage, channel: Email) -> None:
     security, place = security_of(channel), (channel.host, channel.port, socket.gethostname())
     server = (
-        smtplib.SMTP_SSL(*place, timeout=channel.timeout, context=ssl.create_default_context())
+        _Encrypted(*place, timeout=channel.timeout, context=ssl.create_default_context())
         if security == "tls"
-        else smtplib.SMTP(*place, timeout=channel.timeout)
+        else _Plain(*place, timeout=channel.timeout)
     )
     with closing(server):
+        assert server.sock
+        server.local_hostname = greeting_name(socket.gethostname(), server.sock.getsockname()[0])
         if security == "starttls":
             server.starttls(context=ssl.create_default_context())
         if channel.username is not None and channel.password is not None:
@@ -84,6 +128,8 @@ def _explain(error: Exception) -> DeliveryError:
             return DeliveryError("the mail server offers no STARTTLS or no login. Check 'port' and 'security'.")
         case ssl.SSLCertVerificationError():
             return DeliveryError("the mail server's certificate is not trusted. Name its issuer's in SSL_CERT_FILE.")
+        case TimeoutError():
+            return DeliveryError("the mail server gave no answer in time. Check 'host' and 'port'.", retryable=True)
         case ValueError():
             return DeliveryError("a setting holds a character that mail cannot carry. Keep them to ASCII.")
     cause = f"the connection failed ({type(error).__name__}). Check 'host', 'port' and 'security'."

@@ -36,7 +36,7 @@ class Entry(Record, frozen=True, kw_only=True):
         return self.stored_at or self.summary.audited_at
 
 
-def summarise(audit: Audit, run: Run) -> BatchSummary:
+def summarise(audit: Audit, run: Run, folder: str | None = None) -> BatchSummary:
     """With several versions the figures are the largest one's, so that a chart does not jump to a canary and back."""
     main = largest(audit.versions or [audit])
     metric = main.primary
@@ -44,7 +44,7 @@ def summarise(audit: Audit, run: Run) -> BatchSummary:
         batch=run.batch,
         revision=run.revision,
         audited_at=run.audited_at,
-        report=f"audits/{folder_name(run.batch)}/{run.revision}/report.html",
+        report=f"audits/{folder or folder_name(run.batch)}/{run.revision}/report.html",
         verdict=audit.verdict.code,
         summary=audit.verdict.summary,
         rows=audit.rows.production,

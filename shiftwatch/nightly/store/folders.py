@@ -21,7 +21,7 @@ from typing import TypeVar
 import msgspec
 
 from shiftwatch.errors import StoreError
-from shiftwatch.files import flush, folder_name, replace_file, writing
+from shiftwatch.files import flush, folder_in, replace_file, writing
 from shiftwatch.nightly.store.entry import STORE_VERSION, Entry
 from shiftwatch.resources import resource
 from shiftwatch.results.audit import FORMAT_VERSION, Audit
@@ -62,14 +62,14 @@ class Store:
     """Anyone may read at any time. Writers hold `lock`."""
 
     def __init__(self, output: Path, job: str) -> None:
-        self.folder = output / folder_name(job)
+        self.folder = folder_in(output, job)
         self.audits = self.folder / "audits"
         self.state = self.folder / ".state"
         self.cache = self.state / "cache"
         self._aside = self.state / "aside"
 
     def batch_folder(self, batch: str) -> Path:
-        return self.audits / folder_name(batch)
+        return folder_in(self.audits, batch)
 
     def places(self) -> list[Place]:
         """Every stored batch, oldest first."""

@@ -1,7 +1,7 @@
 """The static pages: one for a job, and the index of every job that shares its output folder."""
 
 import logging
-import os
+import shlex
 import zlib
 from bisect import bisect_left
 from contextlib import suppress
@@ -12,7 +12,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from shiftwatch.errors import SettingsError, StoreError
-from shiftwatch.files import folder_name, replace_file, writing
+from shiftwatch.files import replace_file, writing
 from shiftwatch.nightly.job import Job, load_job
 from shiftwatch.nightly.store.challengers import rank_challengers
 from shiftwatch.nightly.store.faults import Fault, clear_fault, faults_in, note_fault, with_faults
@@ -72,8 +72,8 @@ def _refresh_archive(job: Job, store: Store) -> tuple[tuple[str, str], ...]:
         for start, end in pairwise(cuts):
             for first in range(start, end, PAGE_BATCHES):
                 places = older[first : min(first + PAGE_BATCHES, end)]
-                order, path = places[0].order, store.folder / f"older-{folder_name(places[0].batch)}.html"
-                changed = [os.stat(f"{store.audits}/{folder_name(place.batch)}").st_mtime_ns for place in places]  # noqa: PTH116 (quicker)
+                order, path = places[0].order, store.folder / f"older-{store.batch_folder(places[0].batch).name}.html"
+                changed = [store.batch_folder(place.batch).stat().st_mtime_ns for place in places]
                 pages[order] = zlib.crc32(repr(changed).encode())  # a new revision changes its batch's folder
                 links[path.name] = title = f"{places[0].batch} to {places[-1].batch}"
                 if pages[order] != drawn.get(order) or not path.exists():
@@ -116,16 +116,17 @@ def check_ownership(job: Job) -> None:
     """Two files that share a store would resolve each other's alerts. A file that was moved keeps its store."""
     store = store_of(job)
     with suppress(StoreError):  # a run says so, with an alert
-        if stored := store.recall("status", StoredStatus):
-            if _same_store(job, other := Path(stored.status.file)):
-                raise SettingsError(f"{job.path}: {other} has the same name and output. Give each job its own name.")
-            return
-        for old in (status for status in _statuses(job.output) if status.file == str(job.path) and status.firing):
-            log.warning(
-                "%s was named %r, which has open incidents: %s. Nothing resolves them under the new name. Close them "
-                "in your channels and delete %s, or restore the name.",
-                *(job.path, old.name, ", ".join(alert.key for alert in old.firing), job.output / old.folder),
-            )
+        stored = store.recall("status", StoredStatus)
+        if stored and _same_store(job, other := Path(stored.status.file)):
+            raise SettingsError(f"{job.path}: {other} has the same name and output. Give each job its own name.")
+        # They are not resolved unasked: one file can be several live jobs, through a variable in its name.
+        for old in _statuses(job.output):
+            if old.file == str(job.path) and old.name != job.name and old.firing:
+                words = ["shiftwatch", "accept", old.file, f"--former-name={old.name}", "--note", "Renamed"]
+                log.warning(
+                    "%s was named %r, which has open incidents: %s. To resolve them, run: %s",
+                    *(job.path, old.name, ", ".join(alert.key for alert in old.firing), shlex.join(words)),
+                )
 
 
 def _same_store(job: Job, other: Path) -> bool:
