@@ -140,6 +140,8 @@ class AlertRules(Settings, frozen=True):
     gap: Levels = Levels(0.02, 0.05, adaptive=True)
     floor: dict[str, Levels] = {}
     score_shift: Switch = Switch()
+    level: Switch = Switch()
+    too_good: Switch = Switch()
     bad_data: Switch = Switch("critical")
     too_few_rows: Switch = Switch()
     unjudged: Switch = Switch()

@@ -11,6 +11,7 @@ from shiftwatch.decision.batch_size import batch_size
 from shiftwatch.decision.broken_data import bad_data, column_faults
 from shiftwatch.decision.decline.course import Course
 from shiftwatch.decision.decline.findings import expected_drop, gap
+from shiftwatch.decision.decline.outcomes import level, too_good
 from shiftwatch.decision.decline.series import Cause
 from shiftwatch.decision.feeds import feed
 from shiftwatch.decision.history import History
@@ -81,7 +82,11 @@ def _judge(measured: Measurements, ordinary: Ordinary, rules: AlertRules, course
     yield "too_few_rows", data_findings.too_few_rows(measured, ordinary, rules)
     yield "bad_data", broken
     yield "too_few_rows", data_findings.no_features(measured, rules)
-    yield "gap", gap(measured, ordinary, rules, courses.get("gap"))
+    degraded = gap(measured, ordinary, rules, courses.get("gap"))
+    off_level = level(measured, ordinary, rules.level, explained=bool(degraded))
+    yield "level", off_level
+    yield "gap", degraded
+    yield "too_good", too_good(measured, ordinary, rules.too_good, explained=bool(off_level))
     yield "score_shift", model_findings.score_shift(measured, ordinary, rules)
     yield "unknown_share", data_findings.unknown_share(measured, ordinary, rules, columns)
     yield "ess", data_findings.ess(measured, ordinary, rules, bool(broken))

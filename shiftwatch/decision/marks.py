@@ -15,18 +15,20 @@ from shiftwatch.results.estimate import SIGNIFICANCE
 from shiftwatch.settings import AlertRules
 
 SURELY_BETTER = 0.975  # the one-sided p-value beyond which a 95% interval shows a gain
+MOSTLY_EXTRAPOLATED = 0.5  # of the batch
 
 Courses = Mapping[str, Course]  # by rule, for those that adapt
 
 
 def mark(measured: Measurements, ordinary: Ordinary, rules: AlertRules, courses: Courses) -> Measurements:
+    extrapolated = measured.overlap.extrapolated_share > MOSTLY_EXTRAPOLATED
     fixed = not (ordinary.differ and rules.shift_auc.adaptive)
     return replace(
         measured,
         shift=replace(
             measured.shift, **{at: getattr(rules.shift_auc, at) if fixed else None for at in ("warning", "critical")}
         ),
-        metrics=_metrics(measured.metrics, rules, courses),
+        metrics=_metrics(measured.metrics, rules, courses, guessed=extrapolated and not ordinary.differ),
         segments=mark_segments(measured, ordinary, rules, courses.get("gap")),
         score_shift=measured.score_shift and mark_outputs(measured.score_shift, ordinary),
         features=tuple(
@@ -36,16 +38,23 @@ def mark(measured: Measurements, ordinary: Ordinary, rules: AlertRules, courses:
     )
 
 
-def _metrics(metrics: dict[str, Metric], rules: AlertRules, courses: Courses) -> dict[str, Metric]:
+def _metrics(metrics: dict[str, Metric], rules: AlertRules, courses: Courses, guessed: bool) -> dict[str, Metric]:
+    """`guessed`: the estimate is an extrapolation, and no ordinary night shows how far off those are."""
     judged = {name: metric for name, metric in metrics.items() if metric.judged}
+    differ = "expected_drop" in courses and courses["expected_drop"].ordinary.differ
     if not judged:
         return metrics
     # F1 and ROC AUC can fall with the class mix where every row is served better, so a surely better primary
-    # metric outranks them.
-    better = change_of(next(iter(judged.values()))).p_value > SURELY_BETTER
+    # metric outranks them. Where nights differ, so does the class mix.
+    primary = next(iter(judged))
+    better = change_of(judged[primary]).p_value > SURELY_BETTER
     drops = {
         "gap": {name: gap_of(metric) for name, metric in judged.items()},
-        "expected_drop": {name: change_of(metric) for name, metric in judged.items() if metric.is_loss or not better},
+        "expected_drop": {
+            name: change_of(metric)
+            for name, metric in judged.items()
+            if metric.is_loss or not (better or (differ and name != primary))
+        },
     }
     marked = {
         (rule, name)
@@ -53,7 +62,7 @@ def _metrics(metrics: dict[str, Metric], rules: AlertRules, courses: Courses) ->
         for name, large in zip(
             by_name, material(list(by_name.values()), min(levels_that_matter(rules, rule))), strict=True
         )
-        if large and (rule not in courses or courses[rule].is_unusual(name))
+        if large and not guessed and (rule not in courses or courses[rule].is_unusual(name))
     }
     return {
         name: replace(metric, degraded=("gap", name) in marked, harmed=("expected_drop", name) in marked)

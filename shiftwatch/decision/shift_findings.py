@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from shiftwatch.decision.faults.signatures import Fault
-from shiftwatch.decision.ordinary import HIGH_QUANTILE, Ordinary
+from shiftwatch.decision.ordinary import FEWEST_NIGHTS, HIGH_QUANTILE, Ordinary
 from shiftwatch.decision.rules import adapts, grade
 from shiftwatch.errors import SettingsError, suggest
 from shiftwatch.formatting import show_psi
@@ -22,7 +22,9 @@ def shift_auc(measured: Measurements, ordinary: Ordinary, rules: AlertRules, bro
     auc, low, p_value = measured.shift.auc, measured.shift.low, measured.shift.p_value
     if auc is None or low is None or p_value is None:
         return None
-    explained = rules.shift_auc.adaptive and ordinary.known and (ordinary.differ or broken)
+    earlier = ordinary.figures(lambda night: night.shift.auc)
+    usual = len(earlier) >= FEWEST_NIGHTS and low <= np.quantile(earlier, HIGH_QUANTILE)
+    explained = rules.shift_auc.adaptive and ordinary.known and (ordinary.differ or broken or usual)
     severity = "info" if explained else grade(rules.shift_auc, low.__ge__)
     if severity == "info" and (auc < SMALLEST_SHIFT_AUC or p_value >= SIGNIFICANCE):
         return []

@@ -11,7 +11,7 @@ from shiftwatch.arrays import Floats
 from shiftwatch.estimation.estimators import Spread, resample, unseen_rows
 from shiftwatch.estimation.populations import Populations
 from shiftwatch.estimation.totals import BatchTotals, add
-from shiftwatch.metrics.catalogue import Definition
+from shiftwatch.metrics.definition import Definition
 from shiftwatch.metrics.scorer import Scorer, Tally
 from shiftwatch.results.audit import Decomposition, Metric, Power
 from shiftwatch.results.estimate import SIGNIFICANCE

@@ -1,5 +1,6 @@
 """Which metrics there are, and which of them an audit computes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from shiftwatch.errors import SettingsError, suggest
@@ -8,8 +9,6 @@ from shiftwatch.metrics.curves import Curves
 from shiftwatch.metrics.definition import Definition
 from shiftwatch.metrics.sums import Need
 from shiftwatch.settings import AuditSettings, Task
-
-__all__ = ["Definition", "catalogue", "choose", "guards"]
 
 DEFAULTS: dict[Task, str] = {  # the default primary metric first
     "binary": "accuracy precision recall f1 f1_macro roc_auc average_precision log_loss brier",
@@ -21,6 +20,7 @@ GUARDS: dict[Task, tuple[str, ...]] = {
     "multiclass": ("roc_auc", "log_loss", "f1_macro"),
     "regression": ("rmse",),
 }
+LOPSIDED = 0.93  # of labels in one class; a choice. A useless model is then within a few points of a good one
 # Noise alone raises these, so a small batch would look degraded beside a large validation set.
 RAISED_BY_NOISE = ("ece", "brier_reliability")
 # Names from elsewhere whose nearest spelling here is a different metric, or none.
@@ -45,6 +45,15 @@ OTHER_NAMES = {
 def guards(task: Task) -> tuple[str, ...]:
     """Judged beside the primary metric, since ranking can hold while calibration breaks."""
     return GUARDS[task]
+
+
+def balanced_default(task: Task, shares: Sequence[float], has_scores: bool) -> str | None:
+    """The primary metric where accuracy says little. `shares` are those of the classes in validation's labels."""
+    if task == "regression" or max(shares) < LOPSIDED or max(shares) == 1:
+        return None
+    if task == "binary" and shares[0] >= LOPSIDED:
+        return "average_precision" if has_scores else "f1"
+    return "f1_macro"
 
 
 def catalogue(classes: tuple[str, ...], settings: AuditSettings, probabilities: bool = True) -> dict[str, Definition]:

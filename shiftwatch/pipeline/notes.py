@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.formatting import show, show_count
+from shiftwatch.pipeline.performance import class_shares
 from shiftwatch.results.audit import Measurements
 
 BATCH_LEVEL = {
@@ -24,6 +25,16 @@ def notes(measured: Measurements, dataset: Dataset) -> Iterator[str]:
         yield (
             f"Labels are of one outcome, so they are set aside until the batch is {rule.after_batches} batches old. "
             "Outside a job, set unlabelled_as.after_batches to 0 once all have come."
+        )
+    if (
+        measured.primary
+        and measured.primary_metric != "accuracy"
+        and dataset.schema.classes
+        and not measured.provenance.settings["primary_metric"]
+    ):
+        yield (
+            f"The primary metric is {measured.primary_metric}: {show(max(class_shares(dataset)), 'share')} of "
+            "validation's labels are of one class, so accuracy says little. Set primary_metric to choose another."
         )
     if dataset.dependence:
         yield dataset.dependence

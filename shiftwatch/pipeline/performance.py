@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from shiftwatch.dataset.reading import Dataset
-from shiftwatch.dataset.rows import outputs_of, subset
+from shiftwatch.dataset.rows import judgeable, outputs_of, subset
 from shiftwatch.diagnostics.calibration import check_calibration
 from shiftwatch.diagnostics.challengers import ChallengerOutputs, compare_challengers
 from shiftwatch.diagnostics.classes import describe_classes
@@ -16,7 +17,7 @@ from shiftwatch.estimation.metric_draws import NO_OUTPUTS, Measures, describe_me
 from shiftwatch.estimation.outcome_model import OutcomeModel
 from shiftwatch.estimation.populations import Population, Populations
 from shiftwatch.estimation.totals import BatchTotals
-from shiftwatch.metrics.catalogue import choose, guards
+from shiftwatch.metrics.catalogue import balanced_default, choose, guards
 from shiftwatch.metrics.scorer import Scorer
 from shiftwatch.results.audit import Metric, Power
 from shiftwatch.results.details import Calibration, Challenger, Classes, Segment, Threshold
@@ -45,11 +46,20 @@ def not_probabilities(dataset: Dataset) -> str | None:
     return dataset.schema.probabilities or dataset.production_probabilities
 
 
+def class_shares(dataset: Dataset) -> list[float]:
+    """Of validation's labels. There are none for regression."""
+    rows, classes = dataset.validation, len(dataset.schema.classes)
+    counts = np.bincount(rows.labels[judgeable(rows)].astype(int), minlength=classes) if classes else np.zeros(0)
+    return list((counts / counts.sum()).tolist())
+
+
 def make_scorer(dataset: Dataset, settings: AuditSettings) -> Scorer | None:
     schema = dataset.schema
     if not schema.task or not schema.has_outputs or not settings.label:
         return None
     reason = not_probabilities(dataset)
+    default = balanced_default(schema.task, class_shares(dataset), schema.has_scores)
+    settings = replace(settings, primary_metric=settings.primary_metric or default)
     definitions = choose(schema.task, schema.classes, settings, has_scores=schema.has_scores, not_probabilities=reason)
     return Scorer(definitions, len(schema.classes), [outputs_of(dataset.validation), outputs_of(dataset.sample)])
 

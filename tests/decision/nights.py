@@ -34,7 +34,7 @@ def day(number):
     rng = np.random.default_rng(number + 1000)
     hour = np.sort(rng.integers(0, 24, ROWS))
     curve = 6 * np.sin(np.arange(24) / 24 * np.pi) + rng.normal(0, 1, 24)
-    celsius = np.round(8 + 0.15 * number + rng.normal(0, 2) + curve / 1.8)
+    celsius = np.round(8 + 0.15 * number + rng.normal(0, 2) + curve)
     wind, outage = np.round(rng.gamma(6, 2, 24), 1), np.arange(24) < rng.integers(0, 12)
     frame = pl.DataFrame(
         {

@@ -1,8 +1,10 @@
 """A week, a season and the weather stay quiet, and each fault is named."""
 
+import numpy as np
 import polars as pl
 import pytest
 
+import shiftwatch
 from tests.decision.nights import ROW, Job, day, score
 
 DISTANCE, DEPOT, TEMP = pl.col("distance"), pl.col("depot"), pl.col("temp")
@@ -108,3 +110,19 @@ def test_levels_that_a_user_writes_stay_fixed(cache):
     assert "temp" not in subjects({"psi": {"warning": 0.25, "features": {"temp": {}}}})
     with pytest.raises(Exception, match="Did you mean 'temp'"):
         subjects({"psi": {"features": {"tmp": {"warning": 1}}}})
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rounded_columns_of_one_range_never_look_swapped_and_a_shift_is_no_fault(seed):
+    rng = np.random.default_rng(seed)
+
+    def rows(count, days, shift=0.0):
+        columns = {f"x{at}": rng.normal(shift * (at == 0), 1, count).round(1 + at % 2) for at in range(12)}
+        return pl.DataFrame(columns).with_columns(at=pl.date(2026, 3, 1) + pl.duration(days=days))
+
+    found = shiftwatch.audit(
+        rows(4000, -1 - ROW % (8 + 5 * seed)), rows(1000, ROW * 0, shift=seed / 2), time="at"
+    ).audit
+    assert found.ordinary.periods >= 8
+    assert found.verdict.code == ("shift_harmless" if seed else "stable")
+    assert seed < 2 or {alert.rule for alert in found.alerts} == {"shift_auc", "psi"}

@@ -9,7 +9,7 @@ from shiftwatch.report.wording import headline_of
 from shiftwatch.results.audit import QUIET_VERDICTS, Audit
 from tests.decision.measurements import MEASUREMENTS, RULES
 
-HARM = ("gap", "decay", "expected_drop", "score_shift", "bad_data", "unknown_share", "floor")
+HARM = ("gap", "level", "too_good", "expected_drop", "score_shift", "bad_data", "unknown_share", "floor")
 
 
 def law(test):

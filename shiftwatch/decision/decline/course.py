@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import groupby, takewhile
 from math import hypot
 from statistics import fmean
 from typing import NamedTuple
@@ -64,12 +65,18 @@ class Course:
 
     @cached_property
     def since_change(self) -> list[Audit]:
-        """The last nights that could judge it, back to where a decline last started or ended."""
+        """The last nights that could judge it, back to where a decline started, or a long one ended."""
         nights = [night for night in self.ordinary.nights if self.is_followed(night)]
-        states = [bool(night.ordinary and whole_batch(night, self.cause)) for night in nights]
-        count = next((back for back, state in enumerate(reversed(states)) if state != states[-1]), len(states))
-        nights = nights[len(nights) - count :]
-        if not nights or states[-1] or any(finding.cause in FAULTS for finding in nights[-1].findings):
+        runs = [
+            (found, list(run))
+            for found, run in groupby(nights, lambda n: bool(n.ordinary and whole_batch(n, self.cause)))
+        ]
+        if runs and runs[-1][0]:
+            return runs[-1][1]
+        # One storm does not undo the evidence that had gathered before it.
+        kept = takewhile(lambda run: not run[0] or len(run[1]) < PRESENT, reversed(runs))
+        nights = [night for found, run in reversed(list(kept)) if not found for night in run]
+        if nights and any(finding.cause in FAULTS for finding in nights[-1].findings):
             return nights
         sound = set(map(id, self.ordinary.without(*FAULTS)))  # a fault that is over takes its nights with it
         return [night for night in nights if id(night) in sound]

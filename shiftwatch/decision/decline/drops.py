@@ -10,6 +10,7 @@ from shiftwatch.results.estimate import SIGNIFICANCE, Z_95, Estimate
 from shiftwatch.stats.bootstrap import holm
 
 LOSS_RISE_PER_POINT = 2.5  # a level of 0.02 means two points of a 0-1 metric, or a loss that is 5% higher
+SMALLEST_UNIT = 0.1  # so that a score near 0 must still fall by a fifth of a point
 ROUNDING = 1e-12
 
 
@@ -19,8 +20,9 @@ class Drop(NamedTuple):
 
 
 def size_of(metric: Metric, difference: float | None, base: float | None) -> float:
-    """How much worse a difference from `base` makes the metric. A loss is judged in proportion."""
-    unit = LOSS_RISE_PER_POINT * abs(base or 0) if metric.is_loss else 1.0
+    """How much worse a difference from `base` makes the metric. A loss, and a small score, count in proportion."""
+    unit = LOSS_RISE_PER_POINT * abs(base or 0)
+    unit = unit if metric.is_loss else min(max(unit, SMALLEST_UNIT), 1.0)
     return (difference or 0) * (-1 if metric.higher_is_better else 1) / max(unit, ROUNDING)
 
 

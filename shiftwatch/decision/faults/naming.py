@@ -1,6 +1,5 @@
 """Names the fault in each column of a night."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import combinations
 
@@ -48,10 +47,9 @@ def _by_shape(columns: Mapping[str, ColumnSummary], usual: Mapping[str, Usual]) 
 
 def _by_values(columns: Mapping[str, ColumnSummary], usual: Mapping[str, Usual]) -> Iterator[tuple[str, str]]:
     """Where two columns cover the same range, the very values tell: one now has those that the other has lost."""
-    strange = {name: set(column.quantiles) for name, column in columns.items() if column.quantiles}
-    strange = {name: values for name, values in strange.items() if len(values & usual[name].fractions) <= 1}
-    owners = {value: name for name in strange for value in usual[name].fractions}
-    for name, values in strange.items():
-        for owner, count in Counter(owners.get(value) for value in values).items():
-            if owner and owner != name and count > max(2, len(values) / 2):
+    values = {name: set(column.quantiles) for name, column in columns.items()}
+    strange = [name for name in values if len(values[name]) > 2 and len(values[name] & usual[name].grid) <= 1]
+    for owner in (name for name in strange if usual[name].grid):
+        for name in strange:
+            if name != owner and len(values[name] & usual[owner].grid) > max(2, len(values[name]) / 2):
                 yield name, owner

@@ -121,11 +121,12 @@ def _piles_up(tonight: Tonight, usual: Usual, value: str) -> bool:
     _, column, rows, last_night = tonight
     share, tops = column.common[value], usual.of(top_share)
     step = max(LARGE_STEP, _noise(tops.max(), rows))
-    if share >= tops.max() + step:
+    in_runs = (column.mode_runs or 0) >= RUNS  # the wind can stay in one quarter for days
+    if share >= tops.max() + step * (2 if in_runs else 1):
         return True
     if value == top_value(column) and _scattered(column.mode_runs, usual.of(lambda night: night.mode_runs)):
         return bool(share >= np.median(tops) + LARGE_STEP / 2)
-    if not last_night or (column.mode_runs or 0) >= RUNS:  # the wind can stay in one quarter for days
+    if not last_night or in_runs:
         return False
     pairs = pairwise(usual.nights[:-1])
     twice = [

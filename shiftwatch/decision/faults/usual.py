@@ -1,5 +1,6 @@
 """What one column is like on ordinary nights."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,7 @@ RECENT = 28  # nights: four weeks hold every weekday, and little of another seas
 CONSTANT = 0.99  # of a night's rows share one value
 MOST = 0.9
 MOVING_PSI = 0.25  # PSI's customary mark of a major shift
+RECURRING = 0.8  # of a column's nightly quantiles are those of another night too, where it keeps to a grid
 OTHER_PRECISION = 0.3  # the distance between whole numbers and fractions that are otherwise alike
 
 
@@ -65,9 +67,11 @@ class Usual:
         return bool(np.median(self.of(top_share)) > 1 / 2)
 
     @cached_property
-    def fractions(self) -> set[float]:
-        """Values that it is known to take. Whole numbers are left out, since many columns share those."""
-        return {value for value in self.quantiles.ravel().tolist() if value % 1}
+    def grid(self) -> set[float]:
+        """The values of a column that keeps to a few. Whole numbers are left out, since many columns share those."""
+        nights = Counter(value for night in self.nights for value in set(night.quantiles) if value % 1)
+        recurring = sum(count for count in nights.values() if count > 1)
+        return set(nights) if recurring >= RECURRING * nights.total() else set()
 
     def distance(self, column: ColumnSummary) -> float:
         """To the nearest recent night, which copes with weekdays and seasons without a calendar."""

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from shiftwatch.dataset.reading import read_dataset
 from shiftwatch.errors import EmptyBatchError, StoreError
-from shiftwatch.metrics.catalogue import choose
 from shiftwatch.nightly.batches import Batch
 from shiftwatch.nightly.checksums import checksums
 from shiftwatch.nightly.cron import times_after
@@ -17,6 +16,7 @@ from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.reader import Reader
 from shiftwatch.nightly.store.history import store_of
 from shiftwatch.nightly.store.pages import check_ownership
+from shiftwatch.pipeline.performance import make_scorer
 from shiftwatch.pipeline.versions import split_versions
 from shiftwatch.sources.table import Table
 
@@ -98,12 +98,9 @@ def _columns(job: Job, validation: Table, production: Table) -> Iterator[Line]:
     ignored = (*settings.ignore, *filter(None, [settings.model_version]))
     found = read_dataset(validation, production, replace(settings, ignore=ignored))
     schema = found.schema
-    if schema.task and schema.has_outputs:
-        metrics = choose(
-            schema.task, schema.classes, job.audit, has_scores=schema.has_scores, not_probabilities=schema.probabilities
-        )
+    if scorer := make_scorer(found, job.audit):
         yield "task", f"{schema.task}; {found.labelled:,} of {found.rows:,} production rows have labels"
-        yield "metrics", ", ".join(metric.name for metric in metrics)
+        yield "metrics", ", ".join(metric.name for metric in scorer.definitions)
     else:
         yield "task", "shift alone: with no label and model output, no metric is judged"
     yield "features", ", ".join(feature.name for feature in schema.features) or "none"
