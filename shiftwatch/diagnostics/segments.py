@@ -42,6 +42,7 @@ class _Slice:
     expected: Draws
     expected_on_labelled: Draws
     observed: Draws
+    overall: Draws | None
 
     @property
     def gap(self) -> Draws:
@@ -49,11 +50,12 @@ class _Slice:
 
 
 def find_segments(
-    views: Populations, named: Sequence[Feature], encoder: Encoder | None, scorer: Scorer, seed: int
+    views: Populations, scored: Rows, named: Sequence[Feature], encoder: Encoder | None, scorer: Scorer, seed: int
 ) -> tuple[Segment, ...]:
-    """`scorer` holds the one metric."""
-    (definition,) = scorer.definitions
-    rules = [rule for feature in named for rule in _named_rules(feature, views.batch.production.segments[feature.name])]
+    """`scored` is the batch with its unknown rows, and `scorer` holds the one metric."""
+    (definition,), whole = scorer.definitions, views.batch.whole
+    batch = views.batch.production if whole else scored
+    rules = [rule for feature in named for rule in _named_rules(feature, batch.segments[feature.name])]
     slices = [_measure(rule, views, scorer) for rule in rules]
     if encoder and views.labelled and views.labelled.estimable:
         slices += _searched(views, views.labelled, encoder, scorer, seed)
@@ -69,6 +71,10 @@ def find_segments(
             each.observed.estimate(definition.bounds),
             each.gap.estimate(),
             gap_p_value=each.gap.p_value(),
+            overall=each.overall.estimate(definition.bounds) if each.overall else None,
+            overall_share=None
+            if whole
+            else float(each.rule.mask(batch.features if each.found else batch.segments).mean()),
         )
         for each in slices
     )
@@ -102,7 +108,10 @@ def _measure(rule: Rule, views: Populations, scorer: Scorer, confirming: Bools |
     own, other = inside(batch.validation), inside(batch.production)
     weighted = batch.weighted.where(own, other)
     unsure = Draws.missing("Too few validation rows are in this segment to set an expectation.")
-    estimable, expected = own.sum() >= FEWEST_ROWS, unsure
+    too_few = Draws.missing("Too few labelled rows are in this segment.")
+    validated = own.sum() >= FEWEST_ROWS
+    estimable = validated and other.sum() >= FEWEST_ROWS
+    expected = Draws.missing("This segment lies in unknown territory.") if validated else unsure
     if not batch.estimable:
         expected = Draws.missing("No estimate is possible for this batch.")
     elif estimable:
@@ -111,7 +120,6 @@ def _measure(rule: Rule, views: Populations, scorer: Scorer, confirming: Bools |
     if labelled:
         judged = inside(labelled.production) & (True if confirming is None else confirming)
         rows, seen = int(judged.sum()), labelled.weighted.where(own, judged)
-        too_few = Draws.missing("Too few labelled rows are in this segment.")
         observed = seen.draws(scorer, "observed")[name] if rows >= FEWEST_ROWS else too_few
         if labelled is not batch or confirming is not None:
             if confirming is not None:
@@ -119,9 +127,15 @@ def _measure(rule: Rule, views: Populations, scorer: Scorer, confirming: Bools |
             on_labelled = expected if not expected.defined else Draws.missing(views.why_no_gap)
             if estimable and labelled.estimable:
                 on_labelled = seen.draws(scorer, "expected")[name]
-    validation = weighted.draws(scorer, "validation")[name] if estimable else unsure
+    overall = None
+    if views.overall and views.overall is not labelled:
+        members = inside(views.overall.production)
+        if members.sum() > (inside(labelled.production).sum() if labelled else 0):
+            rows, seen = int(members.sum()), views.overall.weighted.where(own, members)
+            overall = seen.draws(scorer, "observed")[name] if rows >= FEWEST_ROWS else too_few
+    validation = weighted.draws(scorer, "validation")[name] if validated else unsure
     shares = float(weighted.production.weights.sum()), float(own.mean())
-    return _Slice(rule, confirming is not None, shares, rows, validation, expected, on_labelled, observed)
+    return _Slice(rule, confirming is not None, shares, rows, validation, expected, on_labelled, observed, overall)
 
 
 def _searched(

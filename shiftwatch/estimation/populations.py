@@ -1,4 +1,4 @@
-"""The two populations that metrics are estimated for: the rows of a batch, and the labelled ones among them."""
+"""The populations that metrics are estimated for: the rows of a batch, and the labelled ones among them."""
 
 from dataclasses import dataclass, replace
 
@@ -39,8 +39,18 @@ class Population:
 @dataclass(frozen=True)
 class Populations:
     batch: Population
-    labelled: Population | None
+    labelled: Population | None  # the labelled rows that a gap can cover
+    overall: Population | None  # all labelled rows; `labelled` itself unless unknown territory holds some
     why_no_gap: str = "Too few rows of the batch have labels to compare them with validation."
+
+    @property
+    def advising(self) -> Population | None:
+        """All labelled rows, unless they are too few or too lopsided to outrank the label-free estimate."""
+        if not self.batch.estimable:
+            return self.overall or self.labelled
+        if not self.overall or self.why_no_gap == ONE_CLASS:
+            return None
+        return self.overall if self.overall.estimable or enough(self.overall.production) else None
 
 
 def weight_populations(
@@ -90,23 +100,29 @@ def weight_populations(
     all_scored = len(sample) >= NEARLY_ALL * in_scope.sum()
     batch = population(rows, counts, all_scored, trust_outputs)
     if dataset.labelled_sample is not None:
-        labelled = dataset.labelled_sample
-        rows = in_order(labelled[covered(labelled) & judgeable(labelled)])
-    elif (has_label := judgeable(rows)).all():
-        return Populations(batch, batch if len(rows) else None)
+        labelled = in_order(subset(dataset.labelled_sample, judgeable(dataset.labelled_sample)))
+        rows = subset(labelled, covered(labelled))
+        left_out = len(rows) < len(labelled)
     else:
-        rows = rows[has_label]
-    like_the_batch = dataset.labelled >= NEARLY_ALL * dataset.rows and all_scored
+        labelled, rows = subset(other.rows, judgeable(other.rows)), subset(rows, judgeable(rows))
+        left_out = bool((judgeable(other.rows) & ~in_scope).any())
+    overall = None
+    if left_out:
+        weighted = model.weighted(model.side(labelled, np.ones(len(labelled))), None, known, trust_outputs, 0.0)
+        overall = Population(weighted, model.rows, labelled, estimable=False, whole=True, extrapolated=0.0)
     if not len(rows):
-        return Populations(batch, None)
+        return Populations(batch, None, overall)
+    if rows is batch.production:
+        return Populations(batch, batch, overall or batch)
+    like_the_batch = dataset.labelled >= NEARLY_ALL * dataset.rows and all_scored
     # Weights on features cannot match rows that were picked for labelling by their score; the outcome model can.
     trust_outputs = trust_outputs or _picked_by_output(rows, sample)
     with_labels = population(rows, np.ones(len(rows)), like_the_batch, trust_outputs)
     if model.classes and not like_the_batch and np.ptp(rows.labels) == 0 and enough(rows):
         chance = np.mean(with_labels.weighted.production.soft.mass[:, int(rows.labels[0])]) ** len(rows)
         if chance < ONE_CLASS_BY_CHANCE:
-            return Populations(batch, replace(with_labels, estimable=False), ONE_CLASS)
-    return Populations(batch, with_labels)
+            return Populations(batch, replace(with_labels, estimable=False), overall, ONE_CLASS)
+    return Populations(batch, with_labels, overall or with_labels)
 
 
 def _picked_by_output(labelled: Rows, batch: Rows) -> bool:

@@ -80,7 +80,7 @@ def assess(
     encoder = comparison.shift_model.encoder if comparison.shift_model else None
     if encoder and labelled and dataset.batch_features.status:  # the model may fail in one kind of weather
         encoder = fit_encoder(schema.features, labelled.production, labelled.production)
-    both = batch.weighted, labelled.weighted if labelled and (labelled.estimable or not batch.estimable) else None
+    both = batch.weighted, views.advising.weighted if views.advising else None
     probabilities = schema.has_scores and not not_probabilities(dataset)
     decides = schema.task == "binary" and schema.has_scores and settings.costs is not None
     scored = subset(comparison.production.rows, comparison.production.rows.usable)
@@ -88,13 +88,13 @@ def assess(
     return Performance(
         describe_metrics(measures, judged, model.metrics(every_row, scorer)),
         power(measures, primary.name, len(judged), len(batch.validation), settings.drop_to_detect or DROP_TO_DETECT),
-        find_segments(views, schema.segments, encoder, scorer.only([primary.name]), settings.seed),
+        find_segments(views, scored, schema.segments, encoder, scorer.only([primary.name]), settings.seed),
         describe_classes(*both, schema.classes, settings, batch.estimable) if schema.classes else None,
         check_calibration(*both, settings, batch.estimable) if schema.classes and probabilities else None,
         choose_threshold(*both, schema.classes, settings, schema.threshold, probabilities, batch.estimable)
         if decides
         else None,
-        compare_challengers(*both, _rivals(batch), _rivals(labelled), primary, batch.estimable)
+        compare_challengers(*both, _rivals(batch), _rivals(views.advising), primary, batch.estimable)
         if schema.challengers
         else (),
         effective_size(batch.weighted.validation.weights) or None,

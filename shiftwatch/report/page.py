@@ -28,7 +28,7 @@ _SECTIONS = (
     data_sections.columns,
     data_sections.settings,
 )
-_OF_KNOWN_ROWS = ("segments", "classes", "calibration", "threshold", "challengers")
+_WITH_ESTIMATES = ("metrics", "segments", "classes", "calibration", "threshold", "challengers")
 
 
 def render_report(audit: Audit, *, job_page: str | None = None, evidently: str | None = None) -> str:
@@ -36,8 +36,10 @@ def render_report(audit: Audit, *, job_page: str | None = None, evidently: str |
     headline = headline_of(audit)
     sections = [section for build in _SECTIONS if (section := build(audit))]
     for section in sections:
-        if section.anchor in _OF_KNOWN_ROWS and known_rows_only(audit):
-            section.lead += " These figures cover the known rows only: unknown territory is left out."
+        if section.anchor in _WITH_ESTIMATES and known_rows_only(audit):
+            section.lead += (
+                " Observed figures cover all labelled rows. Expected ones and gaps cover the known rows only."
+            )
     if audit.verdict.code == "bad_data":
         sections.sort(key=lambda section: section.anchor != "quality")
     place = f"{audit.run.job}, {audit.run.batch}" if audit.run else "Audit"

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from shiftwatch.formatting import show
 from shiftwatch.results.audit import Alert, Audit, Metric, Range, VerdictCode
+from shiftwatch.results.details import Segment
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.history import BatchSummary
 
@@ -62,7 +63,7 @@ def headline_of(record: Audit | BatchSummary) -> Headline:
     return headline._replace(title="No fault found") if judged and record.ordinary else headline
 
 
-def observed_of(metric: Metric) -> Estimate:
+def observed_of(metric: Metric | Segment) -> Estimate:
     """Over all labelled rows, unknown territory included."""
     return metric.overall or metric.observed
 

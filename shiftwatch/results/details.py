@@ -22,6 +22,8 @@ class Segment(Record, frozen=True):
     gap: Estimate
     degraded: bool = False  # after Holm's correction
     gap_p_value: float | None = None  # two-sided and uncorrected
+    overall: Estimate | None = None  # observed with unknown territory included, where that holds labelled rows of it
+    overall_share: float | None = None  # of the batch with unknown territory included, where that is set aside
 
 
 class ClassMetric(Record, frozen=True):

@@ -67,7 +67,7 @@ def _job_samples(status: JobStatus, now: datetime) -> Iterator[Sample]:
     if status.latest:
         yield from _batch_samples(status.latest)
     if (batch := status.observed or status.latest) and batch.metric and batch.observed:
-        yield "primary_metric", {"metric": batch.metric, "basis": "observed"}, batch.observed.value
+        yield "primary_metric", {"metric": batch.metric, "basis": "observed"}, (batch.overall or batch.observed).value
         yield "observed_age_batches", {}, status.observed_age
 
 

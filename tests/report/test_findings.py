@@ -139,7 +139,7 @@ def test_everyone_sees_the_figure_over_all_labelled_rows():
     assert "63.6% 62.6% to 64.6% known rows: 76.0%" in words(render_report(audit))
     assert "63.6% (62.6% to 64.6%); 76.0% on the known rows only" in terminal(audit)
     assert "| 63.6% (62.6% to 64.6%) |" in markdown_summary(audit)
-    assert render_report(audit).count("These figures cover the known rows only") == 5
+    assert render_report(audit).count("Observed figures cover all labelled rows") == 6
     history = history_of(audit)
     assert re.search(r"82.0% \(known rows\) +63.6% ", "\n".join(_describe(history)))
     page = render_job_page(history, NOW)

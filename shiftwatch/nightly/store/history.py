@@ -67,7 +67,9 @@ def _status(job: Job, entries: Sequence[Entry], alerts: JobAlerts) -> JobStatus:
     latest = entries[-1].summary if entries else None
     run = store.recall("last-run", LastRun) or (LastRun(at=latest.audited_at) if latest else None)
     batches = [entry.summary for entry in reversed(entries)]
-    observed = next((batch for batch in batches if batch.observed and batch.observed.value is not None), None)
+    observed = next(
+        (batch for batch in batches if (seen := batch.overall or batch.observed) and seen.value is not None), None
+    )
     return JobStatus(
         name=job.name,
         folder=store.folder.name,

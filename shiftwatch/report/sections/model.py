@@ -10,7 +10,7 @@ from shiftwatch.report.charts import Grid, interval_plot, shorten, whole_percent
 from shiftwatch.report.glossary import direction, meaning
 from shiftwatch.report.sections.overview import broken_features, waterfall
 from shiftwatch.report.tables import ROWS_AT_FIRST, Cell, Column, Row, estimate_cell, table, undefined_cell, with_minus
-from shiftwatch.report.wording import known_rows_only, observed_of
+from shiftwatch.report.wording import observed_of
 from shiftwatch.results.audit import Audit, Metric
 from shiftwatch.results.details import Classes, ClassMetric, ClassRow, Matrix, Segment
 from shiftwatch.results.estimate import Estimate
@@ -30,8 +30,6 @@ def metrics(audit: Audit) -> Section | None:
     judged = ", ".join(metric.title for metric in audit.metrics.values() if metric.judged)
     lead = f"The verdict judges {judged}. " if judged else ""
     lead += "Small figures are 95% intervals, and each row's plot has its own scale."
-    if known_rows_only(audit):
-        lead += " Observed covers all labelled rows. IPW, expected and the gap cover the known rows only."
     columns = [
         Column("Metric", kind="text"),
         _PLOT,
@@ -78,7 +76,7 @@ def _metric_row(name: str, metric: Metric) -> Row:
 
 
 def _by_style(row: Metric | Segment | ClassMetric) -> dict[str, Estimate]:
-    observed = observed_of(row) if isinstance(row, Metric) else row.observed
+    observed = row.observed if isinstance(row, ClassMetric) else observed_of(row)
     return {"validation": row.validation, "expected": row.expected, "observed": observed}
 
 
@@ -109,7 +107,7 @@ def segments(audit: Audit) -> Section | None:
 def _segment_row(segment: Segment, scale: str, axis: Axis) -> Row:
     origin = "Found by search, confirmed on other rows. " if segment.found else ""
     size = f"{counted(segment.labelled_rows, 'labelled row')}." if segment.labelled_rows else ""
-    share = segment.production_share
+    share = segment.production_share if segment.overall_share is None else segment.overall_share
     cells = [
         Cell(segment.description, origin + size, block=Flag("Degraded", "bad") if segment.degraded else None),
         Cell(block=interval_plot(_by_style(segment), axis)),
