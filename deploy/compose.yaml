@@ -13,6 +13,7 @@ services:
     stop_grace_period: 1m
     environment:
       SHIFTWATCH_TOKEN: ${SHIFTWATCH_TOKEN:?Set SHIFTWATCH_TOKEN to a long random token}
+      SHIFTWATCH_PUBLIC_URL: ${SHIFTWATCH_PUBLIC_URL:-http://127.0.0.1:8750} # for the links in alerts
       ALERT_URL: ${ALERT_URL:-} # and any other variable that the jobs read
     ports:
       - 127.0.0.1:8750:8750

@@ -150,6 +150,9 @@ class JobAlerts:
     def firing(self) -> tuple[Alert, ...]:
         return worst_first(incident.alert for incident in self._load().firing.values())
 
+    def shown_by(self) -> dict[str, str]:
+        return {key: incident.annotations.batch for key, incident in self._load().firing.items()}
+
     def acknowledged(self) -> dict[str, Acknowledgement]:
         return self._load().acknowledged
 

@@ -187,8 +187,8 @@ def _as_well_labelled(this: Annotations, that: Annotations) -> bool:
 
 def _log(state: State, status: Status, alert: Alert, evaluation: Evaluation) -> None:
     message = alert.message + (" (Found by a backfill.)" if evaluation.quiet else "")
-    batch = evaluation.annotations.batch
+    batch, revision = evaluation.annotations.batch, evaluation.annotations.revision
     state.events.append(
-        AlertEvent(evaluation.at, batch, alert.rule, status, alert.severity, message, True, alert.subject)
+        AlertEvent(evaluation.at, batch, alert.rule, status, alert.severity, message, True, alert.subject, revision)
     )
     del state.events[:-EVENTS_KEPT]

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
+from shiftwatch.alerts.channels.base import check_url
 from shiftwatch.cli.status import (
     FAILED,
     QUIET,
@@ -115,7 +117,8 @@ def _print_report(job: Job, report: "Report", fail_on: str) -> int:
             if known := report.acknowledged.get(alert.key):
                 click.echo(f"{alert.key} is {known}")
             elif not any(shown.rule == alert.rule and shown.message in alert.message for shown in audit.alerts):
-                click.echo(f"Also firing, {alert.severity}: {alert.key}. {alert.message}")
+                night = f" In {batch}:" if (batch := report.shown_by.get(alert.key)) else ""
+                click.echo(f"Also firing, {alert.severity}: {alert.key}.{night} {alert.message}")
         click.echo(f"Report: {store.folder / newest.entry.summary.report}")
     _print_failures(job, report.failures)
     if report.undelivered:
@@ -181,9 +184,14 @@ def backfill(
 @jobs_argument
 @click.option("--host", default="127.0.0.1", show_default=True, help=f"Any but loopback needs ${TOKEN}.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8750, show_default=True, help="The port to listen on.")
+@click.option(
+    "--public-url", metavar="URL", envvar="SHIFTWATCH_PUBLIC_URL", help="Where people reach it, for links in alerts."
+)
 @parallel_option
 @scheduler_option
-def serve(paths: tuple[Path, ...], host: str, port: int, parallel: int, scheduler: str | None) -> None:
+def serve(
+    paths: tuple[Path, ...], host: str, port: int, public_url: str | None, parallel: int, scheduler: str | None
+) -> None:
     """Run jobs on their schedules, catching up on missed nights. Serve the reports, /api, /metrics and /healthz."""
     import logging
 
@@ -193,6 +201,8 @@ def serve(paths: tuple[Path, ...], host: str, port: int, parallel: int, schedule
 
     token = os.environ.get(TOKEN) or None
     check_exposure(host, token)
+    if public_url:
+        check_url(public_url, "--public-url")
     log_as_json({})
     jobs, refused = _load(paths)
     if not jobs:
@@ -200,10 +210,10 @@ def serve(paths: tuple[Path, ...], host: str, port: int, parallel: int, schedule
     log_as_json(_secrets(jobs) | ({token: f"${{{TOKEN}}}"} if token else {}))
     for fault in refused:
         logging.getLogger(__name__).error("%s", fault.cause, extra={"event": "job_refused"})
+    jobs = [replace(job, public_url=job.public_url or public_url) for job in jobs]
     daemon = Scheduler(jobs, parallel, scheduler)
     try:
-        daemon.start()
-        serve_http(jobs, host, port, token, daemon.healthy, refused)
+        serve_http(jobs, host, port, token, daemon.healthy, refused, daemon.start)
     finally:
         daemon.stop()
 

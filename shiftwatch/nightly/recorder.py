@@ -1,5 +1,6 @@
 """Putting an attempt on record: the audit into the store, then its alerts into the outbox."""
 
+from bisect import bisect_left
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
@@ -15,8 +16,9 @@ from shiftwatch.nightly.batches import AFTER, Clock, named_batch
 from shiftwatch.nightly.evidently import hold_place
 from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.store.entry import Entry, advantages, summarise
-from shiftwatch.nightly.store.folders import Versioned
+from shiftwatch.nightly.store.folders import Place, Versioned
 from shiftwatch.nightly.store.history import alerts_of, link_to, store_of
+from shiftwatch.nightly.store.links import refresh_links
 from shiftwatch.nightly.store.past import Past
 from shiftwatch.results.audit import Alert, Audit, Measurements, Run
 
@@ -51,6 +53,7 @@ class Recorder:
         if pending := self.store.recall(PENDING, PendingAlerts):
             if entry := self.store.latest(pending.batch):
                 self._raise_alerts(entry, self.store.audit(entry), pending.quiet)
+                self._link(entry)
             self.store.forget(PENDING)
 
     def record(self, attempt: Attempt) -> Result:
@@ -60,6 +63,7 @@ class Recorder:
         if isinstance(attempt, Audited) and (entry is None or entry.inputs != attempt.inputs):
             entry, audit = self._store(attempt, entry)
             alerts = self._raise_alerts(entry, audit, self.quiet)
+            self._link(entry)
             self.store.forget(PENDING)
             return Result(entry.batch, "audited", entry.summary.summary, alerts, entry, entry.order)
         if entry is None:
@@ -105,6 +109,10 @@ class Recorder:
         if evidently and audited.comparison:
             hold_place(self.store.batch_folder(batch.name) / evidently)
         return entry, audit
+
+    def _link(self, entry: Entry) -> None:
+        places = self.past.places
+        refresh_links(self.store, places, bisect_left(places, Place(entry.order, entry.batch)))
 
     def _forecast(self, measured: Measurements, history: History) -> Measurements:
         from shiftwatch.decision.versions import history_of

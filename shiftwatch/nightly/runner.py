@@ -22,6 +22,7 @@ from shiftwatch.nightly.recorder import Recorder, Result
 from shiftwatch.nightly.store.folders import SHORT_WAIT, BusyError
 from shiftwatch.nightly.store.history import LastRun, alerts_of, link_to, store_of
 from shiftwatch.nightly.store.killed import mark_end, mark_start
+from shiftwatch.nightly.store.links import refresh_links
 from shiftwatch.nightly.store.pages import refresh_pages, refresh_ranking, show_fault
 from shiftwatch.nightly.store.validation import ValidationSets
 from shiftwatch.results.audit import Alert
@@ -55,6 +56,7 @@ class Report(NamedTuple):
     firing: Sequence[Alert] = ()
     undelivered: int = 0
     acknowledged: Mapping[str, Acknowledgement] = {}  # by the key of an alert
+    shown_by: Mapping[str, str] = {}  # likewise: the newest batch that showed it
 
     @property
     def failures(self) -> list[Result]:
@@ -227,6 +229,9 @@ def _finish(job: Job, report: Report, *, whole: bool) -> Report:
         store.remember("last-run", LastRun(at=timestamp(), failure=cause, order=newest.order))
     if newest.entry and job.keep_batches:
         store.prune(job.keep_batches, spare={result.batch for result in report.results})
+        kept = store.places()
+        for oldest in range(max(len(kept) - job.keep_batches, 0) + 1):  # each may have lost the batch before it
+            refresh_links(store, kept, oldest)
     ValidationSets(store).prune(job.late_label_batches + 1)
     if any(result.state == "audited" for result in results):
         refresh_ranking(job)
@@ -235,7 +240,9 @@ def _finish(job: Job, report: Report, *, whole: bool) -> Report:
         beat(job.heartbeat_url)
     alerts = alerts_of(job)
     firing = [*(alert for result in results for alert in result.alerts), *(alerts.firing() if whole else ())]
-    return report._replace(firing=firing, undelivered=undelivered, acknowledged=alerts.acknowledged())
+    return report._replace(
+        firing=firing, undelivered=undelivered, acknowledged=alerts.acknowledged(), shown_by=alerts.shown_by()
+    )
 
 
 def _best_guess(job: Job, plan: Plan) -> Batch:

@@ -87,6 +87,7 @@ class Plot(Block):
     y_title: str = ""
     levels: Sequence[Tick] = ()  # labelled thresholds
     links: Block | None = None
+    events: Sequence[Tick] = ()  # labelled places along the x axis
 
 
 @dataclass

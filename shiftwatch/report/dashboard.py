@@ -7,6 +7,7 @@ from datetime import datetime
 from shiftwatch.formatting import counted, show, show_p
 from shiftwatch.report.blocks import Code, Findings, Flag, Section, severity_flag
 from shiftwatch.report.findings import standing
+from shiftwatch.report.sections.alert_log import alert_log
 from shiftwatch.report.sections.decisions import OUTCOMES
 from shiftwatch.report.tables import Cell, Column, Row, estimate_cell, table
 from shiftwatch.report.templating import Block, render_page
@@ -22,10 +23,9 @@ from shiftwatch.report.wording import (
 )
 from shiftwatch.results.audit import QUIET_VERDICTS
 from shiftwatch.results.estimate import Estimate
-from shiftwatch.results.history import AlertEvent, BatchSummary, JobHistory, JobStatus, ack_command
+from shiftwatch.results.history import BatchSummary, JobHistory, JobStatus, ack_command
 
 _RECENT_BATCHES = 45  # few enough to select one by one
-_MOST_EVENTS = 200  # bounds the page's size
 _NO_AUDIT = Headline("No batch has been audited yet", "No audit yet", "unsure")
 
 
@@ -45,7 +45,7 @@ def render_job_page(history: JobHistory, now: datetime) -> str:
     sections = [
         _acknowledging(status),
         *_charts(history),
-        _alert_log(history),
+        alert_log(history),
         _contest(history),
         _batches(history.batches),
         _older(history),
@@ -55,7 +55,7 @@ def render_job_page(history: JobHistory, now: datetime) -> str:
         "job.html",
         title=f"{status.name}: job history",
         place=status.name,
-        links=[("All jobs", "../index.html")],
+        links=[*[("Compare two batches", "compare.html")] * (len(history.batches) > 1), ("All jobs", "../index.html")],
         headline=headline,
         flag=Flag(headline.label, headline.tone),
         latest=latest,
@@ -115,7 +115,9 @@ def _firing(job: JobStatus) -> Findings:
     lines = []
     for alert in worst_first(job.firing):
         known = job.acknowledged.get(alert.key)
-        lines.append((severity_flag(alert.severity), alert.message + (f" It is {known}" if known else "")))
+        batch = job.shown_by.get(alert.key)
+        night = f"In {batch}: " if batch and job.latest and batch != job.latest.batch else ""
+        lines.append((severity_flag(alert.severity), night + alert.message + (f" It is {known}" if known else "")))
     accepted = [each for each in job.latest.findings if each.accepted is not None] if job.latest else []
     lines += [(severity_flag(standing(each)), each.message) for each in accepted]
     return Findings("Firing alerts" if job.firing else "Accepted", lines, "" if job.firing else "No alert is firing.")
@@ -187,30 +189,6 @@ def _charts(history: JobHistory) -> list[Section]:
     return sections
 
 
-def _alert_log(history: JobHistory) -> Section:
-    if not history.events:
-        return Section("log", "Alert log", "No alert has been logged for this job.")
-    reports = {batch.batch: relative(batch.report) for batch in history.batches}
-    events = history.events[::-1][:_MOST_EVENTS]
-    rows = [_event_row(event, reports.get(event.batch, ""), history.status.timezone) for event in events]
-    columns = [Column(title, kind="text") for title in ("Batch", "State", "Alert")]
-    lead = "Each time an alert started, worsened or resolved, newest first."
-    if len(events) < len(history.events):
-        lead += f" These are the last {len(events):,} of {len(history.events):,}."
-    return Section("log", "Alert log", lead, [table("alerts", columns, rows, sortable=True)])
-
-
-def _event_row(event: AlertEvent, report: str, timezone: str) -> Row:
-    flag = severity_flag(event.severity) if event.status == "firing" else Flag("Resolved", "good")
-    return Row(
-        [
-            Cell(event.batch, show_time(event.at, timezone), link=report),
-            Cell(detail="" if event.delivered else "Not sent", block=flag),
-            Cell(rule_title(event.rule), event.message),
-        ]
-    )
-
-
 def _contest(history: JobHistory) -> Section | None:
     contest = history.ranking
     if contest is None or not contest.standings:
@@ -271,6 +249,8 @@ def _of_known_rows(cell: Cell) -> Cell:
 
 def _batch_row(batch: BatchSummary, metric: str | None) -> Row:
     remarks = [f"Revision {batch.revision}"] if batch.revision > 1 else []
+    remarks += [f"Figures of version {batch.version}"] if batch.version else []
+    remarks += [f"Release: {batch.release}"] if batch.release else []
     if batch.metric_title and batch.metric != metric:
         remarks.append(f"Judged on {batch.metric_title}")
     unknown = Cell(show(batch.unknown_share, "share"), order=batch.unknown_share)

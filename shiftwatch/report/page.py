@@ -9,11 +9,13 @@ from shiftwatch.report.sections import model as model_sections
 from shiftwatch.report.sections.features import features
 from shiftwatch.report.sections.overview import cost_of_fault, lead_chart
 from shiftwatch.report.sections.tiles import tiles
+from shiftwatch.report.sections.versions import versions
 from shiftwatch.report.templating import render_page
 from shiftwatch.report.wording import headline_of, known_rows_only, show_time
 from shiftwatch.results.audit import Audit
 
 _SECTIONS = (
+    versions,
     features,
     data_sections.unknown_territory,
     model_sections.metrics,
@@ -47,6 +49,7 @@ def render_report(audit: Audit, *, job_page: str | None = None, evidently: str |
     links = [("Job history", job_page), ("Evidently report", evidently)]
     return render_page(
         "report.html",
+        revision=audit.run.revision if audit.run and job_page else None,
         title=f"{headline.label}: {place}",
         place=place,
         links=[(text, link) for text, link in links if link],

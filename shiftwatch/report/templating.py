@@ -40,18 +40,24 @@ class Block:
         return _TEMPLATES.get_template(f"{type(self).__name__.lower()}.html").render(vars(self))
 
 
-def render_page(template: str, **values: object) -> str:
-    return _TEMPLATES.get_template(template).render(**_assets(), **values)
+def render_page(template: str, *, script: str = "page.js", revision: int | None = None, **values: object) -> str:
+    """`revision` marks a stored report, which may load the links that are kept beside it."""
+    return _TEMPLATES.get_template(template).render(**_assets(script, bool(revision)), revision=revision, **values)
 
 
 @cache
-def _assets() -> dict[str, Markup]:
-    style = "".join((_FOLDER / name).read_text(encoding="utf-8") for name in ("page.css", "tables.css", "charts.css"))
+def asset(name: str) -> str:
+    return (_FOLDER / name).read_text(encoding="utf-8")
+
+
+@cache
+def _assets(script_name: str, stored: bool) -> dict[str, Markup]:
+    style = "".join(asset(name) for name in ("page.css", "tables.css", "charts.css"))
     # The policy forbids style attributes, so a bar takes its length from a class.
     style += "".join(f".w{length}{{--w:{length}}}" for length in range(101))
-    script = (_FOLDER / "page.js").read_text(encoding="utf-8")
+    script, beside = asset(script_name), " 'self' file:" if stored else ""
     policy = (
-        f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
+        f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}{beside}; "
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
     return {"style": Markup(style), "script": Markup(script), "policy": Markup(policy)}

@@ -19,7 +19,7 @@ _LINK_STARTS = re.compile(r"(?<=@)(?=\w)|(?<=:)(?=//)|(?<=www)(?=\.)", re.IGNORE
 
 
 def terminal_summary(audit: Audit) -> str:
-    facts = [*_metric_facts(audit), *_shift_facts(audit)]
+    facts = [*_version_facts(audit), *_metric_facts(audit), *_shift_facts(audit)]
     facts += [(name.upper(), message) for name, message in _findings(audit)]
     indent = max(len(name) for name, _ in facts) + 2
     lines = [_wrap(f"{_title(audit)} [{audit.verdict.code}]"), _wrap(audit.verdict.summary, _severity(audit).upper())]
@@ -36,7 +36,7 @@ def markdown_summary(audit: Audit) -> str:
         f"**Next:** {_escape(audit.verdict.action)}",
         "\n".join(alerts),
         _metric_table(audit),
-        _table(("Check", "Result"), _shift_facts(audit)),
+        _table(("Check", "Result"), [*_version_facts(audit), *_shift_facts(audit)]),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -56,6 +56,17 @@ def _findings(audit: Audit) -> list[tuple[str, str]]:
     lines = [(standing(each), each.message) for each in other_findings(audit)]
     kept = sum(name != "Note" for name, _ in lines) + _MOST_LISTED
     return lines[:kept] + ([("Note", f"The report has {len(lines) - kept} more.")] if lines[kept:] else [])
+
+
+def _version_facts(audit: Audit) -> list[tuple[str, str]]:
+    facts = []
+    for each in audit.versions:
+        text = f"{each.version}: {each.verdict.code}, on {each.rows.production:,} rows"
+        if metric := each.primary:
+            expected, observed = (show_estimate(at, metric.scale) for at in (metric.expected, observed_of(metric)))
+            text += f"; {metric.title} expected {expected}, observed {observed}"
+        facts.append(("Version", text))
+    return facts + ([("Figures", f"The others here are of version {audit.version}")] if audit.version else [])
 
 
 def _metric_facts(audit: Audit) -> list[tuple[str, str]]:

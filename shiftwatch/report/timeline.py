@@ -24,6 +24,7 @@ Slots = Sequence[BatchSummary | None]  # None where a batch is missing
 _MOST_APART = 90  # batches that can still be drawn one by one
 _MOST_FEATURES = 20  # rows of the heat map; the rest share one
 _WIDEST_GAP = 14  # missing batches, so that a long pause does not squeeze the rest
+_LABEL_WIDTH = 25  # percent of a chart
 _PSI_STEPS = (0.1, 0.25)  # the customary moderate and major
 _FEATURE_LEGEND = {  # worst first
     "broken": "Broken",
@@ -126,7 +127,14 @@ def _metric_panel(slots: Slots) -> Panel | None:
 
     keys = [("validation rule" if name == "validation" else name, _LEVELS[name]) for name in levels]
     title = last.metric_title or "Metric"
-    plot = Plot(f"{title} by batch", _dates(slots), axis.ticks(scale, 7), series, links=_links(slots, tip))
+    plot = Plot(
+        f"{title} by batch",
+        _dates(slots),
+        axis.ticks(scale, 7),
+        series,
+        links=_links(slots, tip),
+        events=_releases(slots),
+    )
     caption = "Where observed strays far from expected, the data mix does not explain the change."
     if "observed" not in levels:
         caption = "These batches have no labels yet, so nothing is observed."
@@ -147,8 +155,25 @@ def _auc_panel(slots: Slots, history: JobHistory) -> Panel:
     links = _links(slots, lambda batch: [f"shift AUC {show_estimate(batch.auc, 'unit')}"])
     usual = _ranges(slots, lambda ordinary: ordinary.shift_auc)
     series = [Series("ordinary", band=_boxes(usual, axis)), _series("observed", aucs, axis, band=True)]
-    plot = Plot("Shift AUC by batch", _dates(slots), axis.ticks("unit", 6), series, levels=levels, links=links)
+    plot = Plot(
+        "Shift AUC by batch",
+        _dates(slots),
+        axis.ticks("unit", 6),
+        series,
+        levels=levels,
+        links=links,
+        events=_releases(slots),
+    )
     return Panel("Shift AUC", caption, [Legend([_ORDINARY]) if any(usual) else None, plot])
+
+
+def _releases(slots: Slots) -> list[Tick]:
+    """A line before each batch that has one. A label is left out where it would run into the next."""
+    marks = [(100 * at / len(slots), batch.release) for at, batch in enumerate(slots) if batch and batch.release]
+    return [
+        Tick(round(at, 2), f"Release: {shorten([name], 16)[0]}" if following - at > _LABEL_WIDTH else "")
+        for (at, name), (following, _) in pairwise([*marks, (math.inf, "")])
+    ]
 
 
 def _ranges(slots: Slots, pick: Callable[[OrdinaryRanges], Range | None]) -> list[Range | None]:
@@ -222,13 +247,12 @@ def _runs(styles: Sequence[str | None]) -> dict[str, str]:
     return paths
 
 
+def _title(batch: BatchSummary) -> str:
+    return f"{batch.batch}: {headline_of(batch).label}" + (f", release: {batch.release}" if batch.release else "")
+
+
 def _links(slots: Slots, tip: Callable[[BatchSummary], list[str]]) -> Links:
-    return Links(
-        [
-            (relative(batch.report), [f"{batch.batch}: {headline_of(batch).label}", *tip(batch)]) if batch else ("", [])
-            for batch in slots
-        ]
-    )
+    return Links([(relative(batch.report), [_title(batch), *tip(batch)]) if batch else ("", []) for batch in slots])
 
 
 def _dates(slots: Slots) -> Scale:

@@ -57,6 +57,8 @@ class AlertEvent(Record, frozen=True):
     message: str
     delivered: bool
     subject: str | None = None
+    revision: int | None = None  # of the audit that raised or ended it
+    report: str | None = None  # of that revision, as in BatchSummary. Only pages are given it
 
 
 class Acknowledgement(Record, frozen=True):
@@ -130,6 +132,7 @@ class JobStatus(Record, frozen=True):
     file: str = "JOB.toml"  # for the commands that pages offer
     observed: BatchSummary | None = None  # the newest batch whose labels give the primary metric
     observed_age: int | None = None  # the batches since that one
+    shown_by: dict[str, str] = {}  # by the key of an alert in `firing`: the newest batch that showed it
 
 
 class JobHistory(Record, frozen=True):

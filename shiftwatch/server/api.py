@@ -29,6 +29,7 @@ def current_status(job: Job) -> JobStatus:
                 firing=alerts.firing(),
                 undelivered=alerts.undelivered(),
                 acknowledged=alerts.acknowledged(),
+                shown_by=alerts.shown_by(),
             )
         return job_status(job)
     except StoreError as error:

@@ -5,7 +5,8 @@ import signal
 import socket
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from urllib.parse import urlsplit
+from ipaddress import ip_address
+from urllib.parse import unquote, urlsplit
 
 import uvicorn
 from starlette.applications import Starlette
@@ -23,6 +24,7 @@ from shiftwatch.report.dashboard import render_index
 from shiftwatch.results.history import JobStatus
 from shiftwatch.server import prometheus
 from shiftwatch.server.access import HEALTH_PATH, Gate, check_exposure
+from shiftwatch.server.addresses import Prefixes, not_found
 from shiftwatch.server.api import Api, current_status, store_failure
 from shiftwatch.server.files import JobFiles
 
@@ -37,8 +39,9 @@ def serve_http(
     token: str | None,
     healthy: Callable[[], bool],
     refused: Sequence[Fault] = (),
+    listening: Callable[[str], None] = lambda address: None,
 ) -> None:
-    """Blocks until SIGTERM or SIGINT, then returns."""
+    """Blocks until SIGTERM or SIGINT, then returns. `listening` is given the address that a browser can open."""
     check_exposure(host, token)
     app = build_app(sites, token, healthy, refused)
     server = uvicorn.Server(
@@ -48,8 +51,10 @@ def serve_http(
     before = {number: signal.signal(number, server.handle_exit) for number in (signal.SIGTERM, signal.SIGINT)}
     try:
         with _listen(host, port) as listener:
-            place = f"[{host}]" if ":" in host else host
-            log.info("Serving on http://%s:%d/", place, listener.getsockname()[1], extra={"event": "listening"})
+            bound, port = listener.getsockname()[:2]
+            name = socket.gethostname() if ip_address(bound).is_unspecified else f"[{host}]" if ":" in host else host
+            listening(address := f"http://{name}:{port}")
+            log.info("Serving on %s/", address, extra={"event": "listening"})
             server.run([listener])
     finally:
         for number, handler in before.items():
@@ -80,8 +85,10 @@ def build_app(
     async def health(request: Request) -> Response:  # async, so that it never queues behind slow pages
         return PlainTextResponse("ok\n") if healthy() else PlainTextResponse("The scheduler has stopped.\n", 503)
 
-    hosts = {urlsplit(job.public_url).hostname or "" for job in sites if job.public_url}
-    return Starlette(
+    addresses = [urlsplit(job.public_url) for job in sites if job.public_url]
+    hosts = {address.hostname or "" for address in addresses}
+    prefixes = {unquote(address.path).rstrip("/") for address in addresses} - {""}
+    app = Starlette(
         routes=[
             Route("/", index),
             Route("/index.html", index),
@@ -90,9 +97,15 @@ def build_app(
             *Api(jobs).routes(),
             *(Mount(f"/{folder}", JobFiles(job.output, folder)) for folder, job in jobs.items()),
         ],
-        middleware=[Middleware(Gate, token=token, hosts=hosts), Middleware(GZipMiddleware, compresslevel=1)],
-        exception_handlers={StoreError: store_failure},
+        middleware=[
+            Middleware(Prefixes, prefixes=prefixes, folders=jobs),
+            Middleware(Gate, token=token, hosts=hosts),
+            Middleware(GZipMiddleware, compresslevel=1),
+        ],
+        exception_handlers={StoreError: store_failure, 404: lambda request, error: not_found(request, jobs)},
     )
+    app.router.redirect_slashes = False  # its redirects would leave a proxy's prefix out
+    return app
 
 
 def _by_folder(sites: Sequence[Job]) -> dict[str, Job]:

@@ -7,7 +7,9 @@ from starlette.staticfiles import StaticFiles
 
 PUBLIC_NAMES = (
     "index.html",
+    "compare.html",
     "older-*.html",
+    "audits/*/links.js",
     "audits/*/evidently-*.html",
     "audits/*/*/report.html",
     "audits/*/*/audit.json",

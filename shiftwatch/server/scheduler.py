@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.blocking import BlockingScheduler
 from apscheduler.triggers.base import BaseTrigger
+from msgspec.structs import replace
 
 from shiftwatch.nightly.cron import last_time, times_after
 from shiftwatch.nightly.job import Job
@@ -44,7 +45,9 @@ class Scheduler:
         )
         self.loop = threading.Thread(target=self.scheduler.start, daemon=True)
 
-    def start(self) -> None:
+    def start(self, address: str | None = None) -> None:
+        """`address` is where the pages are served, for the links of jobs that have no `public_url`."""
+        self.jobs = [replace(job, public_url=job.public_url or address) for job in self.jobs]
         for job in self.jobs:
             with _upkeep(job), store_of(job).lock(0):
                 refresh_job_page(job)

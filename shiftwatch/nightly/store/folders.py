@@ -1,7 +1,8 @@
 """A job's audits on disk: immutable folders, each written aside and renamed into place.
 
 OUTPUT/index.html
-OUTPUT/JOB/{index.html, older-BATCH.html}
+OUTPUT/JOB/{index.html, compare.html, older-BATCH.html}
+OUTPUT/JOB/audits/BATCH/links.js
 OUTPUT/JOB/audits/BATCH/REVISION/{audit.json, summary.json, report.html}
 OUTPUT/JOB/periods/HASH.json
 OUTPUT/JOB/.state/      private: alerts, cache, lock

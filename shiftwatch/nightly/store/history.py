@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from msgspec import field
+from msgspec.structs import replace
 
 from shiftwatch.alerts.job_alerts import JobAlerts
 from shiftwatch.nightly.cron import times_after
@@ -11,7 +12,7 @@ from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.store.entry import Entry
 from shiftwatch.nightly.store.folders import Store, Versioned
 from shiftwatch.results.audit import Audit
-from shiftwatch.results.history import ChallengerRanking, JobHistory, JobStatus
+from shiftwatch.results.history import AlertEvent, ChallengerRanking, JobHistory, JobStatus
 
 
 class LastRun(Versioned, frozen=True, kw_only=True):
@@ -55,11 +56,16 @@ def job_history(job: Job, last: int | None = None) -> JobHistory:
     return JobHistory(
         status=_status(job, entries, alerts),
         batches=tuple(entry.summary for entry in entries),
-        events=alerts.events(),
+        events=tuple(_with_report(store, event) for event in alerts.events()),
         auc_warning=job.alerts.shift_auc.warning,
         auc_critical=job.alerts.shift_auc.critical,
         ranking=stored.ranking if stored else None,
     )
+
+
+def _with_report(store: Store, event: AlertEvent) -> AlertEvent:
+    report = store.batch_folder(event.batch) / f"{event.revision}/report.html" if event.revision else None
+    return replace(event, report=report.relative_to(store.folder).as_posix()) if report and report.exists() else event
 
 
 def _status(job: Job, entries: Sequence[Entry], alerts: JobAlerts) -> JobStatus:
@@ -82,6 +88,7 @@ def _status(job: Job, entries: Sequence[Entry], alerts: JobAlerts) -> JobStatus:
         firing=alerts.firing(),
         undelivered=alerts.undelivered(),
         acknowledged=alerts.acknowledged(),
+        shown_by=alerts.shown_by(),
         file=str(job.path),
         observed=observed,
         observed_age=batches.index(observed) if observed else None,

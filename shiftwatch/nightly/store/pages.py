@@ -52,12 +52,14 @@ def refresh_pages(job: Job) -> None:
 def refresh_job_page(job: Job) -> None:
     """The caller holds the job's lock."""
     from shiftwatch.report.dashboard import render_job_page
+    from shiftwatch.report.navigation import render_comparison
 
     store = store_of(job)
     store.refresh_catalogue()
     history = replace(job_history(job, PAGE_BATCHES), older=_refresh_archive(job, store))
     store.remember("status", StoredStatus(status=history.status))
     clear_fault(job.output, job.path)
+    replace_file(store.folder / "compare.html", render_comparison(job.name, history.batches).encode())
     replace_file(store.folder / "index.html", render_job_page(history, datetime.now(UTC)).encode())
 
 

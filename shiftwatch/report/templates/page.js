@@ -96,6 +96,10 @@ markStoppedJobs();
 setInterval(() => overdue().length && location.reload(), 60_000);
 all(".table").forEach(enhance);
 for (const button of all("[data-copy]")) Object.assign(button, { hidden: false, onclick: () => copy(button) });
+// Only in its place in the store, so that a copy of a report asks for nothing.
+if (document.body.dataset.revision && /\/audits\/[^/]+\/\d+\/report\.html$/.test(location.pathname)) {
+  document.body.append(make("script", { src: "../links.js" }));
+}
 // In a notebook's frame, a link to a section would load the notebook's own address.
 if (location.protocol === "about:") {
   for (const link of all('a[href^="#"]')) {
