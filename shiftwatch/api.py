@@ -14,19 +14,19 @@ import polars as pl
 
 from shiftwatch.arrays import Bools, Floats
 from shiftwatch.decision.history import History
+from shiftwatch.decision.models.versions import decide_versions
 from shiftwatch.decision.rules import parse_rules
-from shiftwatch.decision.versions import decide_versions
 from shiftwatch.errors import SettingsError, suggest
 from shiftwatch.files import replacing
 from shiftwatch.pipeline import exports
 from shiftwatch.pipeline.measure import Outcome
+from shiftwatch.pipeline.unlabelled import settle_labels
 from shiftwatch.pipeline.versions import measure_versions
 from shiftwatch.report.page import render_report
 from shiftwatch.report.text import markdown_summary, terminal_summary
 from shiftwatch.results.audit import Audit
 from shiftwatch.settings import AuditSettings, Task, parse
 from shiftwatch.sources.loading import load
-from shiftwatch.sources.unlabelled import settle_labels
 
 P = ParamSpec("P")
 Names = str | Iterable[str]

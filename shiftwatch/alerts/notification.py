@@ -136,7 +136,7 @@ def annotations_of(audit: Audit, batch: str, link: str) -> Annotations:
 
 
 def _figures(audit: Audit, metric: Metric | None) -> tuple[str, ...]:
-    lines = []
+    lines = [clip(f"The figures are of version {audit.version}.")] if audit.version else []
     if metric:
         observed = metric.overall or metric.observed
         levels = {"validation": metric.validation, "expected": metric.expected, "observed": observed}

@@ -69,9 +69,9 @@ def audit(
     load_lightgbm_alone()
 
     with cluster_mapper(scheduler) as mapper, stage_bar() as progress:
-        from shiftwatch.decision.versions import decide_versions
+        from shiftwatch.decision.models.versions import decide_versions
+        from shiftwatch.pipeline.unlabelled import settle_labels
         from shiftwatch.pipeline.versions import measure_versions
-        from shiftwatch.sources.unlabelled import settle_labels
         from shiftwatch.sources.warehouse import mask_secrets
 
         reference, batch = _read(validation, production, db)

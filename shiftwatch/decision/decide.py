@@ -16,8 +16,8 @@ from shiftwatch.decision.decline.series import Cause
 from shiftwatch.decision.feeds import feed
 from shiftwatch.decision.history import History
 from shiftwatch.decision.marks import Courses, mark
+from shiftwatch.decision.models.releases import is_release, since_release
 from shiftwatch.decision.ordinary import Ordinary
-from shiftwatch.decision.releases import is_release, since_release
 from shiftwatch.decision.rules import DEFAULTS, adapts, levels_that_matter
 from shiftwatch.decision.verdict import verdict_of
 from shiftwatch.results.audit import Alert, Audit, Finding, Measurements

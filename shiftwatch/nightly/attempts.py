@@ -83,7 +83,7 @@ class BatchAuditor:
             return failure(self.job, request.batch, error)
 
     def _attempt(self, request: Request) -> Audited | Unchanged:
-        from shiftwatch.sources.unlabelled import settle_labels
+        from shiftwatch.pipeline.unlabelled import settle_labels
 
         job, (batch, stored, evidently, revisit, revalidate, age) = self.job, request
         validation, production = self.reader.sides(batch)

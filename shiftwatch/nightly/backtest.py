@@ -9,7 +9,7 @@ from shiftwatch.alerts.channels.webhook import Webhook
 from shiftwatch.alerts.job_alerts import JobAlerts
 from shiftwatch.alerts.notification import Notification
 from shiftwatch.alerts.state import State
-from shiftwatch.decision.versions import decide_versions
+from shiftwatch.decision.models.versions import decide_versions
 from shiftwatch.errors import SettingsError
 from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.store.history import alerts_of, link_to, store_of

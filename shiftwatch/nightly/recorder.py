@@ -72,7 +72,7 @@ class Recorder:
         return Result(entry.batch, "unchanged", entry.summary.summary, alerts, entry, entry.order)
 
     def _store(self, audited: Audited, previous: Entry | None) -> tuple[Entry, Audit]:
-        from shiftwatch.decision.versions import decide_versions
+        from shiftwatch.decision.models.versions import decide_versions
         from shiftwatch.report.page import render_report
 
         batch, revision = audited.batch, self.store.next_revision(audited.batch.name)
@@ -115,7 +115,7 @@ class Recorder:
         refresh_links(self.store, places, bisect_left(places, Place(entry.order, entry.batch)))
 
     def _forecast(self, measured: Measurements, history: History) -> Measurements:
-        from shiftwatch.decision.versions import history_of
+        from shiftwatch.decision.models.versions import history_of
         from shiftwatch.estimation.forecast import with_forecasts
 
         if measured.versions:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from shiftwatch.decision import versions as decision
+from shiftwatch.decision.models import versions as decision
 from shiftwatch.nightly.backfill import backfill
 from shiftwatch.nightly.runner import Plan, run_job
 from shiftwatch.nightly.store.history import store_of

@@ -10,7 +10,7 @@ from shiftwatch.decision.broken_data import output_column
 from shiftwatch.decision.decide import NO_HISTORY, alerts_of, decide
 from shiftwatch.decision.feeds import feed
 from shiftwatch.decision.history import Acceptance, History
-from shiftwatch.decision.releases import is_about_inputs, without_outputs
+from shiftwatch.decision.models.releases import is_about_inputs, without_outputs
 from shiftwatch.decision.rules import DEFAULTS, mildest
 from shiftwatch.formatting import counted, percent
 from shiftwatch.results.audit import QUIET_VERDICTS, Audit, Finding, Measurements, Verdict

@@ -34,11 +34,13 @@ def _scored(nights: Sequence[Measurements]) -> list[Measurements]:
 
 
 def _is_new(models: Sequence[Measurements]) -> bool:
-    """Of the last. Where it shares no row with the one before, it is new unless validation changes with every batch."""
+    """Whether the last is another model than the one before."""
     before, now = (each.model_sketch for each in models[-2:])
     if shared := before.keys() & now.keys():
         return sum(before[row] == now[row] for row in shared) < SAME_OUTPUTS * len(shared)
-    return len({each.provenance.validation_fingerprint for each in models[-3:-1]}) == 1
+    # No row is shared either where a column is broken tonight, or where validation changes with every batch.
+    *earlier, last = (each.provenance.validation_fingerprint for each in models[-3:])
+    return len(set(earlier)) == 1 and last not in earlier
 
 
 def is_about_inputs(finding: Finding, measured: Measurements) -> bool:

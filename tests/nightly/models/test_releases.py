@@ -11,7 +11,7 @@ from shiftwatch.errors import SettingsError
 from shiftwatch.nightly.backtest import backtest
 from shiftwatch.nightly.runner import Plan, run_job
 from shiftwatch.nightly.store.history import job_status, latest_audit
-from tests.nightly.shop import Shop, cli, day, rows
+from tests.nightly.shop import BY_TIME, Shop, cli, day, rows
 
 ROLES = {"label": "label", "score": "score", "id": "id"}
 VERSIONED = 'model_version = "version"'
@@ -120,3 +120,16 @@ def test_a_release_starts_the_outputs_afresh_and_more_rows_do_not(tmp_path, seed
     first, second = (serve(shop, job, number, scored("v8", 300, number)) for number in (11, 12))
     assert (first.release, second.release, first.alerts, job_status(job).firing) == ("new model", None, (), ())
     assert (second.ordinary.observed, second.ordinary.nights, set(second.ordinary.psi)) == (None, 11, {"x", "z"})
+
+
+def test_a_vanished_column_and_a_rolling_validation_set_are_no_releases(shop):
+    for number in (1, 2):
+        shop.night(number)
+    run_job(shop.job(), Plan(date=day(1)))
+    run_job(job := shop.job(production=BY_TIME.replace("(scored_at)", "(scored_at, z)")), Plan(date=day(2)))
+    assert latest_audit(job, day(2)).release is None
+    releases = []
+    for number in (3, 4, 5):
+        validate_on(shop, rows(800, 100 + number))
+        releases.append(serve(shop, shop.job(), number, rows(400, number)).release)
+    assert releases == ["new model", None, None]

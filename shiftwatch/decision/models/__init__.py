@@ -1,0 +1,1 @@
+"""Which model scored a batch: releases, and versions that serve side by side."""
