@@ -99,6 +99,7 @@ def test_an_absent_scheduler_is_a_failed_audit(shop, monkeypatch):
 def test_a_cluster_without_workers_is_not_waited_for(monkeypatch):
     monkeypatch.setattr(clusters, "WAIT_SECONDS", 0.3)
     options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # the other cluster holds the usual port
     with distributed.LocalCluster(n_workers=1, **options) as local:
         with clusters.cluster_mapper(local.scheduler_address) as each:
             local.scale(0)
