@@ -68,7 +68,9 @@ def test_sql_is_copied_exactly(visit):
     assert page.evaluate("navigator.clipboard.readText()") == audit.overlap.regions[0].sql
 
 
-def test_links_lead_from_the_index_to_a_report_and_back(visit):
+def test_links_lead_from_the_index_to_a_report_and_back(visit, tmp_path):
+    (batch := tmp_path / "readmission/audits/2026-03-02").mkdir(parents=True)
+    (batch / "links.js").touch()  # a job writes it beside each batch
     visit(
         render_report(records.audit(), job_page="../../../index.html"),
         name="readmission/audits/2026-03-02/1/report.html",
