@@ -111,6 +111,7 @@ def audit(
     embeddings: Names = (),
     id: str | None = None,
     group: str | None = None,
+    weight: str | None = None,
     time: str | None = None,
     model_version: str | None = None,
     unlabelled_as: Mapping[str, Any] | None = None,

@@ -45,6 +45,7 @@ class AuditSettings(Settings, frozen=True):
     embeddings: Annotated[Names, _doc("List columns, or patterns such as emb_*, that hold an embedding.")] = ()
     id: Annotated[str | None, _doc("Column that identifies a row.")] = None
     group: Annotated[str | None, _doc("Column shared by dependent rows, such as a patient.")] = None
+    weight: Annotated[str | None, _doc("Column of row weights. A side that lacks it counts each row once.")] = None
     time: Annotated[str | None, _doc("Column that orders rows whose neighbours are dependent.")] = None
     model_version: Annotated[str | None, _doc("Column that says which version of the model scored the row.")] = None
     unlabelled_as: Annotated[

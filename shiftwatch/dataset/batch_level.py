@@ -123,10 +123,8 @@ def may_be_constant(ours: pl.Series, value: float | str, batch: Rows, periods: P
     return bool(_by_period(ours, periods, (column.n_unique() == 1) | ((column == value).mean() >= NEARLY_ALL)).any())
 
 
-def most_nulls(ours: pl.Series, periods: Periods | None) -> float:
-    """The share of nulls in validation, or in the period that has most."""
-    if not periods or not periods.comparable or not ours.has_nulls():
-        return ours.null_count() / len(ours)
+def most_nulls(ours: pl.Series, periods: Periods) -> float:
+    """The share of nulls in the period that has most."""
     return float(_by_period(ours, periods, pl.col("value").is_null().mean()).to_numpy().max())
 
 

@@ -39,7 +39,7 @@ def _level_bins(profile: Profile, scale: LevelScale) -> Bins:
     before, after = profile.validation, profile.production
     ours, theirs = before.bins[:-2], after.bins[:-2]
     # Levels are chosen on both sides together: those that one side favours by luck would look like drift.
-    pooled = (ours + theirs) / (before.rows + after.rows)
+    pooled = (before.effective + after.effective)[:-2] / (before.effective + after.effective).sum()
     common = pooled >= np.clip(FEWEST_EXPECTED / max(1, min(before.rows, after.rows)), RARE_SHARE, COMMON_SHARE)
     for counts, rows in ((ours, before.rows), (theirs, after.rows)):
         common |= counts >= max(MAJOR_SHARE * rows, 3 * FEWEST_SHOWN)

@@ -15,7 +15,7 @@ from shiftwatch.arrays import Floats, Ints
 from shiftwatch.dataset.columns.outcomes import why_not_probabilities
 from shiftwatch.dataset.columns.reader import Reader, Remarks
 from shiftwatch.dataset.dependence import Units, with_content
-from shiftwatch.dataset.profile import Counts, Scale, signal
+from shiftwatch.dataset.profile import Counts, Scale, count_on, given_weights, signal
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.dataset.sampling import Lottery, Rates
 from shiftwatch.sources.fingerprints import digest_rows
@@ -156,8 +156,10 @@ class Summariser:
             candidates, tickets = rows[wanted], tickets[wanted]
         return Summary(
             OutcomeCounts.of(rows, len(self.classes)),
-            {name: scale.count(rows.features.get_column(name)) for name, scale in self.scales.items()},
-            None if self.signal is None or outputs is None else self.signal.count(outputs),
+            {name: count_on(scale, rows.features[name], given_weights(rows)) for name, scale in self.scales.items()},
+            None
+            if self.signal is None or outputs is None
+            else count_on(self.signal, outputs, given_weights(rows, rows.usable)),
             why_not_probabilities(rows.outputs, rows.usable),
             remarks,
             digest,

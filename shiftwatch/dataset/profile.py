@@ -1,13 +1,13 @@
 """Counts of one column's values, on a scale that validation fixes. Those of several chunks add up."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from shiftwatch.arrays import Floats, Ints
+from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.sources import limits
 
@@ -24,6 +24,17 @@ class Counts:
     least: float = np.inf
     most: float = -np.inf
     unseen: Counter[str] = field(default_factory=Counter)  # the commonest
+    sums: Floats | None = None  # where rows have weights: those in each bin, and their squares
+
+    @property
+    def effective(self) -> Floats:
+        """The weight in each bin, scaled to sum to the effective number of rows."""
+        if self.sums is None:
+            return self.bins.astype(float)
+        return np.asarray(self.sums[0] * self.sums[0].sum() / (self.sums[1].sum() or 1))
+
+    def share(self, place: int) -> float:
+        return float(self.effective[place] / self.effective.sum())
 
     @property
     def rows(self) -> int:
@@ -42,6 +53,7 @@ class Counts:
             min(self.least, other.least),
             max(self.most, other.most),
             Counter(commonest(unseen, UNSEEN_KEPT)) if len(unseen) > UNSEEN_KEPT else unseen,
+            None if self.sums is None or other.sums is None else self.sums + other.sums,
         )
 
 
@@ -66,16 +78,19 @@ class NumberScale:
     integral: bool
 
     @staticmethod
-    def of(column: pl.Series, bins: int) -> "NumberScale":
+    def of(column: pl.Series, bins: int, weights: Floats | None = None) -> "NumberScale":
         values = column.to_numpy()
-        ordered = np.sort(values[np.isfinite(values)])
+        ordered = np.sort(values[finite := np.isfinite(values)])
+        weights = None if weights is None else weights[finite][np.argsort(values[finite])]
         if not len(ordered):
             return NumberScale((), -np.inf, np.inf, False)
         least, most, trim = float(ordered[0]), float(ordered[-1]), len(ordered) // 100
         span = float(ordered[-1 - trim] - ordered[trim]) or most - least
         slack = ROUNDING * span or max(1e-6 * abs(most), 1e-30)
         cuts = (
-            _quantile_cuts(ordered, bins) if span else (Cut(least - slack, least, False), Cut(most + slack, most, True))
+            _quantile_cuts(ordered, weights, bins)
+            if span
+            else (Cut(least - slack, least, False), Cut(most + slack, most, True))
         )
         return NumberScale(cuts, least - slack, most + slack, bool((ordered == np.rint(ordered)).all()))
 
@@ -108,13 +123,16 @@ class NumberScale:
         return bins
 
 
-def _quantile_cuts(ordered: Floats, most: int) -> tuple[Cut, ...]:
+def _quantile_cuts(ordered: Floats, weights: Floats | None, most: int) -> tuple[Cut, ...]:
     count = len(ordered)
+    below = np.arange(count + 1.0)  # the weight below each place, in rows
+    if weights is not None:
+        below[1:] = np.cumsum(weights / (weights.mean() or 1)).round(6)
     bins = int(np.clip(count // limits.FEWEST_SHOWN, 2, most))
     cuts: dict[int, Cut] = {}
-    for value in np.unique(ordered[np.arange(1, bins) * count // bins - (count >= bins)]).tolist():
+    for value in np.unique(ordered[np.searchsorted(below[1:-1], np.arange(1, bins) * count // bins)]).tolist():
         first, end = int(np.searchsorted(ordered, value, "left")), int(np.searchsorted(ordered, value, "right"))
-        if first and end - first >= max(2, count / bins):  # a value this common is a bin of its own
+        if first and end - first >= 2 and below[end] - below[first] >= count / bins:  # so common, it is a bin
             cuts.setdefault(first, Cut((float(ordered[first - 1]) + value) / 2, value, False))
         if end < count:
             cuts[end] = Cut((value + float(ordered[end])) / 2, value, True)
@@ -149,8 +167,20 @@ class LevelScale:
 Scale = NumberScale | LevelScale
 
 
-def scale_of(column: pl.Series, bins: int = DECILES) -> Scale:
-    return LevelScale.of(column) if column.dtype == pl.String else NumberScale.of(column, bins)
+def scale_of(column: pl.Series, bins: int = DECILES, weights: Floats | None = None) -> Scale:
+    return LevelScale.of(column) if column.dtype == pl.String else NumberScale.of(column, bins, weights)
+
+
+def count_on(scale: Scale, column: pl.Series, weights: Floats | None) -> Counts:
+    counts = scale.count(column)
+    if weights is None:
+        return counts
+    places = scale.place(column)
+    return replace(counts, sums=np.array([np.bincount(places, weights**power, len(counts.bins)) for power in (1, 2)]))
+
+
+def given_weights(rows: Rows, among: Bools | slice = slice(None)) -> Floats | None:
+    return rows.weights[among] if rows.weighted else None
 
 
 @dataclass(frozen=True)

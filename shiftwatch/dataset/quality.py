@@ -51,12 +51,12 @@ class Inspector:
     ) -> tuple[str, str] | None:
         """The check that a feature fails so badly that it cannot be audited, and how."""
         before, after = profile.validation, profile.production
-        was, now = before.nulls / before.rows, after.nulls / after.rows
+        was, now = before.share(-1), after.share(-1)
         # An outage is news even where it spans few units, so chance is judged on rows.
         emptied = replace(self, independent=(before.rows, after.rows)).rose(was, now)
         if words > MOSTLY * (after.rows - after.nulls + words) and emptied:
             return "changed_type", "turned from numbers to words in production."
-        worst = most_nulls(ours, periods) if now > MOSTLY else was
+        worst = most_nulls(ours, periods) if now > MOSTLY and periods and periods.comparable else was
         if now == 1 and emptied and (worst == was or worst < NEARLY_ALL):
             return "nulls", "is null on every production row."
         if now > MOSTLY and now - worst > MOSTLY * NEARLY_ALL and emptied:
@@ -84,14 +84,14 @@ class Inspector:
         for role, count in zip(("validation", "production"), words, strict=True):
             if count:
                 yield "not_numbers", f"Values that cannot be read count as missing: {count:,} in {role}."
-        was, now = before.nulls / before.rows, after.nulls / after.rows
+        was, now = before.share(-1), after.share(-1)
         if self.rose(was, now) or self.rose(1 - was, 1 - now):
             yield "nulls", nulls_moved(profile)
         if isinstance(profile.scale, NumberScale):
             yield from self._numbers(before, after)
         else:
             # Good and Turing: fresh rows show a new level as often as validation's rows are alone in theirs.
-            chance, unseen = np.count_nonzero(before.bins[:-2] == 1) / before.rows, after.bins[-2] / after.rows
+            chance, unseen = np.count_nonzero(before.bins[:-2] == 1) / before.rows, after.share(-2)
             if self.rose(chance, unseen):
                 examples = named(commonest(after.unseen, 3))
                 yield "unseen_levels", f"{percent(unseen)} of rows have levels that validation never had{examples}."
@@ -111,7 +111,7 @@ class Inspector:
 
 
 def nulls_moved(profile: Profile) -> str:
-    was, now = (counts.nulls / counts.rows for counts in (profile.validation, profile.production))
+    was, now = (counts.share(-1) for counts in (profile.validation, profile.production))
     return f"Nulls {'rose' if now > was else 'fell'} from {percent(was)} to {percent(now)}."
 
 

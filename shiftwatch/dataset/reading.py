@@ -7,7 +7,7 @@ from functools import partial, reduce
 import numpy as np
 import polars as pl
 
-from shiftwatch.arrays import Ints
+from shiftwatch.arrays import Bools, Ints
 from shiftwatch.dataset import quality
 from shiftwatch.dataset.batch_level import BatchFeatures, find_batch_features
 from shiftwatch.dataset.columns.dates import DateColumn
@@ -26,8 +26,8 @@ from shiftwatch.dataset.parts import (
     parts_of,
 )
 from shiftwatch.dataset.periods import LIKE_THE_BATCH, Calendar, Periods, find_periods
-from shiftwatch.dataset.profile import LevelScale, Profile, commonest, scale_of, signal
-from shiftwatch.dataset.rows import Rows
+from shiftwatch.dataset.profile import LevelScale, Profile, commonest, given_weights, scale_of, signal
+from shiftwatch.dataset.rows import Rows, judgeable
 from shiftwatch.dataset.sampling import Lottery, Rates, draw
 from shiftwatch.dataset.schema import Feature, Schema
 from shiftwatch.errors import DataError, EmptyBatchError
@@ -102,6 +102,7 @@ def read_dataset(
     if production.digest is None:
         production.digest = theirs.digest
     sample, rare, labelled = _samples(theirs, summariser, settings.sample_rows)
+    _refuse_weightless(sample, sample.usable, "production", plan)
     periods = find_periods(plan, reference, sample, calendar)
     dependence = find_dependence(reference, sample, plan.settings.group, plan.time.name if plan.time else None, periods)
     reference, sample = dependence.validation.assign(reference), dependence.production.assign(sample)
@@ -143,23 +144,24 @@ def read_dataset(
     )
 
 
-def type_like(dataset: Dataset, table: Table, most: int) -> Rows:
-    """A seeded sample of another batch's labelled rows, under the same schema."""
+def type_like(dataset: Dataset, table: Table, most: int) -> tuple[Rows, Rows]:
+    """Seeded samples of another batch, under the same schema: its labelled rows, and any rows if some lack labels."""
     table = dataset.plan.flattening.alike(table)
     reader = (
         dataset.plan.reader_for(table, [feature.name for feature in dataset.schema.features]) if table.rows else None
     )
     if reader is None:
-        return dataset.sample[:0]
+        return dataset.sample[:0], dataset.sample[:0]
     parts = parts_of(table, reader)
     labelled = sum(outcome_counts.labelled for outcome_counts in map_locally(partial(count_outcomes, 0), parts))
-    rates = Rates(0.0, Rates.of(most, table.rows + 1, labelled, np.zeros(0, dtype=int)).labelled)
+    rates = Rates.of(most, table.rows + 1, labelled, np.zeros(0, dtype=int))
+    rates = replace(rates, uniform=rates.uniform * (labelled < table.rows))
     lottery = Lottery.like(dataset.validation, table.rows, dataset.plan.settings.seed)
     summariser = Summariser({}, None, dataset.schema.classes, None, lottery, rates)
-    sample = _samples(_merge(map_locally, summariser, parts, lambda rows: None), summariser, most)[2]
+    uniform, _, sample = _samples(_merge(map_locally, summariser, parts, lambda rows: None), summariser, most)
     if sample is None or not len(sample):
-        return dataset.sample[:0]
-    return sample.only(dataset.sample.features.columns)
+        return dataset.sample[:0], dataset.sample[:0]
+    return sample.only(dataset.sample.features.columns), uniform.only(dataset.sample.features.columns)
 
 
 def _refuse_empty(validation: Table, production: Table) -> None:
@@ -170,6 +172,12 @@ def _refuse_empty(validation: Table, production: Table) -> None:
             f"The production batch is empty: {production.description} gave no rows. "
             "Check that the batch has arrived, and the dates that select it."
         )
+
+
+def _refuse_weightless(rows: Rows, used: Bools, role: str, plan: Plan) -> None:
+    if not rows.weights[used if used.any() else slice(None)].any():
+        name = plan.settings.weight
+        raise DataError(f"The weight {name!r} is 0 on every usable {role} row. Give some rows a weight above 0.")
 
 
 def _read_validation(plan: Plan, validation: Table) -> tuple[Rows, Summariser, Summary]:
@@ -191,10 +199,11 @@ def _read_validation(plan: Plan, validation: Table) -> tuple[Rows, Summariser, S
         )
     classes = plan.target.classes.names
     outputs = signal(rows, classes)
-    scales = {column.name: scale_of(column, plan.settings.psi_bins) for column in rows.features}
-    summariser = Summariser(
-        scales, None if outputs is None else scale_of(outputs, plan.settings.psi_bins), classes, None, None, Rates()
-    )
+    _refuse_weightless(rows, rows.usable if plan.settings.label is None else judgeable(rows), "validation", plan)
+    bins = plan.settings.psi_bins
+    scales = {column.name: scale_of(column, bins, given_weights(rows)) for column in rows.features}
+    output_scale = None if outputs is None else scale_of(outputs, bins, given_weights(rows, rows.usable))
+    summariser = Summariser(scales, output_scale, classes, None, None, Rates())
     return rows, summariser, summariser.summarise(rows, remarks, 0)
 
 
@@ -234,7 +243,8 @@ def _inspect(
             dependence.validation.independent(sides[0], profile.validation.rows, name, profile.scale),
             dependence.production.independent(sides[1], profile.production.rows, name, profile.scale),
         )
-        inspector = quality.Inspector(independent, len(profiles))
+        worth = [round(counts.effective.sum()) for counts in (profile.validation, profile.production)]
+        inspector = quality.Inspector((min(independent[0], worth[0]), min(independent[1], worth[1])), len(profiles))
         if reason := quality.why_uninformative(profile):
             plan.left_out[name] = reason
             if not sides[0].features[name].count() and profile.production.nulls < profile.production.rows:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.metrics.mass import Outputs
+from shiftwatch.stats.sampling import pick
 
 Hashes = NDArray[np.uint64]
 WILD_ERRORS = 0.001  # this share at each end is clipped, so that a few rows decide no test
@@ -26,7 +27,7 @@ class Rows:
     challengers: dict[str, tuple[Outputs, Bools]]
     units: Hashes | None  # equal for dependent rows; None where rows are independent
     positions: Ints  # row numbers in the input
-    keys: pl.DataFrame  # what units and samples are made from: content, and id, group and time where given
+    keys: pl.DataFrame  # what units and samples are made from: content, and id, group, time and weight where given
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -52,6 +53,21 @@ class Rows:
     @cached_property
     def unit_count(self) -> int:
         return len(self) if self.units is None else len(np.unique(self.units))
+
+    @property
+    def weighted(self) -> bool:
+        return "weight" in self.keys
+
+    @cached_property
+    def weights(self) -> Floats:
+        """How many rows each stands for."""
+        return self.keys["weight"].to_numpy() if self.weighted else np.ones(len(self))
+
+    def reweighted(self, factors: Floats) -> "Rows":
+        return replace(self, keys=self.keys.with_columns(weight=self.weights * factors))
+
+    def share(self, members: Bools) -> float:
+        return float(self.weights @ members / (self.weights.sum() or 1))
 
     def only(self, features: Sequence[str]) -> "Rows":
         return replace(self, features=pl.DataFrame([self.features.get_column(name) for name in features]))
@@ -95,6 +111,21 @@ def _compact(frame: pl.DataFrame) -> pl.DataFrame:
 def outputs_of(rows: Rows) -> Outputs:
     assert rows.outputs is not None
     return rows.outputs
+
+
+def typical_outputs(rows: Rows) -> Outputs:
+    """The usable outputs, resampled where rows have weights."""
+    outputs, weights = outputs_of(rows)[rows.usable], rows.weights[rows.usable]
+    if not rows.weighted:
+        return outputs
+    order = np.lexsort((weights, outputs.strength))
+    return outputs[order[pick(len(order), len(order), 0, weights[order])]]
+
+
+def mean_output(rows: Rows) -> float:
+    """Sorted, so that the order of rows does not reach the last digit."""
+    weights = rows.weights[rows.usable]
+    return float(np.sort(outputs_of(rows).strength[rows.usable] * weights).sum() / np.sort(weights).sum())
 
 
 def judgeable(rows: Rows) -> Bools:

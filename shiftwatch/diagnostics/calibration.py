@@ -71,7 +71,7 @@ def _as_binary(weighted: WeightedRows) -> WeightedRows:
     if weighted.classes == 2:
         return weighted
     validation, production = reduced(weighted.validation), reduced(weighted.production)
-    return replace(weighted, validation=validation, production=production, classes=2)
+    return replace(weighted, validation=validation, production=production, classes=2, arrival=None)
 
 
 def _reliability(estimator: Estimator, sums: _Sums) -> Reliability:

@@ -167,7 +167,7 @@ def _mcnemar(labelled: WeightedRows, outputs: ChallengerOutputs) -> McNemar | No
     rows = outputs.production_usable & (side.weights > 0) & ~np.isnan(side.labels)
     labels = side.labels[rows]
     wins = (outputs.production.predicted[rows] == labels).astype(int) - (side.outputs.predicted[rows] == labels)
-    if not rows.any() or _dependent(wins, side.buckets[rows]):
+    if not rows.any() or np.ptp(side.own[rows]) or _dependent(wins, side.buckets[rows]):
         return None
     lost, won = int((wins < 0).sum()), int((wins > 0).sum())
     p_value = min(1.0, 2 * float(bdtr(min(lost, won), lost + won, 0.5)))

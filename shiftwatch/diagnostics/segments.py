@@ -74,7 +74,7 @@ def find_segments(
             overall=each.overall.estimate(definition.bounds) if each.overall else None,
             overall_share=None
             if whole
-            else float(each.rule.mask(batch.features if each.found else batch.segments).mean()),
+            else batch.share(each.rule.mask(batch.features if each.found else batch.segments)),
         )
         for each in slices
     )
@@ -134,7 +134,7 @@ def _measure(rule: Rule, views: Populations, scorer: Scorer, confirming: Bools |
             rows, seen = int(members.sum()), views.overall.weighted.where(own, members)
             overall = seen.draws(scorer, "observed")[name] if rows >= FEWEST_ROWS else too_few
     validation = weighted.draws(scorer, "validation")[name] if validated else unsure
-    shares = float(weighted.production.weights.sum()), float(own.mean())
+    shares = float(weighted.production.weights.sum()), batch.validation.share(own)
     return _Slice(rule, confirming is not None, shares, rows, validation, expected, on_labelled, observed, overall)
 
 
@@ -151,6 +151,7 @@ def _searched(
     actual = LabelMass.of(side.labels[rows], labelled.weighted.classes)
     losses = [scorer.row_losses(definition.name, side.outputs[rows], labels) for labels in (actual, side.soft[rows])]
     excess = np.clip(losses[0] - losses[1], *np.quantile(losses[0] - losses[1], [WILD_SHARE, 1 - WILD_SHARE]))
+    excess *= side.own[rows] / (side.own[rows].mean() or 1)
     picking = labelled.production[rows]
     codes, open_rows = encoder.encode(picking), np.ones(len(rows))
     for _ in range(MOST_FOUND):

@@ -29,11 +29,12 @@ def metric_effects(
     if not found or not leading or not len(rows):
         return {}
     rows = rows[pick(len(rows), ROWS, seed)]
-    log_weights = np.maximum(np.log(comparison.weights[rows]), LEAST_LOG_WEIGHT)
+    mass = own.rows.weights[rows] / own.rows.weights.mean()
+    log_weights = np.maximum(np.log(comparison.weights[rows] / mass), LEAST_LOG_WEIGHT)
     outputs, labels = outputs_of(own.rows)[rows], LabelMass.of(own.rows.labels[rows], classes)
 
     def metric(log_weight: Floats) -> float:
-        tally = scorer.tally(outputs, labels.scaled(np.exp(log_weight)), np.zeros(len(rows), dtype=int), 1)
+        tally = scorer.tally(outputs, labels.scaled(mass * np.exp(log_weight)), np.zeros(len(rows), dtype=int), 1)
         return next(iter(scorer.values(tally.exact).values()))
 
     plain, shifted = metric(np.zeros(len(rows))), metric(log_weights)

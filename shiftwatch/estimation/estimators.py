@@ -23,9 +23,17 @@ class Side:
     soft: LabelMass  # the outcome model's label distribution
     weights: Floats  # shares of the population; they sum to 1, or are all 0 where no weights exist
     buckets: Ints  # dependent rows share one
+    own: Floats  # the rows' own weights
 
     def __getitem__(self, rows: Bools) -> "Side":
-        return Side(self.outputs[rows], self.labels[rows], self.soft[rows], self.weights[rows], self.buckets[rows])
+        return Side(
+            self.outputs[rows],
+            self.labels[rows],
+            self.soft[rows],
+            self.weights[rows],
+            self.buckets[rows],
+            self.own[rows],
+        )
 
 
 class Term(NamedTuple):
@@ -53,6 +61,7 @@ class WeightedRows:
     ipw_inflation: float = 1.0  # how far the bootstrap, which holds the models fixed, understates the error
     expected_inflation: float = 1.0
     trust_outputs: bool = True  # False where the outputs moved more than the inputs: `expected` is then `ipw`
+    arrival: Floats | None = None  # (replicates, classes + 1): the relative error of each class's weight in `observed`
 
     def where(self, validation: Bools, production: Bools) -> "WeightedRows":
         """A slice of the rows. Weights keep their scale, so mass sums to the slice's share."""
@@ -80,7 +89,7 @@ class WeightedRows:
         if estimator == "observed":
             return self.production, self.production.weights, 1.0
         if estimator == "validation":
-            return self.validation, np.ones(len(self.validation.labels)), 1.0
+            return self.validation, self.validation.own, 1.0
         if estimator == "ipw" or not self.trust_outputs:
             return self.validation, self.validation.weights, self.ipw_inflation
         return self.validation, self.correction, self.expected_inflation
@@ -104,8 +113,18 @@ class WeightedRows:
     def draws(self, scorer: Scorer, estimator: Estimator) -> dict[str, Draws]:
         side, weights, inflation = self._labelled(estimator)
         unseen = unseen_rows(scorer, side, weights, self.classes, self.seed, estimator == "observed")
+        if estimator == "observed":
+            unseen = unseen + self.arrival_noise(scorer)
         spread = Spread(unseen, inflation, effective_size(np.bincount(side.buckets, weights**2)))
         return resample(scorer, self.tallies(scorer, estimator), self.seed, spread)
+
+    def arrival_noise(self, scorer: Scorer) -> Floats | float:
+        """For each replicate, what the error in the classes' weights adds to the observed sums."""
+        if self.arrival is None:
+            return 0.0
+        ((outputs, labels, *_),) = self.terms("observed")
+        by_class = scorer.tally(outputs, labels, self.production.labels.astype(np.intp), self.classes + 1)
+        return np.asarray(self.arrival @ by_class.bucketed)
 
 
 def unseen_rows(scorer: Scorer, side: Side, weights: Floats, classes: int, seed: int, stream: int) -> Floats | float:

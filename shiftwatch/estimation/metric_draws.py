@@ -49,13 +49,16 @@ def measure(views: Populations, scorer: Scorer, totals: BatchTotals, why_no_esti
         return dict.fromkeys(definitions, Draws.missing(reason))
 
     def observe(tally: Tally | None, reason: str) -> Family:
-        return resample(scorer, {"production": tally}, seed, Spread(unseen)) if tally else missing(reason)
+        if not tally:
+            return missing(reason)
+        return resample(scorer, {"production": tally}, seed, Spread(unseen + tally.exact[0] * arrival))
 
     batch, labelled = views.batch, views.labelled
-    seen = labelled.weighted.production if labelled else batch.weighted.validation
-    unseen = unseen_rows(scorer, seen, np.ones(len(seen.labels)), batch.weighted.classes, seed, True)
+    seen = (labelled or views.overall or batch).weighted
+    unseen = unseen_rows(scorer, seen.production, seen.production.own, seen.classes, seed, True)
+    arrival = seen.arrival_noise(scorer)
     expected = batch.weighted.draws(scorer, "expected") if batch.estimable else missing(why_no_estimate)
-    if labelled is batch or not batch.estimable:
+    if labelled is batch or not batch.estimable or seen.arrival is not None:
         on_labelled = expected
     elif labelled and labelled.estimable:
         on_labelled = labelled.weighted.draws(scorer, "expected")

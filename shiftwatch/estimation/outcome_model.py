@@ -35,15 +35,16 @@ class OutcomeModel:
     inputs: tuple[np.ndarray, ...]  # all that the fit depends on
     batch_level: tuple[str, ...]
 
-    def side(self, rows: Rows, weights: Floats) -> Side:
-        """Production rows, each scored by one fold's model, as a held-out row is."""
+    def side(self, rows: Rows, counts: Floats | float = 1.0) -> Side:
+        """Production rows, each scored by one fold's model, as a held-out row is. `counts` undo an uneven sample."""
+        weights = rows.weights * counts
         keys, x = unit_keys(rows, 1, self.seed), self.matrix.of(rows)
         for at, feature in enumerate(self.matrix.features):
             if feature.name in self.batch_level:  # a value that validation lacks is pooled over those that it has
                 new = np.flatnonzero(~validated(self.rows.features[feature.name], rows.features[feature.name]))
                 x[new, at] = self.inputs[0][scramble(new, self.seed) % np.uint64(len(self.rows)), at]
         soft = self.predict(x, outputs_of(rows), np.arange(len(rows)) % self.fold_count)
-        return Side(outputs_of(rows), rows.labels, soft, weights / (weights.sum() or 1), buckets_of(keys))
+        return Side(outputs_of(rows), rows.labels, soft, weights / (weights.sum() or 1), buckets_of(keys), rows.weights)
 
     def weighted(
         self, production: Side, weighting: Weighting | None, known: Bools, trust_outputs: bool, extrapolated: float
@@ -53,10 +54,13 @@ class OutcomeModel:
         inflations = 1.0, 1.0
         if weighting:
             unbridged, faded = UNBRIDGED if self.classes else UNBRIDGED_BY_REGRESSION, weighting.correction()
-            inflations = weighting.inflation(weighting.weights), weighting.inflation(faded, unbridged)
-            weights, correction = (spread_out(each, known) / known.sum() for each in (weighting.weights, faded))
-        correction = (1 - extrapolated) * correction + extrapolated / len(self.rows)
-        own = Side(outputs_of(self.rows), self.rows.labels, self.soft, weights, buckets_of(self.keys))
+            inflations = weighting.inflation(weighting.ratios), weighting.inflation(faded, unbridged)
+            weights, correction = (
+                spread_out(weighting.own * each, known) / known.sum() for each in (weighting.ratios, faded)
+            )
+        mass = self.rows.weights
+        correction = (1 - extrapolated) * correction + extrapolated * mass / mass.sum()
+        own = Side(outputs_of(self.rows), self.rows.labels, self.soft, weights, buckets_of(self.keys), mass)
         return WeightedRows(own, production, correction, self.classes, self.seed, *inflations, trust_outputs)
 
     def metrics(self, production: Side, scorer: Scorer) -> Floats:
@@ -81,7 +85,7 @@ def fit_outcome_model(dataset: Dataset, rows: Rows, settings: AuditSettings, boo
         folds = periods.folds(rows, count)
     else:
         folds = deal_folds(keys, rows.labels.astype(int) if classes else np.zeros(len(rows), dtype=int), count)
-    train = pick(len(rows), training_rows(settings), seed)
+    train = pick(len(rows), training_rows(settings), seed, rows.weights)
     # Trees miss a day that is harder on both sides of the threshold. A column for each value lets lines find it.
     values = {at: np.unique(x[:, at]) for at, feature in enumerate(features) if feature.name in calendar}
 
@@ -94,6 +98,13 @@ def fit_outcome_model(dataset: Dataset, rows: Rows, settings: AuditSettings, boo
 
     labelled = Labelled(widened(x[train]), list(matrix.levels), outputs[train], rows.labels[train], folds[train], count)
     fitted = fit_outcome(labelled, classes, seed, booster)
-    inputs = x, outputs.predicted, *([] if outputs.scores is None else [outputs.scores]), rows.labels, folds
+    inputs = (
+        x,
+        outputs.predicted,
+        *([] if outputs.scores is None else [outputs.scores]),
+        rows.labels,
+        folds,
+        rows.weights,
+    )
     soft, batch_level = predict(x, outputs, folds), tuple(dataset.batch_features.status)
     return OutcomeModel(rows, keys, soft, classes, matrix, predict, count, seed, inputs, batch_level)

@@ -35,13 +35,17 @@ def describe_periods(
     if model and scorer and periods.comparable:
         of_row = periods.of_row[model.rows.positions]
         members = {at: np.flatnonzero(of_row == at) for at in periods.latest.tolist()}
-        members = {at: rows for at, rows in members.items() if len(rows) >= FEWEST_PERIOD_ROWS}
+        members = {
+            at: rows for at, rows in members.items() if np.count_nonzero(model.rows.weights[rows]) >= FEWEST_PERIOD_ROWS
+        }
         wanted = [(definition.name, definition.unavailable) for definition in scorer.definitions]
         key: Key = (repr((wanted, settings.record(), list(members))), of_row, *model.inputs)
         (tables,) = cache.arrays(key, lambda: [_measure(model, list(members.values()), scorer)])
         metrics = {at: named_metrics(scorer, table) for at, table in zip(members, tables, strict=True)}
         strength = outputs_of(model.rows).strength
-        means = {at: float(strength[rows].mean()) for at, rows in members.items()}
+        means = {
+            at: float(np.average(strength[rows], weights=model.rows.weights[rows])) for at, rows in members.items()
+        }
     sizes, steps = np.bincount(periods.of_row + 1)[1:].tolist(), periods.steps.tolist()
     return tuple(
         Period(sizes[at], metrics.get(at, {}), at, steps[at], means.get(at), misfits.get(at))
@@ -60,7 +64,8 @@ def _measure(model: OutcomeModel, members: Sequence[Ints], scorer: Scorer) -> Fl
     """(periods, 3, metrics): observed, expected, and the standard error of their difference."""
     outputs, count = outputs_of(model.rows), len(model.rows)
     scorer = Scorer(scorer.definitions, model.classes, [outputs])  # with no trace of the batch
-    masses = LabelMass.of(model.rows.labels, model.classes), model.soft
+    weights = model.rows.weights / model.rows.weights.mean()
+    masses = LabelMass.of(model.rows.labels, model.classes).scaled(weights), model.soft.scaled(weights)
     buckets = (scramble(np.arange(count), model.seed) % np.uint64(BUCKETS)).astype(np.intp)
     draws = multipliers(model.seed, 1)[:REPLICATES, :BUCKETS]
 
@@ -72,7 +77,7 @@ def _measure(model: OutcomeModel, members: Sequence[Ints], scorer: Scorer) -> Fl
     for table, rows in zip(tables, members, strict=True):
         actual, soft = pair = tallies(rows)
         # As a batch is, the period is corrected by the outcome model's mean residual on the other rows.
-        residual = (whole - actual.exact + soft.exact) * len(rows) / max(1, count - len(rows))
+        residual = (whole - actual.exact + soft.exact) * weights[rows].sum() / max(1, count - weights[rows].sum())
         table[:2] = [list(scorer.values(sums).values()) for sums in (actual.exact, soft.exact + residual)]
         observed, expected = (np.array(list(scorer.replicates(draws @ t.bucketed).values())) for t in pair)
         table[2] = np.ma.masked_invalid(observed - expected).std(axis=1).filled(np.nan)

@@ -9,6 +9,7 @@ from shiftwatch.dataset.parts import OutcomeCounts
 from shiftwatch.dataset.periods import FEWEST_PERIOD_ROWS
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import Rows, judgeable, outputs_of, subset
+from shiftwatch.estimation.arrival import Arrival
 from shiftwatch.estimation.estimators import WeightedRows
 from shiftwatch.estimation.outcome_model import OutcomeModel
 from shiftwatch.estimation.reach import out_of_reach
@@ -54,7 +55,12 @@ class Populations:
 
 
 def weight_populations(
-    dataset: Dataset, comparison: Comparison, model: OutcomeModel, settings: AuditSettings, trust_outputs: bool
+    dataset: Dataset,
+    comparison: Comparison,
+    model: OutcomeModel,
+    settings: AuditSettings,
+    trust_outputs: bool,
+    arrival: Arrival | None,
 ) -> Populations:
     own, other = comparison.validation, comparison.production
     kept = judgeable(own.rows)
@@ -65,9 +71,9 @@ def weight_populations(
     refused = wanted and out_of_reach(dataset, comparison)
     extrapolate = wanted and not refused
 
-    def population(rows: Rows, counts: Floats, like_the_batch: bool, trust_outputs: bool) -> Population:
+    def population(rows: Rows, counts: Floats | float, like_the_batch: bool, trust_outputs: bool) -> Population:
         weighting: Weighting | None = None
-        unknown = 1 - float(other.known.mean())
+        unknown = 1 - other.known_share
         if comparison.shift_model and comparison.weighting and comparison.estimable and not refused:
             if like_the_batch and kept.mean() >= NEARLY_ALL:
                 weighting = comparison.weighting.on(kept[own.known])
@@ -76,7 +82,7 @@ def weight_populations(
                 if all(map(enough, sides)):
                     again = fit_shift_model(comparison.shift_model.encoder.features, *sides, settings)
                     weighting = again.weighting(np.ones(len(again.side), dtype=bool), settings.seed)
-                    unknown = 1 - len(sides[1]) / len(rows)
+                    unknown = 1 - float(sides[1].weights.sum() / rows.weights.sum())
         extrapolated = (unknown if weighting else 1.0) if extrapolate and len(rows) >= FEWEST_PERIOD_ROWS else 0.0
         weighted = model.weighted(model.side(rows, counts), weighting, known, trust_outputs, extrapolated)
         if dataset.periods_differ:  # the spread of their gaps shows what the models miss, with no need to guess it
@@ -106,18 +112,21 @@ def weight_populations(
     else:
         labelled, rows = subset(other.rows, judgeable(other.rows)), subset(rows, judgeable(rows))
         left_out = bool((judgeable(other.rows) & ~in_scope).any())
-    overall = None
+    overall, errors = None, None
+    if arrival:
+        labelled, rows, errors = arrival.reweighted(labelled), arrival.reweighted(rows), arrival.errors
     if left_out:
-        weighted = model.weighted(model.side(labelled, np.ones(len(labelled))), None, known, trust_outputs, 0.0)
+        weighted = replace(model.weighted(model.side(labelled), None, known, trust_outputs, 0.0), arrival=errors)
         overall = Population(weighted, model.rows, labelled, estimable=False, whole=True, extrapolated=0.0)
     if not len(rows):
         return Populations(batch, None, overall)
     if rows is batch.production:
         return Populations(batch, batch, overall or batch)
-    like_the_batch = dataset.labelled >= NEARLY_ALL * dataset.rows and all_scored
+    like_the_batch = (arrival is not None or dataset.labelled >= NEARLY_ALL * dataset.rows) and all_scored
     # Weights on features cannot match rows that were picked for labelling by their score; the outcome model can.
-    trust_outputs = trust_outputs or _picked_by_output(rows, sample)
-    with_labels = population(rows, np.ones(len(rows)), like_the_batch, trust_outputs)
+    trust_outputs = trust_outputs or (not arrival and _picked_by_output(rows, sample))
+    with_labels = population(rows, 1.0, like_the_batch, trust_outputs)
+    with_labels = replace(with_labels, weighted=replace(with_labels.weighted, arrival=errors))
     if model.classes and not like_the_batch and np.ptp(rows.labels) == 0 and enough(rows):
         chance = np.mean(with_labels.weighted.production.soft.mass[:, int(rows.labels[0])]) ** len(rows)
         if chance < ONE_CLASS_BY_CHANCE:

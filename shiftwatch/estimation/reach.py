@@ -29,4 +29,4 @@ def out_of_reach(dataset: Dataset, comparison: Comparison) -> bool:
     if not comparison.estimable:
         for rule, inside in zip(comparison.unknown_regions.rules, comparison.production.by_rule, strict=True):
             far |= inside & any(map(leaned_on, rule.features))
-    return bool((far & other.usable).sum() > MOST_UNKNOWN * other.usable.sum())
+    return other.share(far & other.usable) > MOST_UNKNOWN * other.share(other.usable)

@@ -7,7 +7,8 @@ import numpy as np
 
 from shiftwatch.arrays import Floats
 from shiftwatch.dataset.reading import Dataset, type_like
-from shiftwatch.dataset.rows import Rows, judgeable, outputs_of, subset
+from shiftwatch.dataset.rows import Rows, judgeable, mean_output, outputs_of, subset
+from shiftwatch.estimation.arrival import find_arrival
 from shiftwatch.estimation.forecast import MOST_BATCHES, Recent
 from shiftwatch.estimation.outcome_model import OutcomeModel, fit_outcome_model
 from shiftwatch.estimation.periods import named_metrics
@@ -29,8 +30,10 @@ def describe_recent(
     periods: list[Period] = []
     latest: list[Rows] = []
     for step, table in list(enumerate(tables, -len(tables)))[-MOST_BATCHES:]:
-        rows = type_like(dataset, table, settings.sample_rows // REFITTED_BATCHES)
-        if len(rows := in_order(rows[judgeable(rows)])) >= FEWEST_ROWS:
+        rows, sample = type_like(dataset, table, settings.sample_rows // REFITTED_BATCHES)
+        if np.count_nonzero((rows := in_order(rows[judgeable(rows)])).weights) >= FEWEST_ROWS:
+            arrival = find_arrival(in_order(sample), model) if len(sample) else None
+            rows = arrival.reweighted(rows) if arrival else rows.reweighted(np.ones(len(rows)))  # all get the column
             periods.append(_as_period(rows, step, model, scorer))
             latest = [*latest, rows][-REFITTED_BATCHES:]
     if not latest or not dataset.sample.usable.any():
@@ -42,12 +45,14 @@ def describe_recent(
 
 
 def _modelled(rows: Rows, model: OutcomeModel, scorer: Scorer) -> Floats:
-    return model.metrics(model.side(rows, np.ones(len(rows))), scorer)
+    return model.metrics(model.side(rows), scorer)
 
 
 def _as_period(rows: Rows, step: int, model: OutcomeModel, scorer: Scorer) -> Period:
     """No forecast reads its standard errors."""
     outputs, modelled = outputs_of(rows), _modelled(rows, model, scorer)
-    tally = scorer.tally(outputs, LabelMass.of(rows.labels, model.classes), np.zeros(len(rows), dtype=int), 1)
+    tally = scorer.tally(
+        outputs, LabelMass.of(rows.labels, model.classes).scaled(rows.weights), np.zeros(len(rows), dtype=int), 1
+    )
     figures = np.array([list(scorer.values(tally.exact).values()), modelled, np.zeros(len(modelled))])
-    return Period(len(rows), named_metrics(scorer, figures), step=step, mean_output=float(outputs.strength.mean()))
+    return Period(len(rows), named_metrics(scorer, figures), step=step, mean_output=mean_output(rows))

@@ -6,9 +6,10 @@ from functools import reduce
 
 import numpy as np
 
-from shiftwatch.arrays import Bools, Ints
+from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.dataset.reading import Mapper, Part
 from shiftwatch.dataset.rows import Rows, judgeable, outputs_of
+from shiftwatch.estimation.arrival import Arrival
 from shiftwatch.metrics.mass import LabelMass
 from shiftwatch.metrics.scorer import Scorer, Tally
 from shiftwatch.shift.encoding import unit_keys
@@ -21,7 +22,7 @@ from shiftwatch.stats.sampling import buckets_of
 class BatchTotals:
     unknown_bits: tuple[np.ndarray, ...]  # for each part, its unknown rows as packed bits
     by_rule: Ints
-    diffuse: int  # unknown, and in no rule
+    mass: Floats  # the weight of all rows, of the unknown ones, of those in no rule, and of each rule's
     labelled_known: int
     labelled_unknown: int
     known: Tally | None  # the labelled rows outside unknown territory
@@ -31,7 +32,7 @@ class BatchTotals:
         return BatchTotals(
             self.unknown_bits + other.unknown_bits,
             self.by_rule + other.by_rule,
-            self.diffuse + other.diffuse,
+            self.mass + other.mass,
             self.labelled_known + other.labelled_known,
             self.labelled_unknown + other.labelled_unknown,
             add(self.known, other.known),
@@ -49,6 +50,7 @@ class RowCounter:
     scorer: Scorer | None
     classes: int
     seed: int
+    arrival: Arrival | None
 
     def count(self, rows: Rows, by_rule: Sequence[Bools], unknown: Bools, start: int = 0) -> BatchTotals:
         labelled = judgeable(rows) if self.scorer else np.zeros(len(rows), dtype=bool)
@@ -58,13 +60,17 @@ class RowCounter:
                 return None
             chosen = slice(None) if members.all() else members
             labels = LabelMass.of(rows.labels[chosen], self.classes)
+            if rows.weighted or self.arrival:
+                factors = self.arrival.factors(rows.labels[chosen]) if self.arrival else 1
+                labels = labels.scaled(rows.weights[chosen] * factors)
             buckets = buckets_of(unit_keys(rows, 1, self.seed, start)[chosen])
             return self.scorer.tally(outputs_of(rows)[chosen], labels, buckets, BUCKETS)
 
+        diffuse = unknown & ~np.any([np.zeros(len(rows), dtype=bool), *by_rule], axis=0)
         return BatchTotals(
             (np.packbits(unknown),),
             np.array([mask.sum() for mask in by_rule], dtype=int),
-            int((unknown & ~np.any([np.zeros(len(rows), dtype=bool), *by_rule], axis=0)).sum()),
+            np.array([rows.weights.sum(), *(rows.weights[mask].sum() for mask in (unknown, diffuse, *by_rule))]),
             int((labelled & ~unknown).sum()),
             int((labelled & unknown).sum()),
             tally(labelled & ~unknown),

@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from msgspec.structs import replace
 from threadpoolctl import ThreadpoolController
 
 from shiftwatch.arrays import Bools, Floats
 from shiftwatch.dataset.periods import LIKE_THE_BATCH, Calendar
 from shiftwatch.dataset.reading import Dataset, Mapper, map_locally, read_dataset
-from shiftwatch.dataset.rows import judgeable, outputs_of, subset
+from shiftwatch.dataset.rows import judgeable, mean_output, subset
+from shiftwatch.estimation.arrival import Arrival, find_arrival
 from shiftwatch.estimation.cache import Cache
 from shiftwatch.estimation.effects import metric_effects
 from shiftwatch.estimation.forecast import Recent, with_forecasts
@@ -33,6 +33,7 @@ from shiftwatch.shift.drift import feature_drift, score_drift
 from shiftwatch.shift.output_check import OutputCheck, check_outputs, compare_scales
 from shiftwatch.shift.records import describe_overlap, describe_shift, describe_weights
 from shiftwatch.sources.table import Table
+from shiftwatch.stats.sampling import effective_size
 from shiftwatch.summaries.model_sketch import sketch_model
 from shiftwatch.summaries.nights import with_summaries
 from shiftwatch.version import __version__
@@ -80,15 +81,16 @@ def measure_batch(
         scorer = make_scorer(dataset, replace(settings, metrics=(*settings.metrics, *extra_metrics)))
         report("Measuring the shift", 0.4)
         comparison, reference = _fit_models(dataset, settings, scorer is not None, kept)
+        arrival = find_arrival(comparison.production.rows, reference) if reference else None
         totals, unknown = _count_totals(
-            dataset, comparison, scorer, settings, mapper, lambda done: report("Counting", 0.6 + 0.2 * done)
+            dataset, comparison, scorer, arrival, settings, mapper, lambda done: report("Counting", 0.6 + 0.2 * done)
         )
         report("Estimating metrics", 0.8)
         shift = describe_shift(comparison, settings)
         outputs = check_outputs(dataset, comparison, kept.boost, settings.seed)
         performance, earlier = Performance(), Recent()
         if scorer and reference:
-            views = weight_populations(dataset, comparison, reference, settings, outputs.trusted)
+            views = weight_populations(dataset, comparison, reference, settings, outputs.trusted, arrival)
             performance = assess(dataset, comparison, views, reference, scorer, totals, settings)
             earlier = describe_recent(recent, dataset, reference, scorer, settings)
         misfits = outputs.surrogate.by_period if outputs.surrogate else {}
@@ -112,7 +114,7 @@ def measure_batch(
         time_column=dataset.schema.time,
         shift=shift,
         weights=describe_weights(comparison, performance.ess),
-        overlap=describe_overlap(comparison, totals.by_rule, totals.diffuse, unknown, performance.extrapolated),
+        overlap=describe_overlap(comparison, totals.by_rule, totals.mass, performance.extrapolated),
         primary_metric=scorer.definitions[0].name if scorer else None,
         metrics=performance.metrics or {},
         power=performance.power,
@@ -137,7 +139,7 @@ def measure_batch(
     report("Done", 1.0)
     weights = comparison.validation.as_given(comparison.weights)
     return Outcome(
-        replace(measured, notes=tuple(notes(measured, dataset))),
+        replace(measured, notes=tuple(notes(measured, dataset, arrival))),
         weights,
         unknown,
         validation,
@@ -161,12 +163,17 @@ def _count_totals(
     dataset: Dataset,
     comparison: Comparison,
     scorer: Scorer | None,
+    arrival: Arrival | None,
     settings: AuditSettings,
     mapper: Mapper,
     progress: Callable[[float], None],
 ) -> tuple[BatchTotals, Bools]:
     counter = RowCounter(
-        comparison.unknown_regions, scorer if dataset.labelled else None, len(dataset.schema.classes), settings.seed
+        comparison.unknown_regions,
+        scorer if dataset.labelled else None,
+        len(dataset.schema.classes),
+        settings.seed,
+        arrival,
     )
     sample = comparison.production
     if len(sample.rows) == dataset.rows:
@@ -189,8 +196,7 @@ def _score_shift(dataset: Dataset, comparison: Comparison, check: OutputCheck) -
         min((test.p_value for test in check.tests), default=None),
         compare_scales(dataset.validation, dataset.sample),
     )
-    # Sorted, so that the order of rows does not reach the last digit.
-    mean = float(np.sort(outputs_of(dataset.sample).strength[dataset.sample.usable]).mean())
+    mean = mean_output(dataset.sample)
     misfit = check.surrogate.misfit if check.surrogate else None
     return ScoreShift(psi, reweighted, p_value, False, histogram, check.trusted, check.tests, scale, mean, misfit)
 
@@ -215,5 +221,6 @@ def _shortfall(dataset: Dataset, labelled: bool) -> Shortfall | None:
         sides.append(("labelled validation set", with_labels, len(with_labels)))
     for side, rows, count in sides:
         if not enough(rows):
-            return Shortfall(side, count, rows.unit_count, rows_needed(rows) * count // len(rows), FEWEST_UNITS)
+            counted = round(count * effective_size(rows.weights) / len(rows))
+            return Shortfall(side, counted, rows.unit_count, rows_needed(rows) * count // len(rows), FEWEST_UNITS)
     return None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from shiftwatch.dataset.reading import Dataset
+from shiftwatch.estimation.arrival import Arrival
 from shiftwatch.formatting import show, show_count
 from shiftwatch.pipeline.performance import class_shares
 from shiftwatch.results.audit import Measurements
@@ -13,7 +14,7 @@ BATCH_LEVEL = {
 }
 
 
-def notes(measured: Measurements, dataset: Dataset) -> Iterator[str]:
+def notes(measured: Measurements, dataset: Dataset, arrival: Arrival | None) -> Iterator[str]:
     rows = measured.rows
     if rows.sampled:
         yield (
@@ -38,7 +39,14 @@ def notes(measured: Measurements, dataset: Dataset) -> Iterator[str]:
         )
     if dataset.dependence:
         yield dataset.dependence
-    if measured.metrics and 0 < rows.labelled < rows.production:
+    if arrival:
+        (least, slowest), *_, (most, fastest) = sorted(zip(1 / arrival.weights, dataset.schema.classes, strict=False))
+        yield (
+            f"Labels come sooner for some outcomes: about {most:.0%} of {fastest!r} have come, and {least:.0%} of "
+            f"{slowest!r}. Observed figures weight the labels to stand for the whole batch, and their intervals allow "
+            "for that."
+        )
+    elif measured.metrics and 0 < rows.labelled < rows.production:
         yield (
             f"{show(rows.labelled / rows.production, 'share')} of the batch has labels. The gap compares those rows "
             "with validation weighted to match them, so it need not equal observed minus expected."

@@ -84,7 +84,7 @@ def assess(
     probabilities = schema.has_scores and not not_probabilities(dataset)
     decides = schema.task == "binary" and schema.has_scores and settings.costs is not None
     scored = subset(comparison.production.rows, comparison.production.rows.usable)
-    every_row = batch.weighted.production if batch.whole else model.side(scored, np.ones(len(scored)))
+    every_row = batch.weighted.production if batch.whole else model.side(scored)
     return Performance(
         describe_metrics(measures, judged, model.metrics(every_row, scorer)),
         power(measures, primary.name, len(judged), len(batch.validation), settings.drop_to_detect or DROP_TO_DETECT),

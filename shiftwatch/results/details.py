@@ -125,5 +125,5 @@ class Challenger(Record, frozen=True):
     basis: LabelSource
     p_value: float | None  # paired bootstrap on `basis`, with Holm's correction
     outcome: Literal["better", "worse", "unclear"]
-    mcnemar: McNemar | None  # None without labels, for regression, and where rows are dependent
+    mcnemar: McNemar | None  # None without labels, for regression, and where rows are dependent or weighted
     scored_share: float = 1.0  # of the batch; the models are compared on rows that both scored

@@ -13,6 +13,7 @@ from shiftwatch.shift.encoding import canonical_order
 from shiftwatch.shift.model import ShiftModel, fit_shift_model, spread_out
 from shiftwatch.shift.overlap import UnknownRegions, find_unknown_regions
 from shiftwatch.shift.propensity.weights import Weighting
+from shiftwatch.stats.sampling import effective_size
 
 FEWEST_ROWS = 50  # a side; a choice, below which a share is not known to within 14 points
 FEWEST_UNITS = 8  # groups of dependent rows; a choice
@@ -27,6 +28,10 @@ class SortedRows:
     order: Ints
     by_rule: list[Bools]
     known: Bools
+
+    @property
+    def known_share(self) -> float:
+        return self.rows.share(self.known)
 
     def as_given(self, values: np.ndarray) -> np.ndarray:
         restored = np.empty_like(values)
@@ -44,15 +49,15 @@ class Comparison:
 
     @cached_property
     def weights(self) -> Floats:
-        """One for each validation row, with mean 1; 0 in unknown territory."""
+        """One for each validation row, its own weight included, with mean 1; 0 in unknown territory."""
+        own, known = self.validation.rows.weights, self.validation.known
         if not self.weighting:
-            return np.ones(len(self.validation.rows))
-        known = self.validation.known
-        return np.asarray(spread_out(self.weighting.weights, known) / known.mean())
+            return np.asarray(own / own.mean())
+        return np.asarray(spread_out(self.weighting.own * self.weighting.ratios, known) / known.mean())
 
     @property
     def estimable(self) -> bool:
-        return self.weighting is not None and bool(self.production.known.mean() >= 1 - MOST_UNKNOWN)
+        return self.weighting is not None and self.production.known_share >= 1 - MOST_UNKNOWN
 
 
 def rows_needed(rows: Rows) -> int:
@@ -61,7 +66,7 @@ def rows_needed(rows: Rows) -> int:
 
 
 def enough(rows: Rows) -> bool:
-    return len(rows) >= rows_needed(rows)
+    return round(effective_size(rows.weights)) >= rows_needed(rows)
 
 
 def in_order(rows: Rows) -> Rows:
@@ -89,6 +94,6 @@ def compare(dataset: Dataset, validation: tuple[Rows, Ints], settings: AuditSett
         placed.append(SortedRows(rows, order, by_rule, ~unknown))
     placed[0] = replace(placed[0], known=placed[0].known & dataset.batch_features.in_subpopulation(sides[0]))
     weighting = None
-    if found and min(side.known.sum() for side in placed) >= FEWEST_ROWS // 2:
+    if found and min(np.count_nonzero(side.rows.weights[side.known]) for side in placed) >= FEWEST_ROWS // 2:
         weighting = found.weighting(np.concatenate([side.known for side in placed]), settings.seed)
     return Comparison(placed[0], placed[1], found, regions, weighting)

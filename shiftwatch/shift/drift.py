@@ -10,10 +10,12 @@ from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.dataset.histograms import Bins, bins_of
 from shiftwatch.dataset.profile import Profile, signal
 from shiftwatch.dataset.reading import Dataset
+from shiftwatch.dataset.rows import Rows
 from shiftwatch.results.features import FeatureDrift, Histogram
 from shiftwatch.shift.encoding import unit_keys
 from shiftwatch.stats import psi as distances
 from shiftwatch.stats.bootstrap import holm
+from shiftwatch.stats.sampling import effective_rows
 
 _MOST_UNITS = 2_000  # more are merged at random, which keeps them independent
 
@@ -37,13 +39,14 @@ def feature_drift(
 ) -> tuple[FeatureDrift, ...]:
     """`weights` has one value a validation row; `known` marks the sample's rows outside unknown territory."""
     sides = (dataset.validation, dataset.sample)
-    keys = [unit_keys(rows, at, 0) for at, rows in enumerate(sides)] if any(r.units is not None for r in sides) else []
+    plain = all(rows.units is None and not rows.weighted for rows in sides)
+    keys = [] if plain else [unit_keys(rows, at, 0) for at, rows in enumerate(sides)]
     units = [np.unique(each, return_inverse=True)[1] % _MOST_UNITS for each in keys]
     comparisons, raw = [], []
     for feature in dataset.schema.features:
         profile, columns = dataset.profiles[feature.name], [rows.features.get_column(feature.name) for rows in sides]
-        comparisons.append(_compare(profile, columns[0], columns[1], weights, known))
-        raw.append(_p_value(profile, comparisons[-1], columns, units))
+        comparisons.append(_compare(profile, columns[0], columns[1], weights, known, dataset.sample.weights))
+        raw.append(_p_value(profile, comparisons[-1], columns, units, sides))
     found = [
         FeatureDrift(
             name=feature.name,
@@ -72,20 +75,25 @@ def score_drift(dataset: Dataset, weights: Floats | None, known: Bools) -> tuple
     if ours is None or theirs is None or profile is None or not profile.production.rows:
         return None
     weights = None if weights is None else weights[dataset.validation.usable]
-    comparison = _compare(profile, ours, theirs, weights, known[dataset.sample.usable])
+    usable = dataset.sample.usable
+    comparison = _compare(profile, ours, theirs, weights, known[usable], dataset.sample.weights[usable])
     return comparison.psi, comparison.psi_reweighted, comparison.histogram
 
 
-def _compare(profile: Profile, ours: pl.Series, theirs: pl.Series, weights: Floats | None, known: Bools) -> _Comparison:
+def _compare(
+    profile: Profile, ours: pl.Series, theirs: pl.Series, weights: Floats | None, known: Bools, mass: Floats
+) -> _Comparison:
+    """`mass` holds the own weights of the sample's rows."""
     bins = bins_of(profile)
-    validation = bins.total(bins.validation, profile.validation.bins)
-    production = bins.total(bins.production, profile.production.bins)
+    validation = bins.total(bins.validation, profile.validation.effective)
+    production = bins.total(bins.production, profile.production.effective)
     reweighted, after = None, None
     if weights is not None and weights.sum() > 0 and known.any():
-        effective_rows = weights.sum() / np.square(weights).sum()  # scales the weights to sum to Kish's ESS
-        reweighted = bins.total(bins.validation[profile.scale.place(ours)], weights * effective_rows)
+        reweighted = bins.total(bins.validation[profile.scale.place(ours)], effective_rows(weights))
         target = (
-            production if known.all() else bins.total(bins.production, profile.scale.count(theirs.filter(known)).bins)
+            production
+            if known.all()
+            else bins.total(bins.production[profile.scale.place(theirs)], effective_rows(known * mass))
         )
         after = distances.psi(reweighted, target)
     used = validation + production > 0
@@ -100,14 +108,16 @@ def _compare(profile: Profile, ours: pl.Series, theirs: pl.Series, weights: Floa
     return _Comparison(bins, validation, production, distances.psi(validation, production), after, histogram)
 
 
-def _p_value(profile: Profile, comparison: _Comparison, columns: list[pl.Series], units: Sequence[Ints]) -> float:
+def _p_value(
+    profile: Profile, comparison: _Comparison, columns: list[pl.Series], units: Sequence[Ints], sides: Sequence[Rows]
+) -> float:
     counts = comparison.validation.astype(int), comparison.production.astype(int)
     if not units:
         return distances.p_value(*counts)
     bins = comparison.bins
     ours, theirs = (
-        distances.share_covariance(side[profile.scale.place(column)], unit, len(bins.labels))
-        for side, column, unit in zip((bins.validation, bins.production), columns, units, strict=True)
+        distances.share_covariance(side[profile.scale.place(column)], unit, len(bins.labels), rows.weights)
+        for side, column, unit, rows in zip((bins.validation, bins.production), columns, units, sides, strict=True)
     )
     return distances.p_value(*counts, ours + theirs, min(int(unit.max()) + 1 for unit in units))
 

@@ -130,7 +130,7 @@ def canonical_order(rows: Rows) -> Ints:
         if np.diff(leading[0][order]).all():
             return order
     trailing = [outputs.strength for outputs, _ in rows.challengers.values()]
-    trailing += [*([] if rows.units is None else [rows.units]), rows.labels]
+    trailing += [*([] if rows.units is None else [rows.units]), rows.labels, *[rows.weights] * rows.weighted]
     columns = [*map(pl.Series, leading), *rows.features, *rows.segments, *map(pl.Series, trailing)]
     table = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
     return table.select(pl.arg_sort_by(table.columns)).to_series().to_numpy().astype(np.intp)

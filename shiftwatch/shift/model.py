@@ -33,6 +33,7 @@ class ShiftModel:
     codes: Codes
     side: Bools  # True for production
     keys: Keys
+    weights: Floats  # the rows' own, with mean 1 on each side
     propensity: Propensity
     tails: dict[int, LongTail]  # by feature
 
@@ -49,20 +50,28 @@ class ShiftModel:
         return values[: len(self.validation)], values[len(self.validation) :]
 
     def separation(self) -> Separation:
-        units = [np.unique(keys, return_inverse=True)[1] for keys in self.split(self.keys)]
-        return separation(*self.split(self.logit), *units)
+        own, other = (np.unique(keys, return_inverse=True)[1] for keys in self.split(self.keys))
+        return separation(*self.split(self.logit), own, other, self.weights)
 
     def weighting(self, known: Bools, seed: int) -> Weighting:
         """Weights for the known validation rows, to match the known production rows."""
         own, other = known & ~self.side, known & self.side
         logit, tails = self.logit, [(t.levels[own], t.levels[other], t.variance) for t in self.tails.values()]
         sides = self.codes[own], self.codes[other]
-        return weigh(*sides, logit[own], logit[other], self.propensity.candidates, tails, seed)
+        return weigh(
+            *sides,
+            logit[own],
+            logit[other],
+            (self.weights[own], self.weights[other]),
+            self.propensity.candidates,
+            tails,
+            seed,
+        )
 
     def importance(self, seed: int) -> Floats:
         """Each feature's share of the held-out loss that the classifier saves."""
-        saved = shuffled_losses(self.propensity, self.codes, self.side, seed)
-        balanced, y = 1 / (2 * np.bincount(self.side)[self.side * 1]), self.side.astype(float)
+        saved = shuffled_losses(self.propensity, self.codes, self.side, self.weights, seed)
+        balanced, y = self.weights / (2 * np.bincount(self.side)[self.side * 1]), self.side.astype(float)
         for at, tail in self.tails.items():
             gain = balanced @ (log_loss(self.logit - tail.held_out, y) - log_loss(self.logit, y))
             saved[at] += max(0.0, gain)
@@ -82,15 +91,16 @@ def fit_shift_model(
     codes = Codes(np.hstack([own.values, other.values]), own.sizes, own.ordered)
     side = np.arange(len(codes)) >= len(validation)
     keys = np.concatenate([unit_keys(validation, 0, settings.seed), unit_keys(production, 1, settings.seed)])
-    propensity = fit_propensity(codes, side, keys, settings.learner, training_rows(settings), settings.seed)
+    weights = np.concatenate([rows.weights / rows.weights.mean() for rows in (validation, production)])
+    propensity = fit_propensity(codes, side, keys, weights, settings.learner, training_rows(settings), settings.seed)
     logit, tails = propensity.logit + log_odds(side), {}
     for at in codes.categorical:
         if np.mean(codes.values[at] == codes.sizes[at] - 1) >= LEAST_TAIL_SHARE:
             column = pl.concat([rows.features[features[at].name] for rows in (validation, production)])
             levels = np.unique(column.hash().to_numpy(), return_inverse=True)[1]
-            if tail := fit_long_tail(levels, side, logit, propensity.folds):
+            if tail := fit_long_tail(levels, side, logit, propensity.folds, weights):
                 logit, tails[at] = logit + tail.held_out, tail
-    return ShiftModel(validation, production, encoder, codes, side, keys, propensity, tails)
+    return ShiftModel(validation, production, encoder, codes, side, keys, weights, propensity, tails)
 
 
 def spread_out(values: Floats, where: Bools) -> Floats:

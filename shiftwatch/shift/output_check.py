@@ -9,7 +9,7 @@ from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.dataset.batch_level import coarse_codes
 from shiftwatch.dataset.columns.outcomes import improbable
 from shiftwatch.dataset.reading import Dataset
-from shiftwatch.dataset.rows import Rows, outputs_of, subset
+from shiftwatch.dataset.rows import Rows, outputs_of, subset, typical_outputs
 from shiftwatch.metrics.mass import Outputs
 from shiftwatch.results.audit import OutputScale, OutputTest
 from shiftwatch.shift.comparison import FEWEST_ROWS, Comparison
@@ -77,7 +77,9 @@ def _check_balance(comparison: Comparison, classes: int, seed: int, bound_to_mov
     own, other = comparison.validation, comparison.production
     if not found or not weighting or not comparison.estimable or own.rows.outputs is None:
         return OutputCheck()
-    weights = np.concatenate([comparison.weights * own.rows.usable, 1.0 * (other.known & other.rows.usable)])
+    weights = np.concatenate(
+        [comparison.weights * own.rows.usable, other.rows.weights * (other.known & other.rows.usable)]
+    )
     by_side = [np.flatnonzero((weights > 0) & (found.side == side)) for side in (False, True)]
     by_side = [rows[pick(len(rows), ROWS, seed)] for rows in by_side]
     if min(effective_size(weights[rows]) for rows in by_side) < FEWEST_ROWS:
@@ -104,7 +106,7 @@ def _check_balance(comparison: Comparison, classes: int, seed: int, bound_to_mov
 
 
 def compare_scales(validation: Rows, production: Rows) -> OutputScale | None:
-    sides = [outputs_of(rows)[rows.usable] for rows in (validation, production)]
+    sides = [typical_outputs(rows) for rows in (validation, production)]
     if not all(map(len, sides)):
         return None
     shares = [0.0 if side.scores is None else float(improbable(side.scores).mean()) for side in sides]

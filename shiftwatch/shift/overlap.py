@@ -88,7 +88,8 @@ def find_unknown_regions(shift_model: ShiftModel, dataset: Dataset, seed: int) -
     rules = [*found.rules, *_rules_too_small_to_sample(dataset, shift_model.encoder.features, found.rules)][:MOST_RULES]
     cutoff, beyond = _beyond_validation(found, shift_model)
     _, ruled_or_not = shift_model.split(shift_model.propensity.logit > cutoff)
-    material = ruled_or_not.mean() >= LEAST_DIFFUSE_SHARE and beyond.sum() >= LEAST_UNRULED_SHARE * len(ruled_or_not)
+    unruled = shift_model.weights @ beyond / len(ruled_or_not)
+    material = shift_model.production.share(ruled_or_not) >= LEAST_DIFFUSE_SHARE and unruled >= LEAST_UNRULED_SHARE
     if not material or not _confirmed(shift_model, beyond):
         return UnknownRegions(rules)
     return UnknownRegions(rules, DiffuseRegion(shift_model.encoder, shift_model.propensity.models, cutoff))

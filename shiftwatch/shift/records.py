@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import expit
 
-from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.arrays import Floats, Ints
 from shiftwatch.results.audit import Overlap, Region, Shift, Weights
 from shiftwatch.results.features import Histogram
 from shiftwatch.settings import AuditSettings
@@ -23,11 +23,13 @@ def describe_shift(comparison: Comparison, settings: AuditSettings) -> Shift:
         return Shift(None, None, None, None, learner)
     own, other = found.split(found.logit)
     weights = comparison.weights if comparison.weighting else None
-    left = None if weights is None else float(placements(other[comparison.production.known], own, weights).mean())
+    own_mass, mass = found.split(found.weights)
+    known = mass * comparison.production.known
+    left = None if weights is None else float(np.average(placements(other, own, weights), weights=known))
     histogram = Histogram(
         tuple(f"{low:.1f} to {high:.1f}" for low, high in pairwise(PROPENSITY_EDGES)),
-        _shares(expit(own), PROPENSITY_EDGES),
-        _shares(expit(other), PROPENSITY_EDGES),
+        _shares(expit(own), PROPENSITY_EDGES, own_mass),
+        _shares(expit(other), PROPENSITY_EDGES, mass),
         None if weights is None else _shares(expit(own), PROPENSITY_EDGES, weights),
     )
     return Shift(*found.separation(), learner, left, propensity=histogram)
@@ -44,17 +46,17 @@ def describe_weights(comparison: Comparison, labelled_ess: float | None) -> Weig
     return Weights(ess, ess / len(weights), float(weights.max()), weighting.limit, float(clipped), bins, shares)
 
 
-def describe_overlap(
-    comparison: Comparison, by_rule: Ints, diffuse: int, unknown: Bools, extrapolated: float
-) -> Overlap:
-    """The counts are over the whole batch: the rows in each rule, and the unknown rows in none."""
-    counted = zip(comparison.unknown_regions.rules, by_rule.tolist(), comparison.validation.by_rule, strict=True)
+def describe_overlap(comparison: Comparison, by_rule: Ints, mass: Floats, extrapolated: float) -> Overlap:
+    """`mass` is the weight of the whole batch, of its unknown rows, of those in no rule, and of each rule's."""
+    unknown, diffuse, *shares = (mass[1:] / mass[0]).tolist()
+    rules = comparison.unknown_regions.rules
+    counted = zip(rules, by_rule.tolist(), comparison.validation.by_rule, shares, strict=True)
     regions = [
-        Region(rule.description, rule.sql, count, int(validated.sum()), count / len(unknown), rule.features)
-        for rule, count, validated in counted
+        Region(rule.description, rule.sql, count, int(validated.sum()), share, rule.features)
+        for rule, count, validated, share in counted
     ]
     regions.sort(key=lambda region: -region.production_rows)
-    return Overlap(float(unknown.mean()), tuple(regions), diffuse / len(unknown), extrapolated)
+    return Overlap(unknown, tuple(regions), diffuse, extrapolated)
 
 
 def _shares(values: Floats, edges: Floats, weights: Floats | None = None) -> tuple[float, ...]:

@@ -49,11 +49,15 @@ def check_surrogate(
     """Both sides are in canonical order, and every row of `batch` has an output."""
     period = np.where(validation.usable, periods.of_row[validation.positions], -1)
     members = {int(number): np.flatnonzero(period == number) for number in periods.latest}
-    members = {number: at[pick(len(at), ROWS // len(members), seed)] for number, at in members.items() if len(at) > 1}
+    members = {
+        number: at[pick(len(at), ROWS // len(members), seed, validation.weights[at])]
+        for number, at in members.items()
+        if len(at) > 1
+    }
     if len(members) < 3:  # too few for a spread
         return None
     chosen = np.concatenate(list(members.values()))
-    own, other = validation[chosen], batch[pick(len(batch), ROWS, seed)]
+    own, other = validation[chosen], batch[pick(len(batch), ROWS, seed, batch.weights)]
     matrix, folds = Matrix.fit(features, own), periods.folds(own, 2)
     ranks = [placements(_signal(rows), _signal(own)) - 0.5 for rows in (own, other)]
     # The last column is the place of the audited model's output, which is here the target.

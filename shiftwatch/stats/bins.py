@@ -40,8 +40,8 @@ class Codes:
         matrix[:, :-1], matrix[:, -1] = self.values.T, last_column
         return matrix
 
-    def counts(self) -> list[Floats]:
-        return [np.bincount(self.values[at], minlength=size).astype(float) for at, size in enumerate(self.sizes)]
+    def counts(self, weights: Floats | None = None) -> list[Floats]:
+        return [np.bincount(self.values[at], weights, size).astype(float) for at, size in enumerate(self.sizes)]
 
 
 def cut_points(validation: Floats, production: Floats, spans: Sequence[Span]) -> Floats:

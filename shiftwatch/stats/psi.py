@@ -40,10 +40,10 @@ def jensen_shannon(reference_counts: ArrayLike, production_counts: ArrayLike) ->
     return max(0.0, float(rel_entr([p, q], (p + q) / 2).sum() / 2))
 
 
-def share_covariance(bins: Ints, units: Ints, count: int) -> Floats:
+def share_covariance(bins: Ints, units: Ints, count: int, weights: Floats | None = None) -> Floats:
     """The covariance of a histogram's shares, where rows of one unit (numbered from 0) are dependent."""
-    table = np.bincount(units * count + bins, minlength=(units.max() + 1) * count).reshape(-1, count)
-    residuals = (table - np.outer(table.sum(axis=1), table.sum(axis=0) / len(bins))) / len(bins)
+    table = np.bincount(units * count + bins, weights, (units.max() + 1) * count).reshape(-1, count)
+    residuals = (table - np.outer(table.sum(axis=1), table.sum(axis=0) / table.sum())) / table.sum()
     return residuals.T @ residuals * len(table) / max(1, len(table) - 1)  # type: ignore[no-any-return]
 
 

@@ -9,6 +9,7 @@ from shiftwatch.stats.bootstrap import BUCKETS
 Keys = NDArray[np.uint64]
 MANY_UNITS = 200  # from here on, chance alone fills the folds about evenly
 PROBED_KEYS = 4000  # units are counted among this many rows, for speed
+FEWEST_PICKED = 50  # a model needs some rows, even where one weight outweighs the rest
 TWO_FOLD_ROWS = 30_000  # a side; four folds train on more of a small sample, and two are faster on a large one
 
 
@@ -39,8 +40,16 @@ def deal_folds(keys: Keys, strata: Ints | Bools, folds: int) -> Ints:
     return turn[unit] % folds
 
 
-def pick(rows: int, most: int, seed: int) -> Ints:
-    """At most `most` row numbers, in order."""
+def pick(rows: int, most: int, seed: int, weights: Floats | None = None) -> Ints:
+    """At most `most` row numbers, in order.
+
+    Under unequal weights they are a systematic resample, so that whatever is fitted on them needs no weights. It is
+    only as large as the rows are worth, which keeps tests against row noise about right.
+    """
+    if weights is not None and rows and np.ptp(weights):
+        size = min(rows, most, max(FEWEST_PICKED, round(effective_size(weights))))
+        marks = (np.arange(size) + np.random.default_rng(seed).random()) / size
+        return np.searchsorted((running := np.cumsum(weights)) / running[-1], marks, "right")
     if rows <= most:
         return np.arange(rows)
     return np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
@@ -54,3 +63,12 @@ def effective_size(weights: Floats | Ints) -> float:
     """
     squares = weights @ weights
     return float(min(weights.sum() ** 2 / squares, len(weights))) if squares else 0.0
+
+
+def effective_rows(weights: Floats) -> Floats:
+    """The weights, scaled to sum to their effective size.
+
+    >>> effective_rows(np.array([5.0, 5.0, 0.0])).tolist()
+    [1.0, 1.0, 0.0]
+    """
+    return np.asarray(weights * (weights.sum() / (weights @ weights or 1)))

@@ -7,6 +7,7 @@ from scipy.special import stdtr, stdtrit
 
 from shiftwatch.arrays import Floats, Ints
 from shiftwatch.stats.bootstrap import UPPER
+from shiftwatch.stats.sampling import effective_size
 
 # Each fold's rows also train the other folds' models, which up to doubles the variance of a cross-fitted AUC.
 CROSS_FIT_VARIANCE = 2
@@ -29,13 +30,23 @@ def placements(values: Floats, others: Floats, weights: Floats | None = None) ->
     return np.asarray(shares / (2 * below[-1]))
 
 
-def separation(validation: Floats, production: Floats, validation_units: Ints, production_units: Ints) -> Separation:
-    """DeLong's variance, with each side's placements summed by unit. The p-value is one-sided, against 0.5."""
-    above, below = placements(production, validation), 1 - placements(validation, production)
-    auc, variance, chance, freedom = float(above.mean()), 0.0, 0.0, np.inf
-    for shares, units in ((above, production_units), (below, validation_units)):
-        count = max(2, int(np.count_nonzero(np.bincount(units))))
-        variance += (np.bincount(units, shares - auc) ** 2).sum() / len(shares) ** 2 * count / (count - 1)
+def separation(
+    validation: Floats,
+    production: Floats,
+    validation_units: Ints,
+    production_units: Ints,
+    weights: Floats | None = None,
+) -> Separation:
+    """DeLong's variance, with each side's placements summed by unit. The p-value is one-sided, against 0.5.
+
+    `weights` are validation's, then production's.
+    """
+    own, other = np.split(np.ones(len(validation) + len(production)) if weights is None else weights, [len(validation)])
+    above, below = placements(production, validation, own), 1 - placements(validation, production, other)
+    auc, variance, chance, freedom = float(np.average(above, weights=other)), 0.0, 0.0, np.inf
+    for shares, units, mass in ((above, production_units, other), (below, validation_units, own)):
+        count = max(2, round(effective_size(np.bincount(units, mass) / np.bincount(units).clip(1))))
+        variance += (np.bincount(units, mass * (shares - auc)) ** 2).sum() / mass.sum() ** 2 * count / (count - 1)
         chance += 1 / (12 * count)
         freedom = min(freedom, count - 1)
     # A classifier that found nothing, or everything, has no spread of its own; fall back on that of chance.

@@ -12,7 +12,7 @@ from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.results.periods import Period
 from shiftwatch.results.summaries import ColumnSummary, NightSummary
-from shiftwatch.stats.sampling import scramble
+from shiftwatch.stats.sampling import pick, scramble
 from shiftwatch.summaries.columns import CodedColumn, summarise_column
 from shiftwatch.summaries.levels import find_respelling, unseen_shares
 from shiftwatch.summaries.outputs import associations, output_ranks
@@ -73,8 +73,16 @@ def _in_order(rows: Rows, nights: Sequence[Ints], most: int) -> list[Ints]:
     """A sample of each night by time. Neither depends on the order of the input."""
     lots = scramble(contents(rows, with_outputs=True), 0)
     times = rows.keys["time"].to_numpy() if "time" in rows.keys else np.zeros(len(rows))
-    drawn = (members[np.argsort(lots[members])[: max(most, FEWEST_ROWS)]] for members in nights)
+    drawn = (_thinned(members[np.argsort(lots[members])], rows, max(most, FEWEST_ROWS)) for members in nights)
     return [members[np.argsort(times[members], kind="stable")] for members in drawn]
+
+
+def _thinned(shuffled: Ints, rows: Rows, most: int) -> Ints:
+    """Rows are kept in proportion to their weights, and as a rule once: copies would look like a spike or a run."""
+    weights = rows.weights[shuffled]
+    if not np.ptp(weights):
+        return shuffled[:most]
+    return shuffled[pick(len(weights), min(most, max(FEWEST_ROWS, int(weights.sum() / weights.max()))), 0, weights)]
 
 
 def _timed(rows: Rows, members: Ints) -> bool:

@@ -99,7 +99,7 @@ def test_a_lost_key_is_broken_and_a_damaged_row_is_not(monkeypatch):
     assert checks(dataset_of(validation, renamed)) == {("nulls", "inputs.who.age", True)}
     found = dataset_of(validation, batch)
     assert found.production_fingerprint == load(batch, "production").fingerprint()
-    assert type_like(found, load(packed(patients(90, 3)), "recent"), 1000).features.shape == (90, 4)
+    assert type_like(found, load(packed(patients(90, 3)), "recent"), 1000)[0].features.shape == (90, 4)
 
 
 def tagged(rows, seed, **shares):

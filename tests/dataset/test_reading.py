@@ -100,11 +100,11 @@ def test_row_groups_of_any_size_give_the_same_rows(group_rows, tmp_path, monkeyp
 
 def test_another_batch_is_typed_alike():
     found = dataset_of(*both(500))
-    rows = type_like(found, load(BATCH.rename(str.upper), "recent"), 1000)
+    rows = type_like(found, load(BATCH.rename(str.upper), "recent"), 1000)[0]
     assert len(rows) == 1000
     assert rows.labels.tolist() == BATCH["label"].gather(rows.positions).to_list()
     assert rows.features.columns == found.sample.features.columns
-    assert len(type_like(found, load(BATCH.drop("age"), "recent"), 1000)) == 0
+    assert len(type_like(found, load(BATCH.drop("age"), "recent"), 1000)[0]) == 0
 
 
 def units(found):

@@ -97,7 +97,7 @@ def test_a_batch_whose_dates_cannot_be_read_is_still_audited(spoilt):
     validation, batch = sides("t")
     unreadable = batch.with_columns(t=pl.lit(spoilt))
     assert dataset_of(validation, unreadable).sample.keys["time"].is_null().all()
-    assert len(type_like(dataset_of(validation, batch), load(unreadable, "recent"), 1000)) == 600
+    assert len(type_like(dataset_of(validation, batch), load(unreadable, "recent"), 1000)[0]) == 600
 
 
 def test_a_named_counter_orders_rows_and_is_no_date():

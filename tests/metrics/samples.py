@@ -79,7 +79,7 @@ def side(rows, soft=None, buckets=None):
             known = [1 - scores, scores] if scores.ndim == 1 else [scores]
             soft = LabelMass(np.column_stack([*known, np.zeros(len(scores))]))
     buckets = np.arange(len(rows.labels)) % BUCKETS if buckets is None else buckets
-    return Side(rows.outputs, rows.labels, soft, rows.weights / rows.weights.sum(), buckets)
+    return Side(rows.outputs, rows.labels, soft, rows.weights / rows.weights.sum(), buckets, np.ones(len(buckets)))
 
 
 def weighted_rows(validation, production, fade=1.0):

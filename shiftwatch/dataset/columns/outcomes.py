@@ -267,7 +267,8 @@ class Target:
     def _by_class(self, pattern: str | None, side: Preview) -> dict[str, str]:
         assert pattern is not None
         settings = self._settings
-        named = [settings.id, settings.group, settings.time, *settings.ignore, *(settings.features or ())]
+        named = [settings.id, settings.group, settings.time, settings.weight, *settings.ignore]
+        named += settings.features or ()
         besides = {found for name in named if name and (found := side.names.find(name))} | set(self._names.values())
         for other in (settings.score, *self._rivals.values()):
             if other and len(other) > len(pattern) and PLACEHOLDER in other:  # score_v2_{class} beside score_{class}

@@ -81,6 +81,7 @@ class Plan:
                 self._keys(side, keys),
                 time and (time.production if index else time.validation),
                 timed=time is not None,
+                weight=self._weight(side),
             )
             for index, side in enumerate(self.sides)
         )
@@ -121,6 +122,7 @@ class Plan:
                 {role: side.names.require(name, role) for role, name in model.keys.items()},
                 time(),
                 model.timed,
+                self._weight(side),
             )
         except SettingsError:
             return None
@@ -168,6 +170,13 @@ class Plan:
             if name is not None and not (optional and role == "id" and side.names.find(name) is None)
         }
 
+    def _weight(self, side: Preview) -> NumberColumn | None:
+        if (name := self.settings.weight) is None:
+            return None
+        if not self.sides[1].names.find(name):
+            self.sides[0].names.require(name, "weight")
+        return side.numbers(found) if (found := side.names.find(name)) else None
+
     def _candidates(self, outcomes: list[str]) -> list[str]:
         """The columns that may be features. The reasons of the others are noted."""
         settings, (ours, theirs) = self.settings, self.sides
@@ -177,7 +186,7 @@ class Plan:
         reasons = {ours.names.find(name): IGNORED for name in settings.ignore}
         taken = {*outcomes, *self._nested, *(column for columns in self._vectors.values() for column in columns)}
         free = [name for name in in_order(ours.table.columns) if name not in taken and name not in self.left_out]
-        roles = {"id": settings.id, "group": settings.group, "time": settings.time}
+        roles = {"id": settings.id, "group": settings.group, "time": settings.time, "weight": settings.weight}
         others = {
             ours.names.find(name): f"It is the {role} column." for role, name in roles.items() if name is not None
         }

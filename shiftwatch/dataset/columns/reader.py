@@ -9,9 +9,11 @@ import polars as pl
 
 from shiftwatch.dataset.columns.embeddings import Projection
 from shiftwatch.dataset.columns.levels import LevelColumn
+from shiftwatch.dataset.columns.numbers import NumberColumn
 from shiftwatch.dataset.columns.outcomes import ClassColumn, Outcomes, read_outcome
 from shiftwatch.dataset.columns.pairing import Column
 from shiftwatch.dataset.rows import Rows
+from shiftwatch.errors import DataError
 from shiftwatch.sources import limits
 from shiftwatch.sources.cells import as_key, as_text
 from shiftwatch.sources.names import in_order
@@ -44,6 +46,7 @@ class Reader:
     keys: dict[str, str]  # the id and group columns
     time: Column | None
     timed: bool = False  # the audit has a time column, so rows without one get null times
+    weight: NumberColumn | None = None
 
     @property
     def feature_names(self) -> list[str]:
@@ -52,7 +55,7 @@ class Reader:
     def sources(self, features: Collection[str]) -> list[str]:
         """The columns to read for these features, and for everything that is not a feature."""
         columns = [column for name, column in self.features.items() if name in features]
-        columns += [*self.segments.values(), *([self.time] if self.time else [])]
+        columns += [*self.segments.values(), *filter(None, (self.time, self.weight))]
         vectors = [name for projection in self._projections(features) for name in projection.vectors.sources]
         return list(
             dict.fromkeys([*(c.source for c in columns), *vectors, *self.outcomes.sources, *self.keys.values()])
@@ -80,6 +83,8 @@ class Reader:
             keys.append(_typed("time", self.time, frame, Remarks()))
         elif self.timed:
             keys.append(pl.Series("time", dtype=pl.Float64).extend_constant(None, count))
+        if self.weight:
+            keys.append(_weights(self.weight, frame, positions))
         return Rows(
             pl.DataFrame([typed[name] for name in in_order(typed) if name in features]),
             pl.DataFrame(segments),
@@ -110,6 +115,18 @@ def _typed(name: str, column: Column, frame: pl.DataFrame, remarks: Remarks) -> 
     if respelt:
         remarks.respelt.add(name)
     return values.alias(name)
+
+
+def _weights(column: NumberColumn, frame: pl.DataFrame, positions: range) -> pl.Series:
+    values = column.read(frame.get_column(column.source)).values
+    if len(bad := np.flatnonzero(~np.isfinite(values) | (values < 0))):
+        value = values[bad[0]]
+        fault = "null or not a number" if np.isnan(value) else "negative" if value < 0 else "infinite"
+        raise DataError(
+            f"The weight {column.source!r} is {fault} on row {positions[bad[0]] + 1:,}. "
+            "Give every row a finite weight of 0 or more."
+        )
+    return pl.Series("weight", values)
 
 
 def _hashed(text: pl.Series) -> pl.Series:

@@ -117,7 +117,7 @@ class Flattening:
     def _is_wanted(self, name: str) -> bool:
         settings = self.settings
         whole = (*settings.ignore, *settings.categorical, *settings.embeddings, *settings.segments)
-        if self._has_role(name, *whole, settings.id, settings.group):
+        if self._has_role(name, *whole, settings.id, settings.group, settings.weight):
             return False
         if settings.features is None:
             return True

@@ -34,11 +34,13 @@ class Propensity:
     used: Ints  # the features that the models lean on
 
 
-def fit_propensity(codes: Codes, side: Bools, keys: Keys, learner: Any, most_rows: int, seed: int) -> Propensity:
+def fit_propensity(
+    codes: Codes, side: Bools, keys: Keys, weights: Floats, learner: Any, most_rows: int, seed: int
+) -> Propensity:
     """`side` is True for production. Rows that share a key stay in one fold."""
     by_side = [np.flatnonzero(side == which) for which in (False, True)]
     most = min(most_rows, max(FEWEST_KEPT, MOST_IMBALANCE * min(map(len, by_side))))
-    train = np.concatenate([rows[pick(len(rows), most, seed)] for rows in by_side])
+    train = np.concatenate([rows[pick(len(rows), most, seed, weights[rows])] for rows in by_side])
     count = fold_count(len(train) // 2)
     folds = deal_folds(keys, side, count)
     fitted = codes[train]
@@ -124,10 +126,11 @@ def log_odds(side: Bools) -> float:
     return float(np.log((side.sum() + 0.5) / ((~side).sum() + 0.5)))
 
 
-def shuffled_losses(propensity: Propensity, codes: Codes, side: Bools, seed: int) -> Floats:
+def shuffled_losses(propensity: Propensity, codes: Codes, side: Bools, weights: Floats, seed: int) -> Floats:
     """For each feature, the held-out loss that comes back when it is shuffled."""
     rng = np.random.default_rng(seed)
     held = [np.flatnonzero((side == which) & (propensity.folds == 0)) for which in (False, True)]
+    held = [rows[pick(len(rows), len(rows), seed, weights[rows])] for rows in held]
     each = min(SHUFFLED_ROWS, *map(len, held))
     harm = np.zeros(len(codes.sizes))
     if not each:

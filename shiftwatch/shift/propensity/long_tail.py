@@ -17,13 +17,13 @@ class LongTail(NamedTuple):
     held_out: Floats  # what each row's level adds to its logit, by the other folds
 
 
-def fit_long_tail(levels: Ints, side: Bools, logit: Floats, folds: Ints) -> LongTail | None:
+def fit_long_tail(levels: Ints, side: Bools, logit: Floats, folds: Ints, weights: Floats) -> LongTail | None:
     """The variance is the covariance between folds, which dependent rows cannot inflate, since they share a fold."""
     p, shape = expit(logit), (int(folds.max()) + 1, int(levels.max()) + 1)
-    residual = side - p
+    residual = weights * (side - p)
     pull, weight = (
         np.bincount(folds * shape[1] + levels, values, shape[0] * shape[1]).reshape(shape)
-        for values in (residual - residual.mean(), p * (1 - p))
+        for values in (residual - weights * residual.mean(), weights * p * (1 - p))
     )
     agreement = _over_pairs_of_folds(pull)
     if agreement <= STANDARD_ERRORS * np.sqrt(2 * _over_pairs_of_folds(pull**2)):
@@ -37,10 +37,10 @@ def _over_pairs_of_folds(table: np.ndarray) -> float:
     return max(0.0, float((table.sum(axis=0) ** 2).sum() - (table**2).sum()))
 
 
-def rake(own: Ints, other: Ints, log_weights: Floats, variance: float) -> Floats:
+def rake(own: Ints, other: Ints, log_weights: Floats, counts: Floats, variance: float) -> Floats:
     """By level, the log factor that brings validation's weighted count to production's, shrunk where rows are few."""
     count = int(max(own.max(), other.max())) + 1
     weights = np.exp(log_weights - log_weights.max())
-    due, seen = np.bincount(own, weights * len(other) / weights.sum(), count), np.bincount(other, minlength=count)
-    prior = (1 + len(other) / len(own)) / variance
+    due, seen = np.bincount(own, weights * counts.sum() / weights.sum(), count), np.bincount(other, counts, count)
+    prior = (1 + counts.sum() / len(own)) / variance
     return np.asarray(np.log((seen + prior) / (due + prior)))
