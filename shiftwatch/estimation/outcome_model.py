@@ -14,7 +14,7 @@ from shiftwatch.metrics.scorer import Scorer
 from shiftwatch.settings import AuditSettings
 from shiftwatch.shift.encoding import Matrix, unit_keys
 from shiftwatch.shift.model import spread_out, training_rows
-from shiftwatch.shift.propensity.weights import UNBRIDGED, UNBRIDGED_BY_REGRESSION, Weighting
+from shiftwatch.shift.propensity.weights import Weighting
 from shiftwatch.stats.outcome import Labelled, Predict, fit_outcome
 from shiftwatch.stats.refinement import Booster
 from shiftwatch.stats.sampling import Keys, buckets_of, deal_folds, fold_count, pick, scramble
@@ -53,8 +53,8 @@ class OutcomeModel:
         weights = correction = np.zeros(len(self.rows))
         inflations = 1.0, 1.0
         if weighting:
-            unbridged, faded = UNBRIDGED if self.classes else UNBRIDGED_BY_REGRESSION, weighting.correction()
-            inflations = weighting.inflation(weighting.ratios), weighting.inflation(faded, unbridged)
+            faded = weighting.correction()
+            inflations = weighting.inflation(weighting.ratios), weighting.inflation(faded)
             weights, correction = (
                 spread_out(weighting.own * each, known) / known.sum() for each in (weighting.ratios, faded)
             )

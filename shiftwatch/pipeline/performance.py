@@ -49,7 +49,8 @@ def not_probabilities(dataset: Dataset) -> str | None:
 def class_shares(dataset: Dataset) -> list[float]:
     """Of validation's labels. There are none for regression."""
     rows, classes = dataset.validation, len(dataset.schema.classes)
-    counts = np.bincount(rows.labels[judgeable(rows)].astype(int), minlength=classes) if classes else np.zeros(0)
+    kept = judgeable(rows)
+    counts = np.bincount(rows.labels[kept].astype(int), rows.weights[kept], classes) if classes else np.zeros(0)
     return list((counts / counts.sum()).tolist())
 
 

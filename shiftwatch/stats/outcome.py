@@ -26,7 +26,7 @@ LEAST_FLOOR, MOST_FLOOR = 1e-7, 1e-3  # a score of 0 counts as half the least po
 # The rest are choices that keep a fit on few rows near a straight line in the model's own output.
 SCORE_PIECES, PREDICTION_PIECES = 4, 5  # of the broken line
 FEWEST_MISSES = 50  # cells that place its knots, beside those that hit
-SLOPE_RIDGE, BEND_RIDGE, CLASS_RIDGE, ERROR_RIDGE = 1e-3, 4, 10, 5.0
+SLOPE_RIDGE, BEND_RIDGE, ERROR_RIDGE = 1e-3, 4, 5.0
 DECISION_RIDGE, LONE_DECISION_RIDGE = 10, 0.01  # on the predicted class: beside a score, and as the only output
 OUTLIER_SHARE = 0.001  # of the errors, at each end, are clipped so that they cannot steer the fit
 LEAST_SPREAD = 0.01  # of the mean error, so that an exact prediction has a logarithm
@@ -142,9 +142,7 @@ def _fit_recalibration(data: Labelled, asked: Ints, seed: int) -> Callable[[Outp
     x = design(reference)
     ridge = [SLOPE_RIDGE, *[BEND_RIDGE] * (SCORE_PIECES - 1), LONE_DECISION_RIDGE if scores is None else DECISION_RIDGE]
     beta = fit_logistic(x, hits.ravel(), ridge=np.array(ridge))
-    fitted = expit(apply_linear(x, beta)).reshape(hits.shape)
-    by_class = (hits - fitted).sum(axis=0) / ((fitted * (1 - fitted)).sum(axis=0) + CLASS_RIDGE)
-    return lambda outputs: _bounded(apply_linear(design(outputs), beta).reshape(-1, len(asked)) + by_class)
+    return lambda outputs: _bounded(apply_linear(design(outputs), beta).reshape(-1, len(asked)))
 
 
 def _fit_numbers(data: Labelled, seed: int, booster: Booster) -> Predict:

@@ -52,11 +52,11 @@ def refine(problem: Problem, booster: Booster, seed: int) -> Callable[[Floats, F
     slopes = np.array([_newton_step(*(a[folds != f] for a in (design, residual, curvature))) for f in range(count)])
     used = np.flatnonzero(slopes.any(axis=0))
     linear, slopes = linear.only(used), slopes[:, used]
-    starts = start + slopes @ linear.design(problem.x).T
+    starts = start + _as_raw(problem.objective, slopes @ linear.design(problem.x).T)
     trees = booster(replace(problem, starts=list(starts)))
 
     def refined(x: Floats, start: Floats, folds: Ints) -> Floats:
-        raw = start + (linear.design(x) * slopes[folds]).sum(axis=1)
+        raw = start + _as_raw(problem.objective, (linear.design(x) * slopes[folds]).sum(axis=1))
         if x is problem.x and folds is problem.folds:  # the trees scored these rows as they grew
             return np.asarray(raw + trees.held_out)
         for fold in range(len(trees.boosters)):
@@ -64,6 +64,11 @@ def refine(problem: Problem, booster: Booster, seed: int) -> Callable[[Floats, F
         return np.asarray(raw)
 
     return refined
+
+
+def _as_raw(objective: Objective, step: Floats) -> Floats:
+    """A spread's step is fitted as a relative rise. Added to its logarithm, it would grow exponentially."""
+    return np.where(step > 0, np.log1p(np.abs(step)), step) if objective == "gamma" else step
 
 
 def _candidates(x: Floats, categorical: Sequence[int]) -> LinearTerms:

@@ -12,6 +12,9 @@ from sklearn.preprocessing import PolynomialFeatures
 
 import shiftwatch
 from benchmarks.worlds import lose_accuracy
+from shiftwatch.metrics.mass import LabelMass, Outputs
+from shiftwatch.stats.boosting import boost
+from shiftwatch.stats.outcome import Labelled, fit_outcome
 from tests.pipeline.samples import (
     BINARY,
     ROW,
@@ -209,3 +212,27 @@ def test_recent_batches_without_labels_give_no_forecast():
     validation, production = sides(rows=500)
     result = shiftwatch.audit(validation, production, recent=[production.drop("label")], **BINARY)
     assert result.audit.metrics["accuracy"].forecast is None
+
+
+def test_the_weights_recover_a_shift_that_the_outcome_model_cannot_see(monkeypatch):
+    def blind(data, classes, seed, booster):
+        errors = np.quantile(data.labels - data.outputs.predicted, np.linspace(0.01, 0.99, 50))
+        return lambda x, outputs, folds: LabelMass(np.full((len(x), 50), 0.02), outputs.predicted[:, None] + errors)
+
+    monkeypatch.setattr("shiftwatch.estimation.outcome_model.fit_outcome", blind)
+    found = [audit(*sides("regression", 0.7, seed=seed), "regression").metrics["mae"] for seed in range(4)]
+    recovered = np.mean([metric.change.value / (metric.ipw.value - metric.validation.value) for metric in found])
+    assert recovered > 0.88
+
+
+def test_expected_rmse_does_not_overshoot_where_errors_grow_along_the_shift():
+    def overshoot(seed):
+        rng = np.random.default_rng(seed)
+        x, new_x = rng.normal(size=(4000, 1)), rng.normal(1.4, size=(4000, 1)).clip(max=2.5)
+        outputs, folds = Outputs(rng.normal(size=4000)), np.arange(4000) % 4
+        labels = outputs.predicted + (3 + x[:, 0]).clip(0.2) * rng.normal(size=4000)
+        soft = fit_outcome(Labelled(x, [], outputs, labels, folds, 4), 0, 0, boost)(new_x, outputs, folds)
+        squares = (soft.mass * (soft.values - outputs.predicted[:, None]) ** 2).sum(axis=1)
+        return np.sqrt(squares.mean() / np.mean((3 + new_x) ** 2)) - 1
+
+    assert abs(np.mean([overshoot(seed) for seed in range(8)])) < 0.02

@@ -137,3 +137,8 @@ def test_a_few_rows_that_outweigh_the_rest_do_not_blame_the_model(side, task, we
     frames = list(sides(task, rows=400))
     frames[side] = frames[side].with_columns(w=weight.cast(pl.Float64))
     assert audit(*frames, task, weight="w").verdict.code == "inconclusive"
+
+
+def test_the_primary_metric_suits_the_weighted_class_balance():
+    validation, batch = (side.with_columns(w=30 - 29 * pl.col("label")) for side in sides(rows=1000))
+    assert audit(validation, batch, weight="w").primary_metric == "average_precision"

@@ -16,13 +16,10 @@ from shiftwatch.stats.sampling import effective_rows, effective_size, pick
 BALANCE_ROWS = 50_000  # fit the calibration and the tilt, for speed
 MOST_LOG_RATIO = 50  # keeps exp() finite and above 0
 SLOPE_RIDGE = 1.0  # keeps Platt's slope finite where the sides separate
-# Choices that trade a little bias in `correction` for less variance.
-MOST_FLATTENING, FLATTENING_ROWS = 0.25, 3000  # taken off the ratio's exponent; half of it at this effective size
-FADE_RATIO, FADE_ROWS = 40, 20  # a residual counts half at this ratio, and at this effective size
+FADE_RATIO = 40  # a residual counts half here: a row that stands for more adds more noise than it takes bias away
 # These are set by simulation, so that intervals hold their rate; benchmarks/coverage.py checks them on other draws.
 FITTING_NOISE = 1.05
 UNBRIDGED = 0.15
-UNBRIDGED_BY_REGRESSION = 0.35  # a model of the errors' centre and spread carries less far than one of classes
 
 
 @dataclass(frozen=True)
@@ -53,24 +50,19 @@ class Weighting:
         return Weighting(self.validation[rows], self.production, self.own[rows] / self.own[rows].mean())
 
     def correction(self) -> Floats:
-        """The weight of each residual in the doubly robust estimate.
-
-        The outcome model has done most of the work, so the ratio is flattened, the more so the smaller the
-        effective sample, and fades where it is extreme.
-        """
-        size = effective_size(self.own * np.exp(self.validation))
-        ratio = np.exp(self.validation * (1 - MOST_FLATTENING * FLATTENING_ROWS / (size + FLATTENING_ROWS)))
+        """The weight of each residual in the doubly robust estimate: the ratio, faded where it is extreme."""
+        ratio = np.exp(self.validation)
         ratio /= np.mean(self.own * ratio)
-        return np.asarray(ratio / (1 + (ratio / FADE_RATIO) ** 2) * size / (size + FADE_ROWS))
+        return np.asarray(ratio / (1 + (ratio / FADE_RATIO) ** 2))
 
-    def inflation(self, weights: Floats, unbridged: float = UNBRIDGED) -> float:
+    def inflation(self, weights: Floats) -> float:
         """How far a bootstrap with these fixed weights understates the standard error.
 
         Unfaded, unclipped weights would have the mean square E[ratio] over production, which also sees the rows
         that validation happened to miss. The models bridge most of the way from that to the weights in use.
         """
         full = np.minimum(np.exp(self.production), len(self.validation)).mean()
-        return FITTING_NOISE * float(max(1.0, full / np.mean(self.own * weights**2)) ** unbridged)
+        return FITTING_NOISE * float(max(1.0, full / np.mean(self.own * weights**2)) ** UNBRIDGED)
 
 
 def weigh(
