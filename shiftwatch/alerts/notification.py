@@ -118,9 +118,6 @@ def annotations_of(audit: Audit, batch: str, link: str) -> Annotations:
     if metric:
         numbers |= {part: getattr(metric, part).value for part in ("validation", "expected", "observed", "gap")}
         numbers["forecast"] = metric.forecast.value if metric.forecast else None
-    # With no shift, importance ranks noise.
-    shifted = audit.shift.low is not None and audit.shift.low > 0.5
-    top = [f for f in audit.features if f.drifted or (shifted and f.importance >= LEAST_IMPORTANCE)]
     return Annotations(
         batch=batch,
         summary=clip(audit.verdict.summary),
@@ -131,8 +128,18 @@ def annotations_of(audit: Audit, batch: str, link: str) -> Annotations:
         metric=name,
         numbers=numbers,
         figures=_figures(audit, metric),
-        top_features=tuple(TopFeature(clip(f.name, LONGEST_NAME), f.psi, f.importance) for f in top[:TOP_FEATURES]),
+        top_features=_top_features(audit),
     )
+
+
+def _top_features(audit: Audit) -> tuple[TopFeature, ...]:
+    """Those that findings are about come first. In an ordinary shift, importance ranks noise or the season."""
+    named = {finding.subject for finding in audit.findings}
+    usual = audit.ordinary.shift_auc.high if audit.ordinary and audit.ordinary.shift_auc else 0.5
+    shifted = audit.shift.low is not None and audit.shift.low > usual
+    top = [f for f in audit.features if f.name in named or (shifted and f.importance >= LEAST_IMPORTANCE)]
+    top.sort(key=lambda feature: feature.name not in named)
+    return tuple(TopFeature(clip(f.name, LONGEST_NAME), f.psi, f.importance) for f in top[:TOP_FEATURES])
 
 
 def _figures(audit: Audit, metric: Metric | None) -> tuple[str, ...]:

@@ -74,12 +74,15 @@ class Recorder:
     def _store(self, audited: Audited, previous: Entry | None) -> tuple[Entry, Audit]:
         from shiftwatch.decision.models.versions import decide_versions
         from shiftwatch.report.page import render_report
+        from shiftwatch.stats.parallel import one_blas_thread
 
         batch, revision = audited.batch, self.store.next_revision(audited.batch.name)
         start, end = (at.astimezone(self.job.zone).isoformat() if at else None for at in (batch.start, batch.end))
         run = Run(self.job.name, batch.name, revision, timestamp(), start, end, self._label_wait(audited, previous))
         history = self.past.history(batch.order, revision, audited.periods, alerts_of(self.job).accepted())
-        audit = decide_versions(replace(self._forecast(audited.measured, history), run=run), history, self.job.alerts)
+        with one_blas_thread():
+            measured = replace(self._forecast(audited.measured, history), run=run)
+            audit = decide_versions(measured, history, self.job.alerts)
         evidently = f"evidently-{revision}.html" if audited.comparison else None
         if not evidently and previous and (previous.summary.rows, previous.summary.psi) == _drift(audit):
             evidently = previous.evidently  # only labels arrived, and Evidently's report shows none

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
-from threadpoolctl import ThreadpoolController
 
 from shiftwatch.arrays import Bools, Floats
 from shiftwatch.dataset.periods import LIKE_THE_BATCH, Calendar
@@ -33,13 +32,13 @@ from shiftwatch.shift.drift import feature_drift, score_drift
 from shiftwatch.shift.output_check import OutputCheck, check_outputs, compare_scales
 from shiftwatch.shift.records import describe_overlap, describe_shift, describe_weights
 from shiftwatch.sources.table import Table
+from shiftwatch.stats.parallel import one_blas_thread
 from shiftwatch.stats.sampling import effective_size
 from shiftwatch.summaries.model_sketch import sketch_model
 from shiftwatch.summaries.nights import with_summaries
 from shiftwatch.version import __version__
 
 Progress = Callable[[str, float], None]
-_THREADS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -68,8 +67,7 @@ def measure_batch(
     """`recent` holds earlier labelled batches, oldest first. `cache` keeps work on the validation set alone."""
     report, mapper = progress or (lambda stage, done: None), mapper or map_locally
     kept = Cache(cache)
-    # BLAS threads stall on a busy machine, and change the order of sums.
-    with _THREADS.limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         dataset = read_dataset(
             validation,
             production,

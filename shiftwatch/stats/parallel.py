@@ -5,12 +5,22 @@ LightGBM's own threads collapse on a busy machine, and make results depend on th
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import TypeVar
 
 import polars as pl
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
+_libraries = cache(ThreadpoolController)  # finding them takes milliseconds
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """BLAS threads stall on a busy machine, and change the order of sums."""
+    limit: AbstractContextManager[object] = _libraries().limit(limits=1, user_api="blas")
+    return limit
 
 
 def side_by_side(work: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:

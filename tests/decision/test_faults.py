@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import shiftwatch
+from shiftwatch.alerts.notification import annotations_of
 from tests.decision.nights import ROW, Job, day, score
 
 DISTANCE, DEPOT, TEMP = pl.col("distance"), pl.col("depot"), pl.col("temp")
@@ -126,3 +127,10 @@ def test_rounded_columns_of_one_range_never_look_swapped_and_a_shift_is_no_fault
     assert found.ordinary.periods >= 8
     assert found.verdict.code == ("shift_harmless" if seed else "stable")
     assert seed < 2 or {alert.rule for alert in found.alerts} == {"shift_auc", "psi"}
+
+
+def test_a_message_lists_the_faulty_column_and_not_the_season(cache):
+    job = Job(cache)
+    found = job.run(day(12).with_columns(**on_some("parcels", None)))
+    assert next(feature for feature in found.features if feature.name == "temp").psi > 1
+    assert annotations_of(found, "tonight", "").top_features[0].name == "parcels"
