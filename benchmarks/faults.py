@@ -36,7 +36,7 @@ def some(share: float) -> pl.Expr:
 
 
 OF_NUMBERS: dict[str, Fault] = {
-    "Sign flipped": lambda column: -column,
+    "Sign flipped": lambda column: -column.cast(pl.Float64),
     "Times 2.54, then rounded": lambda column: (column * 2.54).round(),
     "-999 on 10% of rows": lambda column: pl.when(some(0.1)).then(-999).otherwise(column),
     "0 on 30% of rows": lambda column: pl.when(some(0.3)).then(0).otherwise(column),
@@ -49,7 +49,9 @@ OF_WORDS: dict[str, Fault] = {
     "Words in another letter case": lambda column: column.str.to_titlecase(),
     "Words cut to half their length": lambda column: column.str.head(column.str.len_chars() // 2),
     "Words replaced by codes": lambda column: column.rank("dense").cast(pl.String),
-    "The commonest word on half the rows": lambda column: pl.when(some(0.5)).then(column.mode().min()).otherwise(column),
+    "The commonest word on half the rows": lambda column: (
+        pl.when(some(0.5)).then(column.mode().min()).otherwise(column)
+    ),
 }
 
 
@@ -101,7 +103,6 @@ def trials(stream: Stream) -> Iterator[tuple[str, bool, bool]]:
                 faulty = marked.with_columns(fault(pl.col(name)).alias(name)).select(tonight.columns)
                 if not faulty.equals(tonight):
                     new = [alert for alert in stream.audit(faulty, past).alerts if alert.key not in anyway]
-                    if "-v" in sys.argv: print(title, name, [a.message[:110] for a in new], flush=True)
                     yield title, bool(new), any(repr(name) in alert.message or alert.subject == name for alert in new)
 
 

@@ -1,14 +1,18 @@
 """The rule `bad_data`: columns that a pipeline broke."""
 
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 
+from msgspec.structs import replace
+
+from shiftwatch.decision.faults.lasting import goes_on, is_unchanged
 from shiftwatch.decision.faults.naming import name_faults
-from shiftwatch.decision.faults.signatures import LARGE_STEP, UNLIKE, Fault
-from shiftwatch.decision.faults.usual import Usual
-from shiftwatch.decision.ordinary import Ordinary
+from shiftwatch.decision.faults.signatures import Fault
+from shiftwatch.decision.ordinary import MODERATE_PSI, Ordinary
 from shiftwatch.decision.rules import mildest
 from shiftwatch.formatting import percent
 from shiftwatch.results.audit import Finding, Measurements
+from shiftwatch.results.summaries import NightSummary
 from shiftwatch.settings import AlertRules
 
 ACTION = "Fix the pipeline, then audit this batch again."
@@ -19,24 +23,31 @@ OTHER_SCALE = 5  # times: a new model moves outputs by less, and a new unit, suc
 def column_faults(ordinary: Ordinary) -> dict[str, Fault]:
     if not (summary := ordinary.measured.summary):
         return {}
-    before, findings = (ordinary.nights[-1].summary, ordinary.nights[-1].findings) if ordinary.nights else (None, ())
-    faults = name_faults(summary, before, ordinary.columns)
-    # A fault can outlast every night that was free of it. It then goes on for as long as the column stays as it was.
-    for finding in findings:
-        name = finding.subject or ""
-        if (
-            before
-            and finding.kind
-            and name in (summary.columns.keys() & before.columns.keys()) - ordinary.columns.keys()
-        ):
+    last = ordinary.nights[-1].summary if ordinary.nights else None
+    return dict(_lasting(ordinary, summary)) | name_faults(summary, last, ordinary.columns, ordinary.new_columns)
+
+
+def _lasting(ordinary: Ordinary, summary: NightSummary) -> Iterator[tuple[str, Fault]]:
+    """The last night's faults that go on, whether or not tonight alone would show them."""
+    large = [at for at, night in enumerate(ordinary.nights) if not night.rows.shortfall]
+    if not (large and (before := ordinary.nights[large[-1]].summary)):
+        return
+    usual = ordinary.new_columns | ordinary.columns
+    for finding in ordinary.nights[large[-1]].findings:
+        if finding.kind and (name := finding.subject or "") in usual and name in before.columns:
             was, now = before.columns[name], summary.columns[name]
-            if abs(now.nulls - was.nulls) < LARGE_STEP / 2 and Usual([was]).distance(now) < UNLIKE:
-                faults[name] = Fault(finding.kind, finding.message, finding.size or 0)
-    return faults
+            if ordinary.is_accepted(finding, large[-1]):
+                # It explains the shift that it causes, until validation has it too.
+                lasts = is_unchanged(was, now) and now.psi >= MODERATE_PSI
+            else:
+                lasts = goes_on(finding.kind, was, now, usual[name])
+            if lasts or ordinary.measured.rows.shortfall:
+                yield name, Fault(finding.kind, finding.message, finding.size or 0)
 
 
-def bad_data(measured: Measurements, rules: AlertRules, faults: Mapping[str, Fault]) -> list[Finding] | None:
+def bad_data(ordinary: Ordinary, rules: AlertRules, faults: Mapping[str, Fault]) -> list[Finding] | None:
     """One finding for each column."""
+    measured = ordinary.measured
     named = [(issue.column, Fault(issue.check, issue.message, 1.0)) for issue in measured.quality if issue.broken]
     named += [(name, fault) for name, fault in faults.items() if fault.kind != "surge"]
     named += [(name, Fault("outputs", message, 1.0)) for name, message in _outputs(measured)]
@@ -47,7 +58,17 @@ def bad_data(measured: Measurements, rules: AlertRules, faults: Mapping[str, Fau
         )
         for name in dict(named)
     ]
-    return found or (None if measured.shift.auc is None else [])
+    return [_with_onset(each, ordinary) for each in found] or (None if measured.shift.auc is None else [])
+
+
+def _with_onset(finding: Finding, ordinary: Ordinary) -> Finding:
+    """Another kind of fault in a column that is already broken is news."""
+    key = finding.cause, finding.subject
+    nights = ([f for f in night.findings if (f.cause, f.subject) == key] for night in reversed(ordinary.nights))
+    if not ((earlier := [found[0] for found in takewhile(bool, nights)]) and (run := ordinary.measured.run)):
+        return finding
+    known = any(each.kind in (finding.kind, None) for each in earlier)
+    return replace(finding, onset=earlier[0].onset if known else run.batch)
 
 
 def output_column(measured: Measurements) -> str | None:

@@ -48,7 +48,7 @@ def decide(measured: Measurements, history: History = NO_HISTORY, rules: AlertRu
     judgements.append(
         ("unjudged", model_findings.unjudged(measured, rules, any(f.severity != "info" for f in reasons)))
     )
-    findings = tuple(unless_accepted(finding, ordinary) for _, found in judgements for finding in found or ())
+    findings = tuple(unless_accepted(finding, ordinary, rules) for _, found in judgements for finding in found or ())
     verdict = verdict_of(measured, findings, ordinary)
     conclusive = verdict.code != "inconclusive"
     checked = (
@@ -77,7 +77,7 @@ def alerts_of(findings: tuple[Finding, ...]) -> tuple[Alert, ...]:
 def _judge(measured: Measurements, ordinary: Ordinary, rules: AlertRules, courses: Courses) -> Iterator[Judgement]:
     """In the order in which they claim the verdict."""
     faults = column_faults(ordinary)
-    broken = bad_data(measured, rules, faults)
+    broken = bad_data(ordinary, rules, faults)
     columns = {finding.subject for finding in broken or ()}
     yield "too_few_rows", data_findings.too_few_rows(measured, ordinary, rules)
     yield "bad_data", broken

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from shiftwatch.decision.decline.course import Course
-from shiftwatch.decision.decline.drops import change_of, gap_of, material
+from shiftwatch.decision.decline.drops import change_of, gap_of, least_error, material
+from shiftwatch.decision.decline.evidence import SUDDEN_BY_ROWS
 from shiftwatch.decision.decline.slices import mark_segments
 from shiftwatch.decision.faults.outputs import mark_outputs
 from shiftwatch.decision.ordinary import MODERATE_PSI, Ordinary
@@ -28,7 +29,7 @@ def mark(measured: Measurements, ordinary: Ordinary, rules: AlertRules, courses:
         shift=replace(
             measured.shift, **{at: getattr(rules.shift_auc, at) if fixed else None for at in ("warning", "critical")}
         ),
-        metrics=_metrics(measured.metrics, rules, courses, guessed=extrapolated and not ordinary.differ),
+        metrics=_metrics(measured, rules, courses, guessed=extrapolated and not ordinary.differ),
         segments=mark_segments(measured, ordinary, rules, courses.get("gap")),
         score_shift=measured.score_shift and mark_outputs(measured.score_shift, ordinary),
         features=tuple(
@@ -38,8 +39,9 @@ def mark(measured: Measurements, ordinary: Ordinary, rules: AlertRules, courses:
     )
 
 
-def _metrics(metrics: dict[str, Metric], rules: AlertRules, courses: Courses, guessed: bool) -> dict[str, Metric]:
+def _metrics(measured: Measurements, rules: AlertRules, courses: Courses, guessed: bool) -> dict[str, Metric]:
     """`guessed`: the estimate is an extrapolation, and no ordinary night shows how far off those are."""
+    metrics, labelled = measured.metrics, measured.rows.labelled
     judged = {name: metric for name, metric in metrics.items() if metric.judged}
     differ = "expected_drop" in courses and courses["expected_drop"].ordinary.differ
     if not judged:
@@ -63,6 +65,11 @@ def _metrics(metrics: dict[str, Metric], rules: AlertRules, courses: Courses, gu
             by_name, material(list(by_name.values()), min(levels_that_matter(rules, rule))), strict=True
         )
         if large and not guessed and (rule not in courses or courses[rule].is_unusual(name))
+    }
+    marked -= {
+        ("gap", name)
+        for name, metric in judged.items()
+        if abs(metric.gap.value or 0) < SUDDEN_BY_ROWS * least_error(measured, metric, labelled)
     }
     return {
         name: replace(metric, degraded=("gap", name) in marked, harmed=("expected_drop", name) in marked)

@@ -12,13 +12,14 @@ import numpy as np
 from shiftwatch.decision.faults.usual import RECENT, Usual
 from shiftwatch.decision.history import History
 from shiftwatch.results.audit import Audit, Finding, Measurements, OrdinaryRanges, Range
-from shiftwatch.results.summaries import NightSummary
+from shiftwatch.results.summaries import ColumnSummary, NightSummary
 
 FEWEST_NIGHTS = 7  # a week of days; fewer do not show how nights differ
 MODERATE_PSI = 0.1  # the field's usual mark of a change worth noting
 BAND = (0.025, 0.975)  # the ordinary range holds 95% of nights, as an interval holds 95% of draws
 HIGH_QUANTILE = 0.9  # of the recent nights, so that a harmless change is ordinary once it has lasted three of 28
 FAULTS = ("bad_data", "score_shift")  # a night with one of these says nothing of the healthy model
+OF_THE_MODEL = ("score_shift", "gap", "level", "too_good")
 
 
 class Ordinary:
@@ -28,8 +29,7 @@ class Ordinary:
         self._accepted = [
             (cause, subject, batches.index(at)) for at, cause, subject in history.accepted if at in batches
         ]
-        self.summaries = self._summaries(range(len(self.nights)))
-        self.known = len(self.summaries) >= FEWEST_NIGHTS
+        self.known = len(self._summaries(range(len(self.nights)))) >= FEWEST_NIGHTS
 
     def is_accepted(self, finding: Finding, night: int) -> bool:
         """`night` is a place among the earlier nights, or the next for tonight."""
@@ -39,13 +39,23 @@ class Ordinary:
         )
 
     def open_findings(self, night: int) -> list[Finding]:
-        """Those that keep a night from being a reference, or a lasting fault would turn ordinary.
-
-        A night that was judged as a single audit is exempt, but for broken data: real nights always fail those tests.
-        """
+        """Those that keep a night from being a reference, or a lasting fault would turn ordinary."""
         audit = self.nights[night]
-        held = (f for f in audit.findings if f.cause == "bad_data" or (audit.ordinary and f.lasting))
+        held = (f for f in audit.findings if f.lasting and self.is_trusted(audit, f.cause))
         return [finding for finding in held if not self.is_accepted(finding, night)]
+
+    def is_trusted(self, night: Audit, cause: str) -> bool:
+        """Real nights often fail a single audit's tests, so those count only where the model kept on failing."""
+        return bool(night.ordinary) or cause in self._trusted_early
+
+    @cached_property
+    def _trusted_early(self) -> set[str]:
+        trusted = {"bad_data"}
+        for cause in OF_THE_MODEL:
+            early = [night for night in self.nights if not night.ordinary and cause in night.checked]
+            if sum(any(f.cause == cause for f in night.findings) for night in early[-2:]) == 2:
+                trusted.add(cause)
+        return trusted
 
     @cached_property
     def _open(self) -> list[list[Finding]]:
@@ -57,15 +67,28 @@ class Ordinary:
         return [night for night, findings in held if not any(finding.cause in causes for finding in findings)]
 
     @cached_property
-    def columns(self) -> dict[str, Usual]:
-        """Tonight's columns that enough ordinary nights have."""
+    def _sound_columns(self) -> dict[str, list[ColumnSummary]]:
         subjects = [{finding.subject for finding in findings} for findings in self._open]
         found = {}
         for name in self.measured.summary.columns if self.measured.summary else ():
             sound = self._summaries(night for night, held in enumerate(subjects) if name not in held)
-            if len(nights := [night.columns[name] for night in sound if name in night.columns]) >= FEWEST_NIGHTS:
-                found[name] = Usual(nights)
+            found[name] = [night.columns[name] for night in sound if name in night.columns]
         return found
+
+    @cached_property
+    def columns(self) -> dict[str, Usual]:
+        """Tonight's columns that enough ordinary nights have."""
+        return {name: Usual(nights) for name, nights in self._sound_columns.items() if len(nights) >= FEWEST_NIGHTS}
+
+    @cached_property
+    def new_columns(self) -> dict[str, Usual]:
+        """A job's other columns, with validation as a whole for their first night."""
+        pooled = self.measured.summary.validation if self.measured.summary else {}
+        return {
+            name: Usual([pooled[name], *nights] if name in pooled else nights)
+            for name, nights in self._sound_columns.items()
+            if self.measured.run and name not in self.columns
+        }
 
     @cached_property
     def differ(self) -> bool:
@@ -100,7 +123,8 @@ class Ordinary:
         )
 
     def _summaries(self, nights: Iterable[int]) -> list[NightSummary]:
-        every = (*(period.summary for period in self.periods), *(self.nights[night].summary for night in nights))
+        large = (self.nights[night] for night in nights if not self.nights[night].rows.shortfall)
+        every = (*(period.summary for period in self.periods), *(night.summary for night in large))
         return [summary for summary in every if summary]
 
 

@@ -15,6 +15,7 @@ from shiftwatch.results.features import FeatureDrift
 from shiftwatch.settings import AlertRules
 
 SMALLEST_SHIFT_AUC = 0.52  # a large batch makes any difference significant
+SURGE = "Check whether the pipeline writes it in place of real values. If the change is real, accept it."
 UNUSUAL_PSI = 5  # times the PSI of the nights at this quantile: a holiday stays within it
 
 
@@ -51,13 +52,15 @@ def _drift(feature: FeatureDrift, ordinary: Ordinary, rules: AlertRules, fault: 
         return None
     message = f"{name!r} has drifted: its PSI is {show_psi(feature.psi)}."
     if fault and fault.kind == "surge":
-        return Finding("psi", name, severity, fault.message, "shift_harmless", size=feature.psi, kind=fault.kind)
-    if adapts(levels) and (usual := ordinary.columns.get(name)) and (summary := ordinary.measured.summary):
+        return Finding("psi", name, severity, fault.message, "shift_harmless", SURGE, feature.psi, kind=fault.kind)
+    usual = ordinary.columns.get(name)
+    by_calendar = feature.batch_level and not (usual and ordinary.differ and not usual.calendar)
+    if adapts(levels) and (fault or by_calendar):
+        return None
+    if adapts(levels) and usual and (summary := ordinary.measured.summary):
         high = float(np.quantile(usual.recent.of(lambda night: night.psi), HIGH_QUANTILE))
-        if fault or summary.columns[name].psi < UNUSUAL_PSI * high:
+        if summary.columns[name].psi < UNUSUAL_PSI * high:
             return None
         message = f"{message[:-1]}, and on ordinary nights up to {show_psi(high).lstrip('<')}."
         severity = "info" if ordinary.differ else severity
-    elif adapts(levels) and feature.batch_level:
-        return None
     return Finding("psi", name, severity, message, "shift_harmless", size=feature.psi)

@@ -46,6 +46,8 @@ def _quiet(measured: Measurements, findings: Sequence[Finding], ordinary: Ordina
         lacking = "scores or predictions" if measured.provenance.settings.get("label") else "labels"
         model = f"; no {lacking} were given to judge the model by."
         action = "To learn whether it matters, give validation labels and outputs." if shifted else NOTHING
+    if surge := next((finding for finding in moves if finding.action and finding.severity != "info"), None):
+        return Verdict("shift_harmless", f"{surge.message} {data}{model}", surge.action, measured.primary_metric)
     if shifted and action == NOTHING and (weaker := _weaker_guard(measured)):
         before, expected = shown(weaker, weaker.validation, weaker.expected)
         action = f"Nothing, unless {lower(weaker.title)} matters more: expect {expected}, against {before}."

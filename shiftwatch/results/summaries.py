@@ -29,6 +29,7 @@ class ColumnSummary(Record, frozen=True, omit_defaults=True):
     association: float | None = None  # the correlation of the outputs with what this column alone predicts of them
 
 
-class NightSummary(Record, frozen=True):
+class NightSummary(Record, frozen=True, omit_defaults=True):
     rows: int  # that were summarised
     columns: dict[str, ColumnSummary]
+    validation: dict[str, ColumnSummary] = {}  # all of it as one, where it has no periods

@@ -26,7 +26,9 @@ def with_summaries(dataset: Dataset, periods: Sequence[Period]) -> tuple[NightSu
     """The batch's summary, and the periods with theirs."""
     of_row = dataset.periods.of_row if dataset.periods else None
     tonight, earlier = _summarise(dataset, [np.flatnonzero(of_row == period.number) for period in periods])
-    return tonight, tuple(replace(period, summary=summary) for period, summary in zip(periods, earlier, strict=False))
+    if not periods:
+        return replace(tonight, validation=earlier[0].columns), ()
+    return tonight, tuple(replace(period, summary=summary) for period, summary in zip(periods, earlier, strict=True))
 
 
 def _summarise(dataset: Dataset, periods: Sequence[Ints]) -> tuple[NightSummary, list[NightSummary]]:

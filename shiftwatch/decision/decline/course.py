@@ -67,10 +67,7 @@ class Course:
     def since_change(self) -> list[Audit]:
         """The last nights that could judge it, back to where a decline started, or a long one ended."""
         nights = [night for night in self.ordinary.nights if self.is_followed(night)]
-        runs = [
-            (found, list(run))
-            for found, run in groupby(nights, lambda n: bool(n.ordinary and whole_batch(n, self.cause)))
-        ]
+        runs = [(found, list(run)) for found, run in groupby(nights, lambda night: bool(self._finding(night)))]
         if runs and runs[-1][0]:
             return runs[-1][1]
         # One storm does not undo the evidence that had gathered before it.
@@ -83,9 +80,11 @@ class Course:
 
     @property
     def open_finding(self) -> Finding | None:
-        last = self.since_change[-1] if self.since_change else None
-        found = whole_batch(last, self.cause) if last and last.ordinary else None
+        found = self._finding(self.since_change[-1]) if self.since_change else None
         return found if found and found.subject in self.tonight.metrics else None
+
+    def _finding(self, night: Audit) -> Finding | None:
+        return whole_batch(night, self.cause) if self.ordinary.is_trusted(night, self.cause) else None
 
     def is_unusual(self, name: str) -> bool:
         """Whether tonight's drop, which row noise does not explain, is also beyond how nights differ."""
@@ -99,17 +98,17 @@ class Course:
             if sudden:
                 return tonight_alone(self.tonight, self.cause, sudden)
             lasting = before and len(self.since_change) >= REPEATED_FROM
-            return self._over(self.since_change[-PRESENT:], before.subject or "") if before and lasting else None
+            return self._lately(self.since_change, before.subject or "") if before and lasting else None
         if not before:
             return tonight_alone(self.tonight, self.cause, sudden) if sudden else self._slow(nights)
         name = before.subject or ""
         if turned := [each for each in sudden if self._turns(each, before)]:
             return tonight_alone(self.tonight, self.cause, turned, turns=True)
         if self._has_doubled(before):
-            return self._over(nights[-PRESENT:], name)._replace(turns=True)
+            return self._lately(nights, name, turns=True)
         if sudden:
             return tonight_alone(self.tonight, self.cause, sudden)
-        return None if self._has_ended(nights, name) else self._over(nights[-PRESENT:], name)
+        return None if self._has_ended(nights, name) else self._lately(nights, name)
 
     def _slow(self, nights: Sequence[Measurements]) -> Decline | None:
         """This part alone may show it, or the model and the mix together where this part is the greater."""
@@ -169,6 +168,11 @@ class Course:
             return False
         level = noise.mean(earlier)
         return tonight.size - level.size >= self.least and noise.is_sudden(tonight, level)
+
+    def _lately(self, nights: Sequence[Measurements], name: str, turns: bool = False) -> Decline | None:
+        """Over the last nights that have the metric: one with a single class has no ROC AUC."""
+        shown = [night for night in nights if self.series([night], self.cause, name)][-PRESENT:]
+        return self._over(shown, name)._replace(turns=turns) if shown else None
 
     def _over(self, nights: Sequence[Measurements], name: str) -> Decline:
         mean = (self.noise(self.cause, name) or Noise()).mean(self.series(nights, self.cause, name))

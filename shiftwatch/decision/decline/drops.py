@@ -1,17 +1,19 @@
 """How much worse a metric is, on the scale of the rules' levels, and whether that is beyond chance."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from scipy.special import ndtr
 
-from shiftwatch.results.audit import Metric
+from shiftwatch.results.audit import Measurements, Metric
 from shiftwatch.results.estimate import SIGNIFICANCE, Z_95, Estimate
 from shiftwatch.stats.bootstrap import holm
 
 LOSS_RISE_PER_POINT = 2.5  # a level of 0.02 means two points of a 0-1 metric, or a loss that is 5% higher
 SMALLEST_UNIT = 0.1  # so that a score near 0 must still fall by a fifth of a point
 ROUNDING = 1e-12
+RARE_SHARE, FEW_OF_A_CLASS = 0.1, 50  # of the rows, and rows in a batch
 
 
 class Drop(NamedTuple):
@@ -29,6 +31,16 @@ def size_of(metric: Metric, difference: float | None, base: float | None) -> flo
 def error_of(estimate: Estimate) -> float:
     """The standard error that an interval stands for."""
     return ((estimate.high or 0) - (estimate.low or 0)) / (2 * Z_95)
+
+
+def least_error(measured: Measurements, metric: Metric, labelled: int) -> float:
+    """With few rows of a rare class, an unlucky batch also looks sure. It is no surer than one like validation."""
+    rarest = (
+        min((row.share.validation.value or 1 for row in measured.classes.table), default=1) if measured.classes else 1
+    )
+    if rarest >= RARE_SHARE or rarest * labelled >= FEW_OF_A_CLASS:
+        return 0.0
+    return error_of(metric.validation) * math.sqrt(measured.rows.validation / max(1, labelled))
 
 
 def drop_of(metric: Metric, difference: Estimate, base: float | None, two_sided: float | None) -> Drop:

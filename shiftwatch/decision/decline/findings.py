@@ -17,33 +17,50 @@ from shiftwatch.results.audit import Finding, Measurements, Metric
 from shiftwatch.results.details import Segment
 from shiftwatch.settings import AlertRules, Levels
 
+LATELY = 2  # nights: as many passes end an incident
+
 
 def gap(measured: Measurements, ordinary: Ordinary, rules: AlertRules, course: Course | None) -> list[Finding] | None:
-    """One finding for the whole batch, or else one for a degraded slice."""
+    """One finding for the whole batch, or else one for a degraded slice. A slice's open incident keeps its finding."""
     judged = [metric for metric in measured.metrics.values() if metric.judged and metric.validation.value is not None]
     slices = [segment for segment in measured.segments if segment.degraded]
-    if decline := _decline(measured, "gap", course):
-        worst = next((segment for segment in slices if _stands_out(segment, measured)), None)
-        found = Finding(
-            "gap", decline.metric, "info", _below_expected(decline), "model_degraded", _investigate(measured, worst)
-        )
-        return [_in_course(found, decline, ordinary, rules.gap, course)]
-    if slices and (primary := measured.primary):
-        worst = slices[0]
-        base = promised(worst.observed, worst.gap)
-        observed, expected = (show(at, primary.scale, width_of(worst.gap)) for at in (worst.observed.value or 0, base))
-        message = f"Where {worst.description}, {lower(primary.title)} is {observed}, and should be {expected}."
-        size, action = size_of(primary, worst.gap.value, base), _investigate(measured, worst)
-        # The search words one slice differently each night, and that must not open a new incident.
-        before = [f.subject for night in ordinary.without()[-PRESENT:] for f in night.findings if f.kind == "slice"]
-        subject = before[-1] if before and worst.found else worst.description
-        kind = "slice" if worst.found else None
-        return [
-            Finding("gap", subject, grade(rules.gap, size.__ge__), message, "model_degraded", action, size, kind=kind)
-        ]
-    if judged and all(metric.gap.value is not None for metric in judged):
-        return []
-    return [] if course and not course.open_finding and _repeated(ordinary) else None
+    of_slice = [_of_slice(slices[0], measured.primary, ordinary, rules)] if slices and measured.primary else []
+    if not (decline := _decline(measured, "gap", course)):
+        if of_slice or (judged and all(metric.gap.value is not None for metric in judged)):
+            return of_slice
+        return [] if course and not course.open_finding and _repeated(ordinary) else None
+    still = _open_slice(ordinary, of_slice)
+    if still and of_slice and not (course and course.open_finding) and _accounts_for_much(slices[0], measured):
+        return of_slice
+    worst = next((segment for segment in slices if _stands_out(segment, measured)), None)
+    found = Finding(
+        "gap", decline.metric, "info", _below_expected(decline), "model_degraded", _investigate(measured, worst)
+    )
+    return [_in_course(found, decline, ordinary, rules.gap, course), *still]
+
+
+def _of_slice(worst: Segment, primary: Metric, ordinary: Ordinary, rules: AlertRules) -> Finding:
+    base = promised(worst.observed, worst.gap)
+    observed, expected = (show(at, primary.scale, width_of(worst.gap)) for at in (worst.observed.value or 0, base))
+    message = f"Where {worst.description}, {lower(primary.title)} is {observed}, and should be {expected}."
+    size, action = size_of(primary, worst.gap.value, base), _investigate(ordinary.measured, worst)
+    # The search words one slice differently each night, and that must not open a new incident.
+    before = [f.subject for night in ordinary.nights[-PRESENT:] for f in night.findings if f.kind == "slice"]
+    subject, kind = (before[-1] if before else worst.description, "slice") if worst.found else (worst.description, None)
+    return Finding("gap", subject, grade(rules.gap, size.__ge__), message, "model_degraded", action, size, kind=kind)
+
+
+def _open_slice(ordinary: Ordinary, tonight: list[Finding]) -> list[Finding]:
+    """While the whole batch falls short, a slice that no longer stands out from it has not recovered."""
+    judged = [night for night in ordinary.nights if "gap" in night.checked][-LATELY:]
+    found = [f for night in judged for f in night.findings if f.cause == "gap" and f.subject not in night.metrics]
+    return next(([each] for each in (*tonight, *found[-1:]) if found and each.subject == found[-1].subject), [])
+
+
+def _accounts_for_much(segment: Segment, measured: Measurements) -> bool:
+    """A third of the batch's gap, since the rest of the batch adds its noise."""
+    whole = (measured.primary and measured.primary.gap.value) or 0
+    return abs(segment.production_share * (segment.gap.value or 0)) >= abs(whole) / 3
 
 
 def _repeated(ordinary: Ordinary) -> bool:

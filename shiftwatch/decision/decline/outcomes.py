@@ -20,6 +20,8 @@ from shiftwatch.settings import Switch
 
 SIGNIFICANCE = 1e-3  # stricter than the rest, since these tests come on top of them
 COMPLETE = 0.95  # of the batch has labels and is known. Until then, outcomes that are reported sooner skew the level
+MOSTLY_LABELLED = 0.75  # from here on a level is judged, and must be further off the more labels are missing
+PERFECT = 0.95  # of the expected error is gone
 OTHER_ODDS = 1.5  # times: a class's share has moved about as far as would cost two points of accuracy
 OTHER_MEAN = 0.25  # of the model's typical error
 GROSS = 4  # times those, while it is not yet known how far ordinary nights stray
@@ -32,14 +34,19 @@ class Level(NamedTuple):
     vanished: bool = False
 
 
-def _is_complete(measured: Measurements) -> bool:
+def _allowance(measured: Measurements) -> float:
+    """How many times the least change that matters a level must be off."""
+    return max(1, (1 - measured.rows.labelled / measured.rows.production) / (1 - COMPLETE))
+
+
+def _can_judge(measured: Measurements) -> bool:
     known = 1 - measured.overlap.unknown_share
     has_gap = measured.primary is not None and measured.primary.expected.value is not None
-    return has_gap and min(measured.rows.labelled / measured.rows.production, known) >= COMPLETE
+    return has_gap and known >= COMPLETE and measured.rows.labelled >= MOSTLY_LABELLED * measured.rows.production
 
 
 def _levels(measured: Measurements) -> Iterator[tuple[str, Level]]:
-    if not _is_complete(measured):
+    if not _can_judge(measured):
         return
     if measured.classes:
         rows = measured.classes.table
@@ -66,11 +73,12 @@ def level(measured: Measurements, ordinary: Ordinary, switch: Switch, explained:
     if not (tonight := dict(_levels(measured))):
         return None
     least = -float(ndtri(SIGNIFICANCE / 2 / len(tonight)))
-    moved = {name: each for name, each in tonight.items() if abs(each.night.size) >= max(1, least * each.night.error)}
-    moved = {name: each for name, each in moved.items() if each.vanished or not explained}
-    moved = {name: each for name, each in moved.items() if _is_unusual(name, each, ordinary)}
-    if not moved:
+    clear = {name: each for name, each in tonight.items() if abs(each.night.size) >= max(1, least * each.night.error)}
+    if not (unusual := {name: each for name, each in clear.items() if _is_unusual(name, each, ordinary)}):
         return []
+    moved = {name: each for name, each in unusual.items() if abs(each.night.size) >= _allowance(measured)}
+    if not (moved := {name: each for name, each in moved.items() if each.vanished or not explained}):
+        return None  # neither a finding of its own nor a pass
     name, worst = max(moved.items(), key=lambda item: abs(item[1].night.size) / item[1].night.error)
     verdict: VerdictCode = "bad_data" if worst.vanished else "model_degraded"
     action = "Check the label feed." + ("" if worst.vanished else " If it is right, recalibrate or retrain the model.")
@@ -100,7 +108,7 @@ def _is_unusual(name: str, tonight: Level, ordinary: Ordinary) -> bool:
 def too_good(measured: Measurements, ordinary: Ordinary, switch: Switch, explained: bool) -> list[Finding] | None:
     """`explained`: the level has moved, which can flatter a metric."""
     name, metric = measured.primary_metric or "", measured.primary
-    if not (metric and metric.gap.value is not None and _is_complete(measured)):
+    if not (metric and metric.gap.value is not None and _can_judge(measured)):
         return None
     expected, drop = promised(metric.observed, metric.gap), gap_of(metric)
     shortfall = abs(expected) if metric.is_loss else 1 - expected if metric.higher_is_better else expected
@@ -108,7 +116,9 @@ def too_good(measured: Measurements, ordinary: Ordinary, switch: Switch, explain
         return []
     noise = noise_of(ordinary, ordinary.without(*FAULTS, "gap", "too_good"), "gap", name)
     (tonight,) = series([measured], "gap", name, ordinary.differ)
-    perfect = abs(metric.gap.value) >= COMPLETE * shortfall  # which no spread between nights may excuse
+    perfect = abs(metric.gap.value) >= PERFECT * shortfall  # which no spread between nights may excuse
+    if _allowance(measured) > 1 and not perfect:
+        return None
     if noise and noise.spread and not perfect and not noise.is_sudden(Night(-tonight.size, tonight.error), Night(0, 0)):
         return []
     observed, promise = shown(metric, metric.observed, expected_of_labelled(metric))

@@ -3,20 +3,24 @@
 from collections.abc import Iterator, Mapping
 from itertools import combinations
 
-from shiftwatch.decision.faults.signatures import CLEARLY_NEARER, SIGNATURES, UNLIKE, Fault, Tonight
+from shiftwatch.decision.faults.signatures import CLEARLY_NEARER, PLAINEST, SIGNATURES, UNLIKE, Fault, Tonight
 from shiftwatch.decision.faults.usual import Usual
 from shiftwatch.results.summaries import ColumnSummary, NightSummary
 
 MOST_PAIRED = 20  # of the columns that are least like themselves; a swap is among the first
 
 
-def name_faults(night: NightSummary, last_night: NightSummary | None, usual: Mapping[str, Usual]) -> dict[str, Fault]:
-    """`usual` holds the columns that have enough ordinary nights."""
+def name_faults(
+    night: NightSummary, last_night: NightSummary | None, usual: Mapping[str, Usual], new: Mapping[str, Usual]
+) -> dict[str, Fault]:
+    """`usual` holds the columns that have enough ordinary nights, and `new` what is known of the others."""
     found = _swaps(night, usual)
-    for name in usual.keys() - found.keys():
-        tonight = Tonight(name, night.columns[name], night.rows, last_night.columns.get(name) if last_night else None)
-        if fault := next(filter(None, (signature(tonight, usual[name]) for signature in SIGNATURES)), None):
-            found[name] = fault
+    for known, signatures in ((usual, SIGNATURES), (new, PLAINEST)):
+        for name in (name for name in known.keys() - found.keys() if known[name].nights):
+            before = last_night.columns.get(name) if last_night else None
+            tonight = Tonight(name, night.columns[name], night.rows, before)
+            if fault := next(filter(None, (signature(tonight, known[name]) for signature in signatures)), None):
+                found[name] = fault
     return {name: found[name] for name in night.columns if name in found}
 
 

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable
 from itertools import pairwise
+from operator import eq
 from typing import NamedTuple
 
 import numpy as np
 
 from shiftwatch.arrays import Floats
-from shiftwatch.decision.faults.usual import MOST, Usual, top_share, top_value
+from shiftwatch.decision.faults.usual import CONSTANT, MOST, WEEK, Usual, top_share, top_value
 from shiftwatch.formatting import percent
 from shiftwatch.results.summaries import MEDIAN, QUANTILES, ColumnSummary
 
@@ -16,6 +17,7 @@ from shiftwatch.results.summaries import MEDIAN, QUANTILES, ColumnSummary
 # much as makes unknown territory a finding.
 LARGE_STEP, SMALL_STEP = 0.2, 0.05
 LEVEL_SURGE = 0.3  # real changes move a level's share further than they pile numbers on one value
+STEADY_SURGE = 5  # times its usual rise; from half of that share on, for a level that hardly moves
 NOISE = 4  # standard errors of a share
 RUNS = 0.3  # the correlation between neighbouring rows from which values come in runs, as weather and orders do
 SCATTERED = 0.25  # of the usual such correlation: a fault strikes rows at random
@@ -23,11 +25,11 @@ SCATTERED = 0.25  # of the usual such correlation: a fault strikes rows at rando
 OTHER_UNIT, OTHER_DIGITS = 2.0, 1.2
 PAST_RECENT = 1.5  # times the most extreme recent night, since a cold snap halves a temperature but is no record
 UNIT_DEVIATIONS = 5  # of the column's size between ordinary nights
+STRAY = 10  # times the furthest usual value, or usual ranges away: more than a storm or a large order gives
 COUNTER_JUMP = 5  # times its greatest value: a week or a month starts again, but never leaps ahead
 ONE_SIDED = 0.25  # of its reach to one side of zero, at most, does a column with a sign reach to the other
 CLEARLY_NEARER = 0.5  # of its distance from its own usual values, for a column to resemble something else
 UNLIKE = 0.3  # the least distance at which a column is unlike itself
-WEEK = 7
 NEARLY_EVERY = 0.95  # of ordinary nights
 
 
@@ -56,10 +58,10 @@ def _scattered(runs: float | None, usual: Floats) -> bool:
 
 def nulls(tonight: Tonight, usual: Usual) -> Fault | None:
     name, column, rows, _ = tonight
-    shares = usual.of(lambda night: night.nulls)
-    typical, high = float(np.median(shares)), float(shares.max())
     # An outage of some hours ends by itself, so it takes more rows than a failing join does.
-    step = LARGE_STEP if (column.null_runs or 0) >= RUNS else SMALL_STEP
+    outage = (column.null_runs or 0) >= RUNS or len(usual.nights) < WEEK
+    step, shares = LARGE_STEP if outage else SMALL_STEP, (usual if outage else usual.settled).of(lambda n: n.nulls)
+    typical, high = float(np.median(shares)), float(shares.max())
     stepped = column.nulls >= high + max(step, 2 * (high - typical), _noise(high, rows))
     scattered = typical + LARGE_STEP <= column.nulls <= MOST and _scattered(
         column.null_runs, usual.of(lambda n: n.null_runs)
@@ -72,7 +74,8 @@ def nulls(tonight: Tonight, usual: Usual) -> Fault | None:
 
 def renamed(tonight: Tonight, usual: Usual) -> Fault | None:
     name, column, rows, _ = tonight
-    if (respelt := column.respelt) and respelt.share >= SMALL_STEP + 2 * usual.of(_respelt_share).max():
+    respelt = column.respelt
+    if respelt and respelt.share >= SMALL_STEP + 2 * usual.of(_respelt_share).max() and not _is_added(tonight, usual):
         example = f", such as {respelt.unseen!r} for {respelt.known!r}" if respelt.unseen else ""
         message = f"{name!r} has known levels under new names on {percent(respelt.share)} of rows{example}"
         return Fault("renamed", f"{message}: renamed or cut short?", respelt.share)
@@ -91,6 +94,14 @@ def renamed(tonight: Tonight, usual: Usual) -> Fault | None:
     return Fault("renamed", f"{message}, usually {percent(float(np.median(shares)))}: new codes?", unseen)
 
 
+def _is_added(tonight: Tonight, usual: Usual) -> bool:
+    """Whether one new level only resembles a known one, which has kept its rows: 'gold_plus' beside 'gold'."""
+    respelt, common = tonight.column.respelt, tonight.column.common
+    if not (respelt and respelt.unseen and respelt.known) or common.get(respelt.unseen, 0) < MOST * respelt.share:
+        return False
+    return bool(np.median(usual.shares(respelt.known)) - common.get(respelt.known, 0) < respelt.share / 2)
+
+
 def _respelt_share(night: ColumnSummary) -> float:
     return night.respelt.share if night.respelt else 0.0
 
@@ -105,14 +116,18 @@ def _spike(tonight: Tonight, usual: Usual, value: str, kind: str = "default") ->
 def default(tonight: Tonight, usual: Usual) -> Fault | None:
     """A number that is written in place of the real ones."""
     column = tonight.column
-    if not column.quantiles or not len(usual.quantiles) or usual.calendar:
+    if not column.quantiles or not len(usual.quantiles):
         return None
     for value, share in column.common.items():
         of_all_rows = share * (1 - column.nulls)
         if of_all_rows < SMALL_STEP or share < 2 * np.median(usual.shares(value)):
             continue
-        if _is_sentinel(value, usual) or (of_all_rows >= LARGE_STEP and _piles_up(tonight, usual, value)):
+        if _is_sentinel(value, usual):
             return _spike(tonight, usual, value)
+        if of_all_rows >= LARGE_STEP and not usual.calendar and _piles_up(tonight, usual, value):
+            # Of a rating's few values, any may really take over.
+            rating = all(night.common.get(value) and sum(night.common.values()) >= CONSTANT for night in usual.nights)
+            return _spike(tonight, usual, value, "surge" if rating else "default")
     return None
 
 
@@ -142,7 +157,9 @@ def surge(tonight: Tonight, usual: Usual) -> Fault | None:
     for value, share in tonight.column.common.items():
         shares = usual.shares(value)
         high = float(shares.max())
-        if share >= high + max(LEVEL_SURGE, high - float(np.median(shares)), _noise(high, tonight.rows)):
+        rise = high - float(np.median(shares))
+        step = np.clip(STEADY_SURGE * rise, LEVEL_SURGE / 2, LEVEL_SURGE)
+        if share >= high + max(step, rise, _noise(high, tonight.rows)):
             return _spike(tonight, usual, value, "surge")
     return None
 
@@ -150,6 +167,8 @@ def surge(tonight: Tonight, usual: Usual) -> Fault | None:
 def _is_sentinel(value: str, usual: Usual) -> bool:
     """A number that programs write for "unknown", where no real value lies."""
     number = float(value)
+    if usual.calendar:  # which starts again at 0, and may reach 99
+        return bool(re.fullmatch(r"-99+|999+", value))
     if re.fullmatch(r"-?99+(\.9+)?|0", value):
         return _far_outside(number, usual) or number < 0 <= usual.quantiles.min()
     return number == -1 and usual.quantiles.min() >= 0 and not usual.moving
@@ -182,10 +201,37 @@ def unit(tonight: Tonight, usual: Usual) -> Fault | None:
         changed = (
             beyond and abs(np.log(times)) >= least and _throughout(times, column, np.median(recent[-WEEK:], axis=0))
         )
-    message = (
-        f"{name!r} is {times:,.{2 if times < 10 else 0}f} times" if times >= 1 else f"{name!r} is 1/{1 / times:.3g} of"
-    )
-    return Fault("unit", f"{message} its usual values: a change of unit?", times) if changed else None
+    ratio = f"{_factor(times)} times" if times >= 1 else f"1/{_factor(1 / max(times, 1e-300))} of"
+    return Fault("unit", f"{name!r} is {ratio} its usual values: a change of unit?", times) if changed else None
+
+
+def _factor(times: float) -> str:
+    """
+    >>> [_factor(times) for times in (2.5412, 101.3, 1000.2, 1e300)]
+    ['2.54', '101', '1,000', '1e+300']
+    """
+    return f"{times:,.0f}" if 100 <= times < 1e9 else f"{times:.3g}"
+
+
+def new_unit(tonight: Tonight, usual: Usual) -> Fault | None:
+    """Before it is known which columns have one value a night."""
+    return None if usual.calendar or top_share(tonight.column) >= CONSTANT else unit(tonight, usual)
+
+
+def stray(tonight: Tonight, usual: Usual) -> Fault | None:
+    """Some rows far beyond any night's values, as when one source of several changes its unit."""
+    name, column, _, _ = tonight
+    if not column.quantiles or not len(usual.quantiles) or usual.calendar or usual.lumpy:
+        return None
+    low, high = float(usual.quantiles.min()), float(usual.quantiles.max())
+    reach = STRAY * (high - low)
+    floor = max(low - reach, STRAY * low) if low < 0 else low - reach
+    ceiling = min(high + reach, STRAY * high) if high > 0 else high + reach
+    beyond = [value for value in column.quantiles if not floor <= value <= ceiling]
+    if not (reach and beyond and low <= column.quantiles[MEDIAN] <= high):
+        return None
+    message = f"{name!r} reaches {max(beyond, key=abs):g} on some rows, and usually lies within {low:g} to {high:g}"
+    return Fault("stray", f"{message}: another unit in one part of the data?", len(beyond) / len(QUANTILES))
 
 
 def _throughout(times: float, column: ColumnSummary, usual: Floats) -> bool:
@@ -218,8 +264,12 @@ def split(tonight: Tonight, usual: Usual) -> Fault | None:
     if not usual.calendar or len(column.common) < 2 or top_share(column) > usual.of(top_share).min() - LARGE_STEP:
         return None
     (first, share), (second, other), *_ = column.common.items()
-    if column.quantiles and abs(float(first) - float(second)) <= 1:
-        return None
+    if len({top_value(night) for night in usual.nights}) < 2 or (column.mode_runs or 0) >= RUNS:
+        return None  # it never changed before, or it changed at one moment of the batch
+    if column.quantiles:
+        low, high = sorted((float(first), float(second)))
+        if high - low <= 1 or (low == 1 and high >= usual.quantiles.max()):
+            return None
     message = f"{name!r} is {first} on {percent(share)} of rows and {second} on {percent(other)}"
     return Fault("default", f"{message}, and usually has one value in a batch: a default value?", other)
 
@@ -233,7 +283,8 @@ def stale(tonight: Tonight, usual: Usual) -> Fault | None:
         and column.quantiles == last_night.quantiles
     ):
         return None
-    if any(before.quantiles == after.quantiles for before, after in pairwise(usual.nights)):
+    kept = [sum(map(eq, before.quantiles, after.quantiles)) for before, after in pairwise(usual.nights)]
+    if max(kept) == len(QUANTILES) or np.median(kept) > 1:  # whole numbers that hardly move repeat by chance
         return None
     return Fault("stale", f"{name!r} has the same values as in the batch before, as it never does: a stale join?", 1.0)
 
@@ -258,6 +309,8 @@ SIGNATURES: tuple[Callable[[Tonight, Usual], Fault | None], ...] = (
     unit,
     default,
     offset,
+    stray,
     stale,
     surge,
 )
+PLAINEST = (nulls, renamed, new_unit)  # these show even against validation as a whole

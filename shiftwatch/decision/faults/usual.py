@@ -10,11 +10,13 @@ import numpy as np
 from shiftwatch.arrays import Floats
 from shiftwatch.results.summaries import ColumnSummary
 
+WEEK = 7
 RECENT = 28  # nights: four weeks hold every weekday, and little of another season
 CONSTANT = 0.99  # of a night's rows share one value
 MOST = 0.9
 MOVING_PSI = 0.25  # PSI's customary mark of a major shift
 RECURRING = 0.8  # of a column's nightly quantiles are those of another night too, where it keeps to a grid
+GAPS = 2.5  # times the last decimal lie between neighbouring values of a grid
 OTHER_PRECISION = 0.3  # the distance between whole numbers and fractions that are otherwise alike
 
 
@@ -52,6 +54,11 @@ class Usual:
         values = [top_value(night) for night in self.nights if top_share(night) >= CONSTANT]
         return len(values) >= len(self.nights) * (0.5 if len(set(values)) > 1 else MOST)
 
+    @property
+    def settled(self) -> "Usual":
+        """Without the last week, where there is enough before it: a fault that creeps must not raise its own bar."""
+        return Usual(self.nights[:-WEEK]) if len(self.nights) >= 2 * WEEK else self
+
     @cached_property
     def typical_psi(self) -> float:
         return float(np.median(self.recent.of(lambda night: night.psi)))
@@ -71,7 +78,11 @@ class Usual:
         """The values of a column that keeps to a few. Whole numbers are left out, since many columns share those."""
         nights = Counter(value for night in self.nights for value in set(night.quantiles) if value % 1)
         recurring = sum(count for count in nights.values() if count > 1)
-        return set(nights) if recurring >= RECURRING * nights.total() else set()
+        if len(nights) < 2 or recurring < RECURRING * nights.total():
+            return set()
+        # Any column with as many decimals would hit a grid that has no gaps.
+        finest = 10.0 ** -self.of(lambda night: night.decimals).max()
+        return set(nights) if np.diff(sorted(nights)).min() > GAPS * finest else set()
 
     def distance(self, column: ColumnSummary) -> float:
         """To the nearest recent night, which copes with weekdays and seasons without a calendar."""
