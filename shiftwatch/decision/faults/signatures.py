@@ -17,7 +17,7 @@ from shiftwatch.results.summaries import MEDIAN, QUANTILES, ColumnSummary
 # much as makes unknown territory a finding.
 LARGE_STEP, SMALL_STEP = 0.2, 0.05
 LEVEL_SURGE = 0.3  # real changes move a level's share further than they pile numbers on one value
-STEADY_SURGE = 5  # times its usual rise; from half of that share on, for a level that hardly moves
+STEADY_SURGE = 5  # times a level's usual rise is enough in a column that hardly moves, down to half of that step
 NOISE = 4  # standard errors of a share
 RUNS = 0.3  # the correlation between neighbouring rows from which values come in runs, as weather and orders do
 SCATTERED = 0.25  # of the usual such correlation: a fault strikes rows at random
@@ -154,12 +154,12 @@ def surge(tonight: Tonight, usual: Usual) -> Fault | None:
     """A level that takes over. It may be a default, or real."""
     if tonight.column.quantiles or usual.calendar:
         return None
+    shares = {value: usual.shares(value) for value in tonight.column.common}
+    rises = {value: float(each.max() - np.median(each)) for value, each in shares.items()}
+    step = np.clip(STEADY_SURGE * max(rises.values(), default=0), LEVEL_SURGE / 2, LEVEL_SURGE)
     for value, share in tonight.column.common.items():
-        shares = usual.shares(value)
-        high = float(shares.max())
-        rise = high - float(np.median(shares))
-        step = np.clip(STEADY_SURGE * rise, LEVEL_SURGE / 2, LEVEL_SURGE)
-        if share >= high + max(step, rise, _noise(high, tonight.rows)):
+        high = float(shares[value].max())
+        if share >= high + max(step, rises[value], _noise(high, tonight.rows)):
             return _spike(tonight, usual, value, "surge")
     return None
 
