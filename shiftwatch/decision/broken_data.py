@@ -45,9 +45,10 @@ def _lasting(ordinary: Ordinary, summary: NightSummary) -> Iterator[tuple[str, F
                 yield name, Fault(finding.kind, finding.message, finding.size or 0)
 
 
-def bad_data(ordinary: Ordinary, rules: AlertRules, faults: Mapping[str, Fault]) -> list[Finding] | None:
+def bad_data(
+    measured: Measurements, ordinary: Ordinary, rules: AlertRules, faults: Mapping[str, Fault]
+) -> list[Finding] | None:
     """One finding for each column."""
-    measured = ordinary.measured
     named = [(issue.column, Fault(issue.check, issue.message, 1.0)) for issue in measured.quality if issue.broken]
     named += [(name, fault) for name, fault in faults.items() if fault.kind != "surge"]
     named += [(name, Fault("outputs", message, 1.0)) for name, message in _outputs(measured)]

@@ -77,7 +77,7 @@ def alerts_of(findings: tuple[Finding, ...]) -> tuple[Alert, ...]:
 def _judge(measured: Measurements, ordinary: Ordinary, rules: AlertRules, courses: Courses) -> Iterator[Judgement]:
     """In the order in which they claim the verdict."""
     faults = column_faults(ordinary)
-    broken = bad_data(ordinary, rules, faults)
+    broken = bad_data(measured, ordinary, rules, faults)
     columns = {finding.subject for finding in broken or ()}
     yield "too_few_rows", data_findings.too_few_rows(measured, ordinary, rules)
     yield "bad_data", broken

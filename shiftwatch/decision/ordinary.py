@@ -92,7 +92,10 @@ class Ordinary:
 
     @cached_property
     def differ(self) -> bool:
-        """Whether ordinary nights differ from validation by more than row noise, which a single audit's tests deny."""
+        """Whether ordinary nights differ from validation by more than row noise, which a single audit's tests deny.
+
+        docs/nights.md lists what each rule does then.
+        """
         return any(not usual.calendar and usual.typical_psi >= MODERATE_PSI for usual in self.columns.values())
 
     def figures(self, figure: Callable[[Audit], float | None], *causes: str) -> list[float]:

@@ -7,6 +7,7 @@ import polars as pl
 from msgspec.structs import replace
 from scipy.special import expit
 
+from shiftwatch.dataset.periods import Calendar
 from shiftwatch.decision.decide import decide
 from shiftwatch.decision.history import History
 from shiftwatch.decision.rules import parse_rules
@@ -20,6 +21,7 @@ from tests.decision.measurements import HEALTHY, metric
 
 FIRST_DAY = datetime.fromisoformat("2026-03-02")
 VALIDATED_DAYS, ROWS = 21, 400
+DAILY = Calendar("day", "UTC")
 ROW = pl.int_range(pl.len())
 DEPOTS = ["Aberdeen", "Bristol", "Cardiff", "Dundee", "Exeter"]
 
@@ -55,14 +57,19 @@ def day(number):
 class Job:
     """Audits nights in turn, each against those before it."""
 
-    def __init__(self, cache, rules=None):
-        self.validation = load(pl.concat(day(number) for number in range(-VALIDATED_DAYS, 0)), "validation")
+    def __init__(self, cache, rules=None, *, dated=True):
+        self.dropped = [] if dated else ["scored_at"]
+        validation = pl.concat(day(number) for number in range(-VALIDATED_DAYS, 0)).drop(self.dropped)
+        self.validation = load(validation, "validation")
         self.cache, self.rules, self.nights = cache, parse_rules(rules or {}), []
 
     def run(self, rows):
         settings = AuditSettings(label="label", score="score")
-        outcome = measure_batch(self.validation, load(rows, "production"), settings, cache=self.cache)
-        self.nights.append(decide(outcome.measured, History(self.nights[-90:], outcome.periods), self.rules))
+        outcome = measure_batch(
+            self.validation, load(rows.drop(self.dropped), "production"), settings, period=DAILY, cache=self.cache
+        )
+        measured = replace(outcome.measured, run=Run("job", f"{len(self.nights):03}", 1, ""))
+        self.nights.append(decide(measured, History(self.nights[-90:], outcome.periods), self.rules))
         return self.nights[-1]
 
 

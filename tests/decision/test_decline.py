@@ -68,3 +68,10 @@ def test_an_accepted_drop_is_ordinary_until_it_grows():
     assert firing(latest) == [0, 1, 10, 11]
     assert latest[8].verdict.code == "stable"
     assert "accepted" in latest[8].verdict.summary
+
+
+@pytest.mark.parametrize("rules", [{"gap": {"warning": 0.05}}, {"gap": {}, "floor": {"accuracy": {"warning": 0.75}}}])
+def test_accepting_does_not_lift_a_level_that_the_user_wrote(rules):
+    accepted = [Acceptance("001", rule, None) for rule in ("gap", "floor:accuracy")]
+    latest, _ = live([0.1] * 4, accepted=accepted, error=0.004, rules=rules)
+    assert [bool(audit.alerts) for audit in latest[2:]] == [True, True]

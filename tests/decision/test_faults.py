@@ -6,7 +6,8 @@ import pytest
 
 import shiftwatch
 from shiftwatch.alerts.notification import annotations_of
-from tests.decision.nights import ROW, Job, day, score
+from shiftwatch.sources.loading import load
+from tests.decision.nights import ROW, Job, day, firing, score
 
 DISTANCE, DEPOT, TEMP = pl.col("distance"), pl.col("depot"), pl.col("temp")
 SOME = ROW * 7919 % 100 < 45
@@ -41,6 +42,12 @@ FAULTS = {
     "default weekday": (on_some("weekday", 5), "weekday", "usually has one value in a batch"),
     "nulls": (on_some("parcels", None), "parcels", "is null on 45% of rows, usually 0%"),
     "nulls among outages": (on_some("wind", None), "wind", "a failed join"),
+    "unit in one segment": (
+        {"distance": pl.when(DEPOT == "Cardiff").then(DISTANCE * 1000).otherwise(DISTANCE)},
+        "distance",
+        "another unit in one part of the data?",
+    ),
+    "sentinel weekday": ({"weekday": pl.when(ROW % 10 == 0).then(-999).otherwise("weekday")}, "weekday", "is -999 on"),
     "sign": ({"distance": -DISTANCE}, "distance", "the opposite sign"),
     "prefix": (on_some("depot", "uk/" + DEPOT), "depot", "under new names on 45% of rows"),
     "case": ({"depot": DEPOT.str.to_uppercase()}, "depot", "under new names on 100%"),
@@ -134,3 +141,41 @@ def test_a_message_lists_the_faulty_column_and_not_the_season(cache):
     found = job.run(day(12).with_columns(**on_some("parcels", None)))
     assert next(feature for feature in found.features if feature.name == "temp").psi > 1
     assert annotations_of(found, "tonight", "").top_features[0].name == "parcels"
+
+
+def test_a_lasting_fault_outlives_a_mild_night_and_a_tiny_one_and_then_ends(cache):
+    job = Job(cache)
+    nights = [(0, 30, 400), (1, 19, 400), (2, 30, 12), (3, 30, 400), (4, 0, 400)]
+    for number, percent, rows in nights:
+        struck = pl.when(percent > ROW * 7919 % 100).then(30).otherwise(DISTANCE)
+        job.run(score(day(number).with_columns(distance=struck)).head(rows))
+    assert firing(job.nights, "bad_data") == [0, 1, 2, 3]
+
+
+def test_a_fault_in_the_first_week_of_undated_validation_stays_one(cache):
+    job = Job(cache, dated=False)
+    for number in range(10):
+        job.run(score(day(number).with_columns(DISTANCE * (2.54 if number >= 2 else 1))))
+    named = [
+        number for number, night in enumerate(job.nights) if "bad_data/distance" in {each.key for each in night.alerts}
+    ]
+    assert named == list(range(2, 10))
+
+
+def test_another_fault_in_a_broken_column_is_news(cache):
+    job = Job(cache)
+    for number, column in enumerate([pl.when(SOME).then(DISTANCE), pl.when(SOME).then(DISTANCE), DISTANCE * 100]):
+        job.run(day(number).with_columns(distance=column))
+    assert [night.findings[0].onset for night in job.nights] == [None, None, "002"]
+
+
+def test_a_new_level_that_resembles_a_known_one_is_no_renaming(cache):
+    added = pl.when((DEPOT == "Bristol") & (ROW % 3 == 0)).then(pl.lit("Exeter_east")).otherwise(DEPOT)
+    assert not firing([Job(cache).run(day(1).with_columns(depot=added))], "bad_data")
+
+
+def test_a_new_month_raises_nothing(cache):
+    job = Job(cache)
+    month = pl.col("scored_at").dt.month().alias("month")
+    job.validation = load(pl.concat(day(number) for number in range(-21, 0)).with_columns(month), "validation")
+    assert [alert for number in (0, 29, 30) for alert in job.run(day(number).with_columns(month)).alerts] == []

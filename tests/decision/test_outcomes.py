@@ -6,7 +6,9 @@ import pytest
 from scipy.special import expit
 
 import shiftwatch
+from shiftwatch.sources.loading import load
 from tests.decision.measurements import metric, severities
+from tests.decision.nights import FIRST_DAY, Job
 from tests.pipeline.samples import ROW, audit, fired, labelled_only, sides, where
 
 
@@ -41,19 +43,29 @@ def test_a_small_batch_without_a_positive_is_no_finding():
     assert audited(rare(30_000, 0), rare(300, 1, rate=0)).alerts == ()
 
 
+def test_healthy_nights_with_ten_positives_stay_quiet(tmp_path):
+    job = Job(tmp_path)
+    dates = pl.lit(FIRST_DAY) - pl.duration(days=1 + ROW % 28)
+    job.validation = load(rare(28_000, 0).with_columns(scored_at=dates), "validation")
+    assert [alert for seed in range(1, 11) for alert in job.run(rare(1000, seed)).alerts] == []
+
+
 def test_the_level_waits_for_the_labels():
     assert "level" not in fired(audited(rare(30_000, 0), labelled_only(rare(10_000, 1, rate=0.3), ROW < 6000)))
 
 
+@pytest.mark.parametrize("labelled", [4000, 3700])
 @pytest.mark.parametrize(("scale", "rules"), [(1, set()), (0.5, {"level"})])
-def test_heavy_tailed_costs_that_halve_are_a_finding(scale, rules):
+def test_heavy_tailed_costs_that_halve_are_a_finding(scale, rules, labelled):
     def claims(rows, seed, scale):
         rng = np.random.default_rng(seed)
         x = rng.normal(size=rows)
         cost = scale * np.exp(0.4 * x + rng.normal(0, 1.2, rows))
         return pl.DataFrame({"x": x, "prediction": np.exp(0.4 * x + 0.72), "label": cost})
 
-    found = audited(claims(15_000, 0, 1), claims(4000, 1, scale), prediction="prediction")
+    found = audited(
+        claims(15_000, 0, 1), labelled_only(claims(4000, 1, scale), labelled > ROW), prediction="prediction"
+    )
     assert set(fired(found)) == rules
     assert ("lower on average" in found.verdict.summary) == bool(rules)
 

@@ -24,7 +24,9 @@ def gap(measured: Measurements, ordinary: Ordinary, rules: AlertRules, course: C
     """One finding for the whole batch, or else one for a degraded slice. A slice's open incident keeps its finding."""
     judged = [metric for metric in measured.metrics.values() if metric.judged and metric.validation.value is not None]
     slices = [segment for segment in measured.segments if segment.degraded]
-    of_slice = [_of_slice(slices[0], measured.primary, ordinary, rules)] if slices and measured.primary else []
+    of_slice = (
+        [_of_slice(slices[0], measured, measured.primary, ordinary, rules)] if slices and measured.primary else []
+    )
     if not (decline := _decline(measured, "gap", course)):
         if of_slice or (judged and all(metric.gap.value is not None for metric in judged)):
             return of_slice
@@ -39,11 +41,13 @@ def gap(measured: Measurements, ordinary: Ordinary, rules: AlertRules, course: C
     return [_in_course(found, decline, ordinary, rules.gap, course), *still]
 
 
-def _of_slice(worst: Segment, primary: Metric, ordinary: Ordinary, rules: AlertRules) -> Finding:
+def _of_slice(
+    worst: Segment, measured: Measurements, primary: Metric, ordinary: Ordinary, rules: AlertRules
+) -> Finding:
     base = promised(worst.observed, worst.gap)
     observed, expected = (show(at, primary.scale, width_of(worst.gap)) for at in (worst.observed.value or 0, base))
     message = f"Where {worst.description}, {lower(primary.title)} is {observed}, and should be {expected}."
-    size, action = size_of(primary, worst.gap.value, base), _investigate(ordinary.measured, worst)
+    size, action = size_of(primary, worst.gap.value, base), _investigate(measured, worst)
     # The search words one slice differently each night, and that must not open a new incident.
     before = [f.subject for night in ordinary.nights[-PRESENT:] for f in night.findings if f.kind == "slice"]
     subject, kind = (before[-1] if before else worst.description, "slice") if worst.found else (worst.description, None)

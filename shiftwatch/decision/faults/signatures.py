@@ -201,8 +201,9 @@ def unit(tonight: Tonight, usual: Usual) -> Fault | None:
         changed = (
             beyond and abs(np.log(times)) >= least and _throughout(times, column, np.median(recent[-WEEK:], axis=0))
         )
-    ratio = f"{_factor(times)} times" if times >= 1 else f"1/{_factor(1 / max(times, 1e-300))} of"
-    return Fault("unit", f"{name!r} is {ratio} its usual values: a change of unit?", times) if changed else None
+    factor = max(times, 1 / max(times, 1e-300))
+    ratio = f"{_factor(factor)} times" if times >= 1 else f"1/{_factor(factor)} of"
+    return Fault("unit", f"{name!r} is {ratio} its usual values: a change of unit?", factor) if changed else None
 
 
 def _factor(times: float) -> str:
