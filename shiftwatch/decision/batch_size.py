@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from math import sqrt
 from statistics import median
 
+from shiftwatch.decision.faults.usual import WEEK
 from shiftwatch.decision.history import BatchSize, History
 from shiftwatch.decision.rules import grade
 from shiftwatch.results.audit import Finding, Measurements, Run
@@ -12,7 +13,6 @@ from shiftwatch.settings import Levels
 
 WEEKS = 5  # with a median of five, a lasting change is usual after three
 FEWEST_PEERS = 3  # the fewest whose median survives one odd batch
-WEEK = 7  # undated batches are most often days
 STANDARD_ERRORS = 4  # of a count: chance passes it about once in 16,000 batches
 SATURDAY = 5
 

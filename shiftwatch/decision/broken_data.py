@@ -5,9 +5,9 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
+from shiftwatch.decision.faults.fault import Fault
 from shiftwatch.decision.faults.lasting import goes_on, is_unchanged
 from shiftwatch.decision.faults.naming import name_faults
-from shiftwatch.decision.faults.signatures import Fault
 from shiftwatch.decision.ordinary import MODERATE_PSI, Ordinary
 from shiftwatch.decision.rules import mildest
 from shiftwatch.formatting import percent

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from shiftwatch.decision.decline.course import Course
 from shiftwatch.decision.decline.drops import change_of, gap_of, least_error, material
-from shiftwatch.decision.decline.evidence import SUDDEN_BY_ROWS
+from shiftwatch.decision.decline.noise import SUDDEN_BY_ROWS
 from shiftwatch.decision.decline.slices import mark_segments
 from shiftwatch.decision.faults.outputs import mark_outputs
 from shiftwatch.decision.ordinary import MODERATE_PSI, Ordinary

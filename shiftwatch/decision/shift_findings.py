@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from shiftwatch.decision.faults.signatures import Fault
+from shiftwatch.decision.faults.fault import Fault
 from shiftwatch.decision.ordinary import FEWEST_NIGHTS, HIGH_QUANTILE, Ordinary
 from shiftwatch.decision.rules import adapts, grade
 from shiftwatch.errors import SettingsError, suggest

@@ -50,15 +50,15 @@ class _Slice:
 
 
 def find_segments(
-    views: Populations, scored: Rows, named: Sequence[Feature], encoder: Encoder | None, scorer: Scorer, seed: int
+    populations: Populations, scored: Rows, named: Sequence[Feature], encoder: Encoder | None, scorer: Scorer, seed: int
 ) -> tuple[Segment, ...]:
     """`scored` is the batch with its unknown rows, and `scorer` holds the one metric."""
-    (definition,), whole = scorer.definitions, views.batch.whole
-    batch = views.batch.production if whole else scored
+    (definition,), whole = scorer.definitions, populations.batch.whole
+    batch = populations.batch.production if whole else scored
     rules = [rule for feature in named for rule in _named_rules(feature, batch.segments[feature.name])]
-    slices = [_measure(rule, views, scorer) for rule in rules]
-    if encoder and views.labelled and views.labelled.estimable:
-        slices += _searched(views, views.labelled, encoder, scorer, seed)
+    slices = [_measure(rule, populations, scorer) for rule in rules]
+    if encoder and populations.labelled and populations.labelled.estimable:
+        slices += _searched(populations, populations.labelled, encoder, scorer, seed)
     return tuple(
         Segment(
             each.rule.description,
@@ -98,9 +98,9 @@ def _named_rules(feature: Feature, column: pl.Series) -> Iterator[Rule]:
     return (Rule((c,)) for c in conditions if c.mask(column).sum() >= FEWEST_ROWS)
 
 
-def _measure(rule: Rule, views: Populations, scorer: Scorer, confirming: Bools | None = None) -> _Slice:
+def _measure(rule: Rule, populations: Populations, scorer: Scorer, confirming: Bools | None = None) -> _Slice:
     """`confirming` marks the labelled rows that a found slice is judged on."""
-    name, batch, labelled = scorer.definitions[0].name, views.batch, views.labelled
+    name, batch, labelled = scorer.definitions[0].name, populations.batch, populations.labelled
 
     def inside(rows: Rows) -> Bools:
         return rule.mask(rows.segments if confirming is None else rows.features)
@@ -124,14 +124,14 @@ def _measure(rule: Rule, views: Populations, scorer: Scorer, confirming: Bools |
         if labelled is not batch or confirming is not None:
             if confirming is not None:
                 seen = seen.rescaled(1 / confirming.mean())
-            on_labelled = expected if not expected.defined else Draws.missing(views.why_no_gap)
+            on_labelled = expected if not expected.defined else Draws.missing(populations.why_no_gap)
             if estimable and labelled.estimable:
                 on_labelled = seen.draws(scorer, "expected")[name]
     overall = None
-    if views.overall and views.overall is not labelled:
-        members = inside(views.overall.production)
+    if populations.overall and populations.overall is not labelled:
+        members = inside(populations.overall.production)
         if members.sum() > (inside(labelled.production).sum() if labelled else 0):
-            rows, seen = int(members.sum()), views.overall.weighted.where(own, members)
+            rows, seen = int(members.sum()), populations.overall.weighted.where(own, members)
             overall = seen.draws(scorer, "observed")[name] if rows >= FEWEST_ROWS else too_few
     validation = weighted.draws(scorer, "validation")[name] if validated else unsure
     shares = float(weighted.production.weights.sum()), batch.validation.share(own)
@@ -139,7 +139,7 @@ def _measure(rule: Rule, views: Populations, scorer: Scorer, confirming: Bools |
 
 
 def _searched(
-    views: Populations, labelled: Population, encoder: Encoder, scorer: Scorer, seed: int
+    populations: Populations, labelled: Population, encoder: Encoder, scorer: Scorer, seed: int
 ) -> Iterator[_Slice]:
     """Half of the labelled rows pick the slices; the other half must agree that each is worse than the rest."""
     (definition,), side = scorer.definitions, labelled.weighted.production
@@ -166,8 +166,8 @@ def _searched(
         if not inside.any() or merit(centred[inside].sum(), inside.sum()) <= WORTH_CONFIRMING * centred.std():
             return
         rule = rule_of(box, encoder, picking.features)
-        found = _measure(rule, views, scorer, confirming)
-        everywhere = _measure(Rule(()), views, scorer, confirming)
+        found = _measure(rule, populations, scorer, confirming)
+        everywhere = _measure(Rule(()), populations, scorer, confirming)
         beyond = found.gap - everywhere.gap
         if beyond.p_value() > CONFIRMED or worsening(definition, beyond.value) <= 0:
             return

@@ -78,8 +78,8 @@ def measure_batch(
         )
         scorer = make_scorer(dataset, replace(settings, metrics=(*settings.metrics, *extra_metrics)))
         report("Measuring the shift", 0.4)
-        comparison, reference = _fit_models(dataset, settings, scorer is not None, kept)
-        arrival = find_arrival(comparison.production.rows, reference) if reference else None
+        comparison, outcome_model = _fit_models(dataset, settings, scorer is not None, kept)
+        arrival = find_arrival(comparison.production.rows, outcome_model) if outcome_model else None
         totals, unknown = _count_totals(
             dataset, comparison, scorer, arrival, settings, mapper, lambda done: report("Counting", 0.6 + 0.2 * done)
         )
@@ -87,12 +87,12 @@ def measure_batch(
         shift = describe_shift(comparison, settings)
         outputs = check_outputs(dataset, comparison, kept.boost, settings.seed)
         performance, earlier = Performance(), Recent()
-        if scorer and reference:
-            views = weight_populations(dataset, comparison, reference, settings, outputs.trusted, arrival)
-            performance = assess(dataset, comparison, views, reference, scorer, totals, settings)
-            earlier = describe_recent(recent, dataset, reference, scorer, settings)
+        if scorer and outcome_model:
+            populations = weight_populations(dataset, comparison, outcome_model, settings, outputs.trusted, arrival)
+            performance = assess(dataset, comparison, populations, outcome_model, scorer, totals, settings)
+            earlier = describe_recent(recent, dataset, outcome_model, scorer, settings)
         misfits = outputs.surrogate.by_period if outputs.surrogate else {}
-        periods = describe_periods(dataset.periods, reference, scorer, misfits, settings, kept)
+        periods = describe_periods(dataset.periods, outcome_model, scorer, misfits, settings, kept)
         features = _features(dataset, comparison, scorer, settings.seed)
         summary = None
         if period != LIKE_THE_BATCH or (dataset.periods and dataset.periods.comparable):  # there are nights to compare
@@ -153,8 +153,8 @@ def _fit_models(
     """The outcome model needs nothing from the batch, so it is fitted beside the propensity model."""
     validation = arrange(dataset.validation)
     with ThreadPoolExecutor(1) as pool:
-        reference = pool.submit(fit_outcome_model, dataset, validation[0], settings, cache.boost) if labelled else None
-        return compare(dataset, validation, settings), reference.result() if reference else None
+        fitting = pool.submit(fit_outcome_model, dataset, validation[0], settings, cache.boost) if labelled else None
+        return compare(dataset, validation, settings), fitting.result() if fitting else None
 
 
 def _count_totals(

@@ -68,20 +68,20 @@ def make_scorer(dataset: Dataset, settings: AuditSettings) -> Scorer | None:
 def assess(
     dataset: Dataset,
     comparison: Comparison,
-    views: Populations,
+    populations: Populations,
     model: OutcomeModel,
     scorer: Scorer,
     totals: BatchTotals,
     settings: AuditSettings,
 ) -> Performance:
-    schema, primary, batch, labelled = dataset.schema, scorer.definitions[0], views.batch, views.labelled
+    schema, primary, batch, labelled = dataset.schema, scorer.definitions[0], populations.batch, populations.labelled
     assert schema.task
-    measures = measure(views, scorer, totals, _why_no_estimate(comparison, batch), settings.seed)
+    measures = measure(populations, scorer, totals, _why_no_estimate(comparison, batch), settings.seed)
     judged = _judged(measures, [primary.name, *guards(schema.task)])
     encoder = comparison.shift_model.encoder if comparison.shift_model else None
     if encoder and labelled and dataset.batch_features.status:  # the model may fail in one kind of weather
         encoder = fit_encoder(schema.features, labelled.production, labelled.production)
-    both = batch.weighted, views.advising.weighted if views.advising else None
+    both = batch.weighted, populations.advising.weighted if populations.advising else None
     probabilities = schema.has_scores and not not_probabilities(dataset)
     decides = schema.task == "binary" and schema.has_scores and settings.costs is not None
     scored = subset(comparison.production.rows, comparison.production.rows.usable)
@@ -89,13 +89,13 @@ def assess(
     return Performance(
         describe_metrics(measures, judged, model.metrics(every_row, scorer)),
         power(measures, primary.name, len(judged), len(batch.validation), settings.drop_to_detect or DROP_TO_DETECT),
-        find_segments(views, scored, schema.segments, encoder, scorer.only([primary.name]), settings.seed),
+        find_segments(populations, scored, schema.segments, encoder, scorer.only([primary.name]), settings.seed),
         describe_classes(*both, schema.classes, settings, batch.estimable) if schema.classes else None,
         check_calibration(*both, settings, batch.estimable) if schema.classes and probabilities else None,
         choose_threshold(*both, schema.classes, settings, schema.threshold, probabilities, batch.estimable)
         if decides
         else None,
-        compare_challengers(*both, _rivals(batch), _rivals(views.advising), primary, batch.estimable)
+        compare_challengers(*both, _challengers(batch), _challengers(populations.advising), primary, batch.estimable)
         if schema.challengers
         else (),
         effective_size(batch.weighted.validation.weights) or None,
@@ -118,10 +118,10 @@ def _why_no_estimate(comparison: Comparison, batch: Population) -> str:
     return "There are too few rows, or no features, to weight the validation set by."
 
 
-def _rivals(view: Population | None) -> dict[str, ChallengerOutputs]:
-    if not view:
+def _challengers(population: Population | None) -> dict[str, ChallengerOutputs]:
+    if not population:
         return {}
     return {
-        name: ChallengerOutputs(*own, *view.production.challengers[name])
-        for name, own in view.validation.challengers.items()
+        name: ChallengerOutputs(*own, *population.production.challengers[name])
+        for name, own in population.validation.challengers.items()
     }

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from shiftwatch.decision.decline.evidence import Night, Noise
+from shiftwatch.decision.decline.noise import Night, Noise
 from shiftwatch.decision.history import Acceptance
 from tests.decision.nights import firing, live, onsets
 

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from shiftwatch.decision.decline.drops import change_of, gap_of
-from shiftwatch.decision.decline.evidence import PRESENT, RECOVERED, Night, Noise
+from shiftwatch.decision.decline.noise import PRESENT, RECOVERED, Night, Noise
 from shiftwatch.decision.decline.series import Cause, Part, noise_of, plain_size, series
 from shiftwatch.decision.ordinary import FAULTS, Ordinary
 from shiftwatch.results.audit import Audit, Finding, Measurements

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from shiftwatch.decision.decline.course import Course, Decline, tonight_alone, whole_batch
 from shiftwatch.decision.decline.drops import promised, size_of
-from shiftwatch.decision.decline.evidence import PRESENT
+from shiftwatch.decision.decline.noise import PRESENT
 from shiftwatch.decision.decline.series import Cause
 from shiftwatch.decision.ordinary import Ordinary
 from shiftwatch.decision.phrases import check_serving, chiefly, expected_of_labelled, lower, shown

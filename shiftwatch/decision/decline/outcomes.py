@@ -8,7 +8,7 @@ from typing import NamedTuple
 from scipy.special import ndtri
 
 from shiftwatch.decision.decline.drops import ROUNDING, error_of, gap_of, promised
-from shiftwatch.decision.decline.evidence import Night, Noise
+from shiftwatch.decision.decline.noise import Night, Noise
 from shiftwatch.decision.decline.series import noise_of, series
 from shiftwatch.decision.faults.usual import RECENT
 from shiftwatch.decision.ordinary import FAULTS, FEWEST_NIGHTS, Ordinary

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from shiftwatch.decision.decline.drops import LOSS_RISE_PER_POINT, error_of, least_error, promised, size_of
-from shiftwatch.decision.decline.evidence import Night, Noise
+from shiftwatch.decision.decline.noise import Night, Noise
 from shiftwatch.decision.ordinary import FEWEST_NIGHTS, Ordinary
 from shiftwatch.results.audit import Measurements, Metric
 

@@ -1,6 +1,6 @@
 """A fault starts on a plain signature, and goes on for as long as the column is nearer to it than to its usual self."""
 
-from shiftwatch.decision.faults.signatures import CLEARLY_NEARER, LARGE_STEP, SMALL_STEP, UNLIKE
+from shiftwatch.decision.faults.fault import CLEARLY_NEARER, LARGE_STEP, SMALL_STEP, UNLIKE
 from shiftwatch.decision.faults.usual import Usual
 from shiftwatch.results.summaries import ColumnSummary
 

@@ -1,12 +1,16 @@
-"""Names the fault in each column of a night."""
+"""Names the fault in each column of a night. Each signature lies well outside what ordinary nights show."""
 
 from collections.abc import Iterator, Mapping
 from itertools import combinations
 
-from shiftwatch.decision.faults.signatures import CLEARLY_NEARER, PLAINEST, SIGNATURES, UNLIKE, Fault, Tonight
+from shiftwatch.decision.faults.fault import CLEARLY_NEARER, UNLIKE, Fault, Tonight
+from shiftwatch.decision.faults.scales import new_unit, offset, sign, stale, stray, unit
+from shiftwatch.decision.faults.shares import default, nulls, renamed, split, surge
 from shiftwatch.decision.faults.usual import Usual
 from shiftwatch.results.summaries import ColumnSummary, NightSummary
 
+SIGNATURES = (nulls, renamed, sign, split, unit, default, offset, stray, stale, surge)  # the first that fits
+PLAINEST = (nulls, renamed, new_unit)  # these show even against validation as a whole
 MOST_PAIRED = 20  # of the columns that are least like themselves; a swap is among the first
 
 

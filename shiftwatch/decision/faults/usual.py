@@ -10,7 +10,7 @@ import numpy as np
 from shiftwatch.arrays import Floats
 from shiftwatch.results.summaries import ColumnSummary
 
-WEEK = 7
+WEEK = 7  # nights; undated batches are most often days
 RECENT = 28  # nights: four weeks hold every weekday, and little of another season
 CONSTANT = 0.99  # of a night's rows share one value
 MOST = 0.9
@@ -83,6 +83,11 @@ class Usual:
         # Any column with as many decimals would hit a grid that has no gaps.
         finest = 10.0 ** -self.of(lambda night: night.decimals).max()
         return set(nights) if np.diff(sorted(nights)).min() > GAPS * finest else set()
+
+    def is_far(self, value: float) -> bool:
+        """Whether a number lies a whole range away from the usual ones."""
+        low, high = self.quantiles.min(), self.quantiles.max()
+        return bool(high > low and not 2 * low - high <= value <= 2 * high - low)
 
     def distance(self, column: ColumnSummary) -> float:
         """To the nearest recent night, which copes with weekdays and seasons without a calendar."""
