@@ -7,7 +7,7 @@ from shiftwatch.decision.decline.findings import falls_short
 from shiftwatch.decision.ordinary import Ordinary
 from shiftwatch.decision.phrases import chiefly, expected_of_labelled, lower, shown
 from shiftwatch.decision.rules import DEFAULTS
-from shiftwatch.formatting import counted
+from shiftwatch.formatting import counted, show_estimate
 from shiftwatch.results.audit import QUIET_VERDICTS, Finding, Measurements, Metric, Verdict
 
 NOTHING = "Nothing."
@@ -68,7 +68,7 @@ def _as_expected(measured: Measurements, metric: Metric) -> tuple[str, str]:
     title = lower(metric.title)
     if metric.gap.value is None:
         likely = metric.forecast if metric.forecast and metric.forecast.value is not None else metric.expected
-        before, expected = shown(metric, metric.validation, likely)
+        (before,), expected = shown(metric, metric.validation), show_estimate(likely, metric.scale)
         labels = "no usable labels" if measured.rows.labelled else "no labels yet"
         return f"; {title} should be {expected}, against {before} in validation, with {labels} to confirm it.", NOTHING
     before, expected, observed = shown(metric, metric.validation, expected_of_labelled(metric), metric.observed)
