@@ -80,6 +80,12 @@ def replace_file(path: Path, content: bytes) -> None:
         aside.write_bytes(content)
 
 
+def clear_partials(folder: Path, name: str = "*") -> None:
+    """Delete what killed writers left. Only for the holder of the lock that covers these files."""
+    for stale in folder.glob(f".*.partial.{name}"):
+        stale.unlink(missing_ok=True)
+
+
 def flush(path: Path) -> None:
     """Make a file, or a folder's list of names, survive a power cut."""
     if os.name == "posix":

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from shiftwatch.alerts.notification import Annotations, Notification
 from shiftwatch.errors import StoreError
-from shiftwatch.files import replace_file, writing
+from shiftwatch.files import clear_partials, replace_file, writing
 from shiftwatch.results.audit import Alert
 from shiftwatch.results.estimate import Record
 from shiftwatch.results.history import AcceptedSpan, Acknowledgement, AlertEvent, natural_order
@@ -121,8 +121,7 @@ def save(state: State, path: Path) -> None:
     with writing(path):
         if path.exists() and path.read_bytes() == text:
             return
-        for stale in path.parent.glob(".*.partial.*"):  # a killed run's: the writer holds the job's lock
-            stale.unlink()
+        clear_partials(path.parent)
     reserve = path.with_name("reserve")
     try:
         replace_file(path, text)

@@ -12,6 +12,7 @@ import pytest
 from shiftwatch.alerts.job_alerts import JobAlerts
 from shiftwatch.errors import StoreError
 from shiftwatch.nightly import runner
+from shiftwatch.nightly.recorder import PENDING, PendingAlerts
 from shiftwatch.nightly.runner import Plan, record_failure, run_job
 from shiftwatch.nightly.store.history import job_history, store_of
 from tests.nightly.crashes import check_recovered, check_whole, kill_run
@@ -181,3 +182,15 @@ def test_a_run_with_no_temporary_folder_raises_an_alert(shop, hook, monkeypatch)
     result = cli("run", shop.path, "--date", day(1))
     assert (result.exit_code, hook.posts[0]["alerts"][0]["rule"]) == (1, "failed_audit")
     assert "TMPDIR" in result.stderr
+
+
+def test_a_run_killed_while_it_links_reports_leaves_nothing_behind(shop, hook):
+    shop.night(1, shift=1.0)
+    job = shop.job(tail=hook.notify)
+    run(job, 1)
+    (links,) = job.output.rglob("links.js")
+    links.rename(links.with_name(".1.partial.links.js"))
+    store_of(job).remember(PENDING, PendingAlerts(batch=day(1), quiet=False))
+    run(job, 1)
+    assert links.exists()
+    check_recovered(shop, job, hook)

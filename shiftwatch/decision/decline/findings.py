@@ -13,7 +13,7 @@ from shiftwatch.decision.ordinary import Ordinary
 from shiftwatch.decision.phrases import check_serving, chiefly, expected_of_labelled, lower, shown
 from shiftwatch.decision.rules import DEFAULTS, grade
 from shiftwatch.formatting import show, show_change, width_of
-from shiftwatch.results.audit import Finding, Measurements, Metric
+from shiftwatch.results.audit import Audit, Finding, Measurements, Metric
 from shiftwatch.results.details import Segment
 from shiftwatch.settings import AlertRules, Levels
 
@@ -49,15 +49,20 @@ def _of_slice(
     message = f"Where {worst.description}, {lower(primary.title)} is {observed}, and should be {expected}."
     size, action = size_of(primary, worst.gap.value, base), _investigate(measured, worst)
     # The search words one slice differently each night, and that must not open a new incident.
-    before = [f.subject for night in ordinary.nights[-PRESENT:] for f in night.findings if f.kind == "slice"]
-    subject, kind = (before[-1] if before else worst.description, "slice") if worst.found else (worst.description, None)
+    before = [f for f in _slice_findings(ordinary.nights[-PRESENT:]) if worst.found or f.kind]
+    subject, kind = worst.description, "slice" if worst.found else None
+    if before:
+        subject, kind = before[-1].subject or subject, before[-1].kind
     return Finding("gap", subject, grade(rules.gap, size.__ge__), message, "model_degraded", action, size, kind=kind)
+
+
+def _slice_findings(nights: Sequence[Audit]) -> list[Finding]:
+    return [f for night in nights for f in night.findings if f.cause == "gap" and f.subject not in night.metrics]
 
 
 def _open_slice(ordinary: Ordinary, tonight: list[Finding]) -> list[Finding]:
     """While the whole batch falls short, a slice that no longer stands out from it has not recovered."""
-    judged = [night for night in ordinary.nights if "gap" in night.checked][-LATELY:]
-    found = [f for night in judged for f in night.findings if f.cause == "gap" and f.subject not in night.metrics]
+    found = _slice_findings([night for night in ordinary.nights if "gap" in night.checked][-LATELY:])
     return next(([each] for each in (*tonight, *found[-1:]) if found and each.subject == found[-1].subject), [])
 
 

@@ -22,7 +22,7 @@ from typing import TypeVar
 import msgspec
 
 from shiftwatch.errors import StoreError
-from shiftwatch.files import flush, folder_in, replace_file, writing
+from shiftwatch.files import clear_partials, flush, folder_in, replace_file, writing
 from shiftwatch.nightly.store.entry import STORE_VERSION, Entry
 from shiftwatch.resources import resource
 from shiftwatch.results.audit import FORMAT_VERSION, Audit
@@ -209,9 +209,8 @@ def locked(state: Path, wait: float) -> Iterator[None]:
         except Timeout:
             raise BusyError(f"Another run is still writing to {state.parent}. Run again when it has ended.") from None
     try:
-        for folder in (state, state.parent):
-            for stale in folder.glob(".*.partial.*"):
-                stale.unlink(missing_ok=True)
+        for folder in (state, state.parent, state.parent / "periods"):
+            clear_partials(folder)
         yield
     finally:
         lock.release()

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from shiftwatch.errors import StoreError
-from shiftwatch.files import replace_file
+from shiftwatch.files import clear_partials, replace_file
 from shiftwatch.nightly.store.folders import Place, Store
 
 log = logging.getLogger(__name__)
@@ -21,6 +21,7 @@ def refresh_links(store: Store, places: Sequence[Place], changed: int) -> None:
             script = render_links(batches[at], batches.get(at - 1), batches.get(at + 1)).encode()
             path = store.batch_folder(places[at].batch) / "links.js"
             if not path.exists() or path.read_bytes() != script:
+                clear_partials(path.parent, path.name)
                 replace_file(path, script)
     except (StoreError, OSError) as error:  # no reason to hold back an alert
         log.warning("The links between reports are out of date. %s", error)
