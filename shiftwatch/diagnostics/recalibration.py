@@ -82,7 +82,8 @@ def fit_isotonic(points: Points) -> Floats:
 
 
 def _isotonic(points: Points) -> Rescore:
-    return lambda scores: np.interp(scores, points.score, fit_isotonic(points))
+    rates = fit_isotonic(points)
+    return lambda scores: np.interp(scores, points.score, rates)
 
 
 def _fit_platt(points: Points) -> tuple[float, float]:

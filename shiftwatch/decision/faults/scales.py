@@ -28,9 +28,9 @@ def unit(tonight: Tonight, usual: Usual) -> Fault | None:
         return None
     size, sizes = np.abs(column.quantiles[1:-1]).mean(), np.abs(recent[:, 1:-1]).mean(axis=1)
     more_digits = (column.decimals or 0) > usual.of(lambda night: night.decimals).max()
-    if not size or not np.median(sizes[-WEEK:]):
+    if not size or not (lately := np.median(sizes[-WEEK:])):
         return None
-    times = float(size / np.median(sizes[-WEEK:]))
+    times = float(size / lately)
     if usual.calendar:
         leapt = size > COUNTER_JUMP * np.abs(usual.quantiles).max()
         changed = leapt or (more_digits and not usual.of(lambda night: night.decimals).any())

@@ -15,11 +15,12 @@ SAME_OUTPUTS = 0.95  # of the rows that two validation sets share: a few may rou
 
 def since_release(measured: Measurements, history: History) -> History:
     """With only the inputs of the nights that another model scored."""
-    models, count = _scored([*history.nights, measured]), 0
+    models = _scored([*history.nights, measured])
     while len(models) > 1 and not _is_new(models):
         models.pop()
-    if len(models) > 1:
-        count = next(at for at, night in enumerate(history.nights) if night is models[-2]) + 1
+    if len(models) < 2:
+        return history
+    count = next(at for at, night in enumerate(history.nights) if night is models[-2]) + 1
     return history._replace(nights=[*map(without_outputs, history.nights[:count]), *history.nights[count:]])
 
 
