@@ -11,9 +11,10 @@ from shiftwatch.cli.history import table
 from shiftwatch.cli.status import job_argument
 from shiftwatch.errors import SettingsError
 from shiftwatch.files import replace_file
-from shiftwatch.nightly.job import Period, check_timezone, load_job
+from shiftwatch.nightly.job import Period, load_job
 from shiftwatch.nightly.store.history import alerts_of
 from shiftwatch.runtime.logs import explain, log_as_text
+from shiftwatch.zones import zone_named
 
 
 @click.command(short_help="Write a job from a database's tables.")
@@ -38,7 +39,7 @@ def init(path: Path, db: Path | None, period: str, timezone: str, **given: str |
         raise click.UsageError(f"{path} is not a .toml file. Write: shiftwatch init JOB.toml --db FILE")
     if path.exists():
         raise SettingsError(f"{path} exists already. Edit it, or name a new file.")
-    check_timezone(timezone)
+    zone_named(timezone)
     flags = {name.replace("_", "-"): value for name, value in given.items()}
     text, choices = scaffold(path, db or _only_database(path.parent), flags, period, timezone)
     replace_file(path, text.encode())

@@ -13,6 +13,7 @@ from shiftwatch.dataset.columns.numbers import is_text
 from shiftwatch.dataset.columns.pairing import Column, Preview
 from shiftwatch.dataset.columns.plan import Plan
 from shiftwatch.dataset.rows import Rows
+from shiftwatch.zones import rules_of
 
 Length = Literal["hour", "day", "week", "month"]
 HOURS: dict[Length, int] = {"hour": 1, "day": 24, "week": 7 * 24, "month": 31 * 24}
@@ -100,8 +101,9 @@ def _wall_clock(side: Preview, column: Column | None, rows: Rows, zone: str | No
     )
     offsets = is_text(raw.dtype) and raw.drop_nulls().head(1).cast(pl.String).str.contains(_WITH_OFFSET).any()
     if zone and (offsets or column.numbering in PER_DAY or _zone_of(side, column)):
-        local = milliseconds.cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone)
-        milliseconds = local.dt.replace_time_zone(None).dt.epoch("ms")
+        rules = rules_of(zone)
+        in_force = np.searchsorted(rules.changes, milliseconds.to_numpy() / 1000, side="right")
+        milliseconds += 1000 * pl.Series(np.take(rules.offsets, in_force))
     return np.asarray(milliseconds.to_numpy() / _HOUR_MS)
 
 

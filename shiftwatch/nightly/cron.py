@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 
 from shiftwatch.errors import SettingsError
+from shiftwatch.zones import zone_named
 
 NICKNAMES = {
     "@hourly": "0 * * * *",
@@ -23,7 +24,7 @@ def check_schedule(schedule: str) -> None:
     try:
         if len(NICKNAMES.get(schedule, schedule).split()) != 5:  # cronsim would take a first field of six for seconds
             raise CronSimError("crontab has five fields")
-        next(times_after(schedule, ZoneInfo("UTC"), datetime.now(UTC)))
+        next(times_after(schedule, zone_named("UTC"), datetime.now(UTC)))
     except (CronSimError, StopIteration) as error:
         cause = str(error).lower() or "it never comes"
         fix = "Give minute, hour, day, month and weekday, as in '30 2 * * *'."

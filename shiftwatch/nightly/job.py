@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+from zoneinfo import ZoneInfo
 
 from msgspec import Meta
 from msgspec.structs import asdict, replace
@@ -15,11 +15,12 @@ from msgspec.structs import asdict, replace
 from shiftwatch.alerts.channels import Channel, by_name
 from shiftwatch.alerts.channels.base import check_url
 from shiftwatch.decision.rules import check_levels, with_defaults
-from shiftwatch.errors import SettingsError, suggest
+from shiftwatch.errors import SettingsError
 from shiftwatch.nightly.cron import check_schedule
 from shiftwatch.runtime.environment import Environment, hide
 from shiftwatch.settings import AlertRules, AuditSettings, Count, Positive, Settings, parse
 from shiftwatch.sources.decoding import read_text
+from shiftwatch.zones import zone_named
 
 Period = Literal["hour", "day", "week", "month"]
 Text = Annotated[str, Meta(min_length=1)]
@@ -72,7 +73,7 @@ class Job(JobKeys, frozen=True, kw_only=True):
 
     @property
     def zone(self) -> ZoneInfo:
-        return ZoneInfo(self.timezone)
+        return zone_named(self.timezone)
 
     @property
     def time_limit_seconds(self) -> float:
@@ -139,15 +140,8 @@ def _read(file: Path) -> dict[str, Any]:
         raise SettingsError(f"The file is not valid TOML: {error}. Correct that line.") from None
 
 
-def check_timezone(name: str) -> None:
-    try:
-        ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise SettingsError(f"Unknown timezone {name!r}. {suggest(name, sorted(available_timezones()))}") from None
-
-
 def _check(job: Job) -> None:
-    check_timezone(job.timezone)
+    zone_named(job.timezone)
     check_levels(job.alerts)
     by_name(job.notify)  # refuses two channels of one name
     for key in ("public_url", "heartbeat_url"):

@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 from typing import Literal, NamedTuple
-from zoneinfo import ZoneInfo
 
 from shiftwatch.formatting import show
 from shiftwatch.results.audit import Alert, Audit, Metric, Range, VerdictCode
 from shiftwatch.results.details import Segment
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.history import BatchSummary
+from shiftwatch.zones import zone_named
 
 Tone = Literal["bad", "warn", "unsure", "info", "good"]
 
@@ -104,7 +104,7 @@ def show_time(moment: str, timezone: str | None = None) -> str:
     '2026-07-01 02:30 CEST'
     """
     time = datetime.fromisoformat(moment)
-    return f"{time.astimezone(ZoneInfo(timezone)) if timezone else time:%Y-%m-%d %H:%M %Z}"
+    return f"{time.astimezone(zone_named(timezone)) if timezone else time:%Y-%m-%d %H:%M %Z}"
 
 
 def worst_first(alerts: tuple[Alert, ...]) -> list[Alert]:

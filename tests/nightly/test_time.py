@@ -1,6 +1,5 @@
 from datetime import UTC, date, datetime, timedelta
 from itertools import pairwise
-from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given, settings
@@ -12,8 +11,9 @@ from shiftwatch.nightly.batches import Clock, Column
 from shiftwatch.nightly.cron import last_time
 from shiftwatch.nightly.reader import Reader
 from shiftwatch.server.scheduler import Crontab
+from shiftwatch.zones import zone_named
 
-BERLIN = ZoneInfo("Europe/Berlin")
+BERLIN = zone_named("Europe/Berlin")
 # Besides the usual: half-hour offsets and changes, and changes at midnight.
 ZONES = ["UTC", "Europe/Berlin", "Asia/Kolkata", "Australia/Lord_Howe", "America/Santiago", "America/Havana"]
 CHANGES = [date(2026, *day) for day in [(3, 8), (3, 29), (4, 5), (9, 6), (10, 4), (10, 25), (11, 1), (12, 31)]]
@@ -22,7 +22,7 @@ CHANGES = [date(2026, *day) for day in [(3, 8), (3, 29), (4, 5), (9, 6), (10, 4)
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.sampled_from(ZONES), st.sampled_from(["hour", "day", "week", "month"]), st.sampled_from(CHANGES))
 def test_batches_tile_time_and_answer_to_their_names(zone, period, day):
-    clock = Clock(period, ZoneInfo(zone))
+    clock = Clock(period, zone_named(zone))
     batches = clock.between(str(day - timedelta(days=1)), str(day + timedelta(days=1)))
     for earlier, later in pairwise(batches):
         assert earlier.start < earlier.end == later.start
