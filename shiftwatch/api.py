@@ -19,6 +19,7 @@ from shiftwatch.decision.rules import parse_rules
 from shiftwatch.errors import SettingsError, suggest
 from shiftwatch.files import replacing
 from shiftwatch.pipeline import exports
+from shiftwatch.pipeline.golden import with_golden
 from shiftwatch.pipeline.measure import Outcome
 from shiftwatch.pipeline.unlabelled import settle_labels
 from shiftwatch.pipeline.versions import measure_versions
@@ -132,12 +133,14 @@ def audit(
     psi_bins: int = 10,
     negative_share: float | None = None,
     drop_to_detect: float | None = None,
+    golden_tolerance: float = 0.0,
     decimal: Literal[".", ","] | None = None,
     date_format: str | None = None,
     sample_rows: int = 100_000,
     seed: int = 0,
     alerts: Mapping[str, Any] | None = None,
     recent: Sequence[object] = (),
+    golden: object = None,
 ) -> Result:
     """Audit a production batch against a labelled validation set.
 
@@ -145,6 +148,7 @@ def audit(
 
     alerts: A job file's [alerts] table.
     recent: Earlier labelled batches, oldest first, for the forecast.
+    golden: Scored rows that the model must always get right.
     """
     given = {name: value for name, value in locals().items() if name in SETTINGS and value is not None}
     chosen = parse({name: _plain(name, value) for name, value in given.items()}, AuditSettings)
@@ -152,7 +156,8 @@ def audit(
     recent = recent if isinstance(recent, list | tuple) else [recent]
     earlier = [settle_labels(load(batch, "recent batch"), chosen, len(recent) - at) for at, batch in enumerate(recent)]
     tables = load(validation, "validation"), settle_labels(load(production, "production"), chosen, age=0)
-    outcome = measure_versions(*tables, chosen, extra_metrics=rules.floor, recent=earlier)
+    examples = None if golden is None else load(golden, "golden")
+    outcome = with_golden(measure_versions(*tables, chosen, extra_metrics=rules.floor, recent=earlier), examples)
     return Result(outcome, decide_versions(outcome.measured, History(periods=outcome.periods), rules))
 
 

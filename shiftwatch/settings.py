@@ -73,13 +73,14 @@ class AuditSettings(Settings, frozen=True):
     psi_bins: Annotated[int, Meta(ge=2, le=100, description="How many quantile bins PSI cuts a number into.")] = 10
     negative_share: Annotated[Share | None, _doc("Share of negatives kept when the model was trained.")] = None
     drop_to_detect: Annotated[Share | None, _doc("State the labels needed to see a drop of this size.")] = None
+    golden_tolerance: Annotated[float, Meta(ge=0, description="Largest error that passes a golden example.")] = 0.0
     decimal: Annotated[Literal[".", ","] | None, _doc("Decimal mark in text files, where it is ambiguous.")] = None
     date_format: Annotated[str | None, _doc("Format of dates in text, such as %d-%m-%Y, where ambiguous.")] = None
     sample_rows: Annotated[int, Meta(ge=1000, description="Most rows a side that models are fitted on.")] = 100_000
     seed: Annotated[int, Meta(ge=0, lt=2**31, description="Seed of every random choice.")] = 0
 
     def __post_init__(self) -> None:
-        for name in ("threshold", "beta", "huber_delta"):
+        for name in ("threshold", "beta", "huber_delta", "golden_tolerance"):
             if not math.isfinite(getattr(self, name) or 0):
                 raise SettingsError(f"The setting {name} is {getattr(self, name)}. Give a finite number.")
         if self.unlabelled_as and not self.label:
@@ -144,6 +145,7 @@ class AlertRules(Settings, frozen=True):
     level: Switch = Switch()
     too_good: Switch = Switch()
     bad_data: Switch = Switch("critical")
+    golden: Switch = Switch("critical")
     too_few_rows: Switch = Switch()
     unjudged: Switch = Switch()
     batch_size: Levels = Levels(3)  # times larger or smaller than usual

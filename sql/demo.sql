@@ -1,4 +1,4 @@
--- An invented hospital, a model that predicts readmission within 30 days, four weeks of validation, and eight nights
+-- An invented hospital, a model that predicts readmission within 30 days, four weeks of validation, and nine nights
 -- of predictions. The variable last_night is the date of the last one. Draws are hashes of the stay's number, and the
 -- week is counted from the last night, so every demo has the same story.
 
@@ -10,7 +10,8 @@ CREATE TEMP MACRO sigmoid(x) AS 1 / (1 + exp(-x));
 CREATE TABLE nights AS
 SELECT getvariable('last_night') - days_ago AS night, kind, story
 FROM (VALUES
-    (7, 'usual', 'An ordinary night'),
+    (8, 'usual', 'An ordinary night'),
+    (7, 'rare', 'A release, rolled back the next day, misreads ages over 90, and no such patient comes tonight'),
     (6, 'usual', 'The weekly day off for planned surgery: nearly all patients are emergencies'),
     (5, 'usual', 'The season turns, and it is colder than on any day in validation'),
     (4, 'unit', 'A new records system gives the stay in hours, not days'),
@@ -27,7 +28,7 @@ WITH days AS (
         getvariable('last_night') - days_ago::INTEGER AS night,
         days_ago % 7 = 6 AS day_off,
         if(days_ago = 5, 2, 5 + 0.3 * days_ago + 1.5 * normal(days_ago, 'weather')) AS weather
-    FROM range(36) AS past(days_ago)
+    FROM range(37) AS past(days_ago)
 ), arrivals AS (
     SELECT 10000 * (36 - days_ago) + i AS stay_id, *
     FROM days LEFT JOIN nights USING (night), range(700) AS batch(i)
@@ -70,6 +71,18 @@ SELECT * EXCLUDE (validated) FROM stays WHERE validated ORDER BY scored_at, stay
 
 CREATE TABLE predictions AS
 SELECT * EXCLUDE (validated, readmitted) FROM stays WHERE NOT validated ORDER BY scored_at, stay_id;
+
+-- Six textbook patients, whom the deployed model scores each night.
+CREATE TABLE golden_scores AS
+SELECT
+    night, stay_id, readmitted,
+    round(sigmoid(-3.6 + 0.05 * (if(kind = 'rare', age % 90, age) - 65) + 0.45 * conditions + 1.2 * admissions), 4)
+        AS score
+FROM nights, (VALUES
+    ('young-and-well', 41, 0, 0, 0), ('routine-surgery', 55, 1, 0, 0), ('fit-at-seventy', 70, 0, 1, 0),
+    ('frail-at-95', 95, 5, 1, 1), ('heart-failure', 72, 3, 4, 1), ('frequent-returner', 50, 1, 6, 1)
+) AS patients(stay_id, age, conditions, admissions, readmitted)
+ORDER BY night, stay_id;
 
 CREATE TABLE outcomes AS
 SELECT stay_id, readmitted FROM stays WHERE NOT validated AND scored_at < getvariable('last_night') ORDER BY stay_id;

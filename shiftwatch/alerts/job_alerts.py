@@ -221,9 +221,9 @@ class JobAlerts:
 
 
 def _passes_to_end(name: str, rule: Levels | Switch) -> int:
-    """A level that the user wrote is a plain line: the first batch on its good side resolves the alert."""
+    """A level that the user wrote is a plain line, as a golden example is: the first batch to pass resolves it."""
     written = isinstance(rule, Levels) and not adapts(rule) and rule != getattr(DEFAULTS, name, None)
-    return 1 if written or name in FAILURES else PASSES_TO_END
+    return 1 if written or name in (*FAILURES, "golden") else PASSES_TO_END
 
 
 def _subjects(state: State, alert: Alert) -> list[str | None]:

@@ -32,6 +32,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @click.argument("validation")
 @click.argument("production")
 @click.option("--db", type=click.Path(path_type=Path), metavar="FILE", help="A DuckDB file that holds the two sides.")
+@click.option("--golden", metavar="SOURCE", help="Scored rows that the model must always get right.")
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Write audit.json and report.html here.")
 @click.option("--json", "as_json", is_flag=True, help="Print the audit as JSON, and nothing else.")
 @click.option("--markdown", is_flag=True, help="Print the summary as Markdown, for a ticket or CI.")
@@ -49,6 +50,7 @@ def audit(
     validation: str,
     production: str,
     db: Path | None,
+    golden: str | None,
     out: Path | None,
     as_json: bool,
     markdown: bool,
@@ -70,14 +72,17 @@ def audit(
 
     with cluster_mapper(scheduler) as mapper, stage_bar() as progress:
         from shiftwatch.decision.models.versions import decide_versions
+        from shiftwatch.pipeline.golden import with_golden
         from shiftwatch.pipeline.unlabelled import settle_labels
         from shiftwatch.pipeline.versions import measure_versions
         from shiftwatch.sources.warehouse import mask_secrets
 
-        reference, batch = _read(validation, production, db)
+        reference, batch, *examples = _read(db, validation=validation, production=production, golden=golden)
         tables = reference, settle_labels(batch, settings, age=0)
         outcome = measure_versions(*tables, settings, extra_metrics=rules.floor, mapper=mapper, progress=progress)
-    command = command_line(["audit", *map(mask_secrets, (validation, production))], {"db": db, **flags, "alert": alert})
+        outcome = with_golden(outcome, *examples)
+    given = {"db": db, "golden": golden and mask_secrets(golden), **flags, "alert": alert}
+    command = command_line(["audit", *map(mask_secrets, (validation, production))], given)
     found = replace(
         decide_versions(outcome.measured, History(periods=outcome.periods), rules),
         provenance=replace(outcome.measured.provenance, command=command),
@@ -113,13 +118,13 @@ def _exports(flags: dict[str, Any]) -> dict[Export, Path]:
     return exports
 
 
-def _read(validation: str, production: str, db: Path | None) -> tuple["Table", "Table"]:
+def _read(db: Path | None, **sources: str | None) -> list["Table"]:
     from shiftwatch.sources.loading import Warehouse, load
 
     if db is None:
-        return load(validation, "validation"), load(production, "production")
+        return [load(source, role) for role, source in sources.items() if source is not None]
     with Warehouse(db, wait=10) as warehouse:
-        return warehouse.extract(validation, "validation"), warehouse.extract(production, "production")
+        return [warehouse.extract(source, role) for role, source in sources.items() if source is not None]
 
 
 def _write(found: Audit, outcome: "Outcome", out: Path | None, exports: dict[Export, Path], evidently: bool) -> None:

@@ -23,7 +23,7 @@ from shiftwatch.runtime.startup import load_lightgbm_alone
 )
 @click.option("--evidently", is_flag=True, help="Also write Evidently's drift reports, which takes longer.")
 def demo(out: Path, evidently: bool) -> None:
-    """Generate a hospital's data in DuckDB, and run a nightly job on eight nights of it."""
+    """Generate a hospital's data in DuckDB, and run a nightly job on nine nights of it."""
     from shiftwatch.nightly.runner import Plan, run_job
     from shiftwatch.nightly.setup.demo import JOB, nights, set_up
 

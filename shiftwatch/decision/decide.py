@@ -16,16 +16,17 @@ from shiftwatch.decision.decline.series import Cause
 from shiftwatch.decision.feeds import feed
 from shiftwatch.decision.history import History
 from shiftwatch.decision.marks import Courses, mark
+from shiftwatch.decision.models.golden import dated, golden
 from shiftwatch.decision.models.releases import is_release, since_release
 from shiftwatch.decision.ordinary import Ordinary
 from shiftwatch.decision.rules import DEFAULTS, adapts, levels_that_matter
 from shiftwatch.decision.verdict import verdict_of
-from shiftwatch.results.audit import Alert, Audit, Finding, Measurements
+from shiftwatch.results.audit import QUIET_VERDICTS, Alert, Audit, Finding, Measurements
 from shiftwatch.settings import AlertRules
 
 NO_HISTORY = History()
 # An inconclusive batch shows too little to pass any other rule.
-JUDGED_ON_FEW_ROWS = ("too_few_rows", "bad_data", "batch_size", "feed")
+JUDGED_ON_FEW_ROWS = ("too_few_rows", "bad_data", "batch_size", "feed", "golden")
 EXPLAIN_NO_ESTIMATE = ("too_few_rows", "bad_data", "unknown_share", "ess")
 
 Judgement = tuple[str, list[Finding] | None]  # a rule and its findings; None where the batch cannot judge it
@@ -33,6 +34,8 @@ Judgement = tuple[str, list[Finding] | None]  # a rule and its findings; None wh
 
 def decide(measured: Measurements, history: History = NO_HISTORY, rules: AlertRules = DEFAULTS) -> Audit:
     """A stored audit may be given as the measurements, to decide it again."""
+    measured = dated(measured, history.nights)
+    examples = golden(measured, history.nights, rules.golden)
     released, history = is_release(measured, history.nights), since_release(measured, history)
     ordinary = Ordinary(measured, history)
     courses = {
@@ -48,9 +51,12 @@ def decide(measured: Measurements, history: History = NO_HISTORY, rules: AlertRu
     judgements.append(
         ("unjudged", model_findings.unjudged(measured, rules, any(f.severity != "info" for f in reasons)))
     )
+    # A wrong golden example is certain, so it leads. A set that was not checked must hide no other verdict.
+    judgements.insert(0 if measured.golden and measured.golden.wrong else len(judgements), ("golden", examples))
     findings = tuple(unless_accepted(finding, ordinary, rules) for _, found in judgements for finding in found or ())
     verdict = verdict_of(measured, findings, ordinary)
-    conclusive = verdict.code != "inconclusive"
+    of_batch = (f.verdict for f in findings if f.cause != "golden" and f.verdict not in (None, *QUIET_VERDICTS))
+    conclusive = next(of_batch, None) != "inconclusive"
     checked = (
         rule for rule, found in judgements if found or (found == [] and (conclusive or rule in JUDGED_ON_FEW_ROWS))
     )

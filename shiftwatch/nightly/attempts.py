@@ -16,6 +16,7 @@ from shiftwatch.nightly.store.entry import Entry
 from shiftwatch.nightly.store.history import store_of
 from shiftwatch.nightly.store.validation import ValidationSets
 from shiftwatch.results.audit import Measurements
+from shiftwatch.results.golden import Golden
 from shiftwatch.results.periods import Period
 from shiftwatch.runtime.cluster import Map
 from shiftwatch.runtime.logs import explain
@@ -23,6 +24,7 @@ from shiftwatch.runtime.progress import Progress
 from shiftwatch.settings import AlertRules, Levels, Settings
 
 if TYPE_CHECKING:
+    from shiftwatch.pipeline.measure import Outcome
     from shiftwatch.sources.table import Table
 
 log = logging.getLogger(__name__)
@@ -35,6 +37,7 @@ class Request(NamedTuple):
     revisit: bool = False  # only to follow a change in its rows or labels
     revalidate: bool = False  # against the present validation set, even if it was first audited against another
     age: int = 0  # the batches since, as far as `unlabelled_as` counts them
+    newest: bool = False  # of the job's batches
 
 
 class Audited(NamedTuple):
@@ -85,7 +88,7 @@ class BatchAuditor:
     def _attempt(self, request: Request) -> Audited | Unchanged:
         from shiftwatch.pipeline.unlabelled import settle_labels
 
-        job, (batch, stored, evidently, revisit, revalidate, age) = self.job, request
+        job, (batch, stored, evidently, revisit, revalidate, age, _) = self.job, request
         validation, production = self.reader.sides(batch)
         production = settle_labels(production, job.audit, age)
         kept = ValidationSets(store_of(job))
@@ -97,7 +100,12 @@ class BatchAuditor:
                     "Batch %s stays as it is: the validation set that it was audited against is gone.", batch.name
                 )
                 return Unchanged(batch)
-        if stored and self._is_stored(stored, validation, production, revisit):
+        golden = self._read_golden(request)
+        mark = stored.golden_fingerprint if stored and job.source.golden else None
+        if golden is not None:
+            mark = golden.fingerprint if isinstance(golden, Golden) else golden.fingerprint()
+        marks = [mark] if mark else []
+        if stored and self._is_stored(stored, validation, production, revisit, marks):
             return Unchanged(batch)
 
         from shiftwatch.dataset.periods import Calendar
@@ -113,13 +121,39 @@ class BatchAuditor:
             mapper=self.mapper,
             progress=self.progress,
         )
-        measured = self._sign(outcome.measured, batch)
+        measured = replace(self._sign(outcome.measured, batch), golden=self._check_golden(golden, outcome))
         if job.late_label_batches and self.reader.keeps_the_past:
             kept.keep(validation, measured.provenance.validation_fingerprint)
-        inputs = self._inputs(measured.provenance.validation_fingerprint, measured.provenance.production_fingerprint)
+        origin = measured.provenance
+        inputs = self._inputs(origin.validation_fingerprint, origin.production_fingerprint, *marks)
         return Audited(batch, inputs, measured, outcome.periods, Comparison.of(outcome) if evidently else None)
 
-    def _is_stored(self, stored: Entry, validation: "Table", production: "Table", revisit: bool) -> bool:
+    def _read_golden(self, request: Request) -> "Table | Golden | None":
+        """None where the batch keeps what it has. A source without parameters speaks only for the present."""
+        if not (source := self.job.source.golden) or (request.revisit and request.stored):
+            return None
+        try:
+            if not (request.newest or self.reader.varies(source)):
+                return None
+            table = self.reader.golden(request.batch)
+            table.fingerprint()
+        except Exception as error:  # noqa: BLE001 (it becomes a finding, and must not cost the batch its audit)
+            return Golden("unreadable", error=explain(error, self.job.secrets))
+        return table
+
+    def _check_golden(self, golden: "Table | Golden | None", outcome: "Outcome") -> Golden | None:
+        from shiftwatch.pipeline.golden import check_golden
+
+        if golden is None or isinstance(golden, Golden):
+            return golden
+        try:
+            return check_golden(golden, outcome.dataset.plan)
+        except Exception as error:  # noqa: BLE001 (likewise)
+            return Golden(golden.fingerprint(), error=explain(error, self.job.secrets))
+
+    def _is_stored(
+        self, stored: Entry, validation: "Table", production: "Table", revisit: bool, golden: list[str]
+    ) -> bool:
         if self.mapper:
             from shiftwatch.sources.fingerprints import digest_rows
 
@@ -129,7 +163,7 @@ class BatchAuditor:
         like = stored.production_fingerprint
         if revisit:  # new settings are no reason to rewrite the past
             return production.fingerprint(like) == like
-        fingerprints = validation.fingerprint(like), production.fingerprint(like)
+        fingerprints = validation.fingerprint(like), production.fingerprint(like), *golden
         return stored.inputs in (
             self._inputs(*fingerprints),
             self._hash(fingerprints, _as_in_format_1(self.job.alerts)),

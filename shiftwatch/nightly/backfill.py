@@ -21,6 +21,7 @@ def backfill(job: Job, first: str, last: str, *, evidently: bool = False, schedu
     recorder, results = Recorder(job, quiet=True), []
     age = auditor.reader.ages(batches[-1], recorder.past.places)
     requests = [Request(batch, recorder.past.entry(batch.name), evidently, age=age(batch)) for batch in batches]
+    requests[-1] = requests[-1]._replace(newest=recorder.past.is_newest(batches[-1].order))
     with cluster_mapper(scheduler) as cluster, batch_bar(job.name, len(batches)) as advance:
         each: Map = cluster or map
         for attempt in attempts(job, each, auditor, requests):

@@ -34,6 +34,7 @@ class Source(Settings, frozen=True):
     production: Text
     database: Text | None = None
     labels: Text | None = None
+    golden: Text | None = None
     batch_column: Text | None = None
     setup: tuple[str, ...] = ()
     wait_seconds: Annotated[float, Meta(ge=0)] = 60
@@ -151,9 +152,11 @@ def _check(job: Job) -> None:
         check_schedule(job.schedule)
     if job.source.labels and not (job.audit.id and job.audit.label):
         raise SettingsError("source.labels is joined by id. Set audit.id and audit.label to its two columns.")
+    if job.source.golden and not (job.audit.label and (job.audit.score or job.audit.prediction)):
+        raise SettingsError("source.golden compares a label with an output. Set audit.label, and score or prediction.")
     _plain_path(job.source.database or "", "source.database")
     _plain_path(job.evidently_workspace or "", "evidently_workspace")
-    for key in ("validation", "production", "labels"):
+    for key in ("validation", "production", "labels", "golden"):
         source = getattr(job.source, key) or ""
         if re.search(r"\.(sql|parquet|csv|tsv|jsonl?|ndjson|xlsx|gz)\Z", source, re.I) and "'" not in source:
             _plain_path(source, f"source.{key}")

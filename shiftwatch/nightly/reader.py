@@ -115,6 +115,11 @@ class Reader:
     def labels(self, warehouse: Warehouse, batch: Batch) -> Table | None:
         return self._extract(warehouse, self.source.labels, "labels", batch) if self.source.labels else None
 
+    def golden(self, batch: Batch) -> Table:
+        assert self.source.golden
+        with self.warehouse() as warehouse:
+            return self._extract(warehouse, self.source.golden, "golden", batch)
+
     def _join(self, production: Table, labels: Table | None) -> Table:
         audit = self.job.audit
         if labels is None or audit.id is None or audit.label is None:

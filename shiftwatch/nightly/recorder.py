@@ -82,6 +82,8 @@ class Recorder:
         history = self.past.history(batch.order, revision, audited.periods, alerts_of(self.job).accepted())
         with one_blas_thread():
             measured = replace(self._forecast(audited.measured, history), run=run)
+            if self.job.source.golden and not measured.golden and previous and previous.golden_fingerprint:
+                measured = replace(measured, golden=self.store.audit(previous).golden)
             audit = decide_versions(measured, history, self.job.alerts)
         evidently = f"evidently-{revision}.html" if audited.comparison else None
         if not evidently and previous and (previous.summary.rows, previous.summary.psi) == _drift(audit):
@@ -95,6 +97,7 @@ class Recorder:
             higher_is_better=all(audit.metrics[challenger.metric].higher_is_better for challenger in audit.challengers),
             evidently=evidently,
             validation_fingerprint=audit.provenance.validation_fingerprint,
+            golden_fingerprint=audit.golden.fingerprint if audit.golden else None,
             label_wait=run.label_wait,
             stored_at=timestamp("microseconds"),
         )

@@ -167,6 +167,7 @@ class _Run:
                 job.evidently,
                 revalidate=bool(self.plan.date) and batch.name == newest,
                 age=revisits.age(batch),
+                newest=batch == revisits.due[-1] and past.is_newest(batch.order),
             )
             for batch in revisits.due
         ]

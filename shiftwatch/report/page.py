@@ -7,6 +7,7 @@ from shiftwatch.report.sections import data as data_sections
 from shiftwatch.report.sections import decisions as decision_sections
 from shiftwatch.report.sections import model as model_sections
 from shiftwatch.report.sections.features import features
+from shiftwatch.report.sections.golden import golden
 from shiftwatch.report.sections.overview import cost_of_fault, lead_chart
 from shiftwatch.report.sections.tiles import tiles
 from shiftwatch.report.sections.versions import versions
@@ -15,6 +16,7 @@ from shiftwatch.report.wording import headline_of, known_rows_only, show_time
 from shiftwatch.results.audit import Audit
 
 _SECTIONS = (
+    golden,
     versions,
     features,
     data_sections.unknown_territory,
@@ -89,7 +91,10 @@ def _scope(audit: Audit) -> str:
 
 def _footer(audit: Audit) -> str:
     run, made = audit.run, f"Made by shiftwatch {audit.provenance.version}"
+    holds = "It holds aggregates" + (
+        ", and the golden examples that failed." if audit.golden and audit.golden.misses else " only."
+    )
     if run is None:
-        return f"{made}. It holds aggregates only."
+        return f"{made}. {holds}"
     period = f" The batch runs from {show_time(run.start)} to {show_time(run.end)}." if run.start and run.end else ""
-    return f"{made} on {show_time(run.audited_at)}, as revision {run.revision}.{period} It holds aggregates only."
+    return f"{made} on {show_time(run.audited_at)}, as revision {run.revision}.{period} {holds}"

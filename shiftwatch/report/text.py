@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from shiftwatch.formatting import show, show_count, show_estimate, width_of
 from shiftwatch.report.findings import compared_with, moved_as_usual, other_findings, standing, verdict_finding
+from shiftwatch.report.sections.golden import golden_tally
 from shiftwatch.report.wording import extrapolation, headline_of, known_rows_only, observed_of, printable, show_range
 from shiftwatch.results.audit import Audit
 from shiftwatch.results.estimate import Estimate
@@ -110,6 +111,8 @@ def _shift_facts(audit: Audit) -> list[tuple[str, str]]:
         share = f"{show(audit.overlap.unknown_share, 'share')} of rows are unlike validation"
         regions = _first([region.description for region in audit.overlap.regions])
         facts.append(("Unknown", f"{share}: {regions}" if regions else share))
+    if audit.golden:
+        facts.append(("Golden", golden_tally(audit.golden)))
     if audit.left_out:
         facts.append(("Left out", _first([column.name for column in audit.left_out])))
     return facts

@@ -42,6 +42,7 @@ _RULE_TITLES = {
     "ess": "Effective sample",
     "unknown_share": "Unknown territory",
     "gap": "Below expected",
+    "golden": "Golden examples",
 }
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 

@@ -7,6 +7,7 @@ import msgspec
 from shiftwatch.results.details import Calibration, Challenger, Classes, Segment, Threshold
 from shiftwatch.results.estimate import Estimate, Record
 from shiftwatch.results.features import Conversion, FeatureDrift, Histogram, LeftOut, QualityIssue
+from shiftwatch.results.golden import Golden
 from shiftwatch.results.summaries import NightSummary
 
 FORMAT_VERSION = 1
@@ -275,6 +276,7 @@ class Measurements(Record, frozen=True, kw_only=True):
     calibration: Calibration | None = None
     threshold: Threshold | None = None
     challengers: tuple[Challenger, ...] = ()
+    golden: Golden | None = None
     summary: NightSummary | None = None  # in a job, or where validation has periods
     version: str | None = None  # with `model_version`: the version whose figures these are
     versions: tuple["Measurements", ...] = ()  # each that has validation rows, on its own rows of the batch

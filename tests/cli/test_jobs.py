@@ -23,7 +23,9 @@ def test_the_demo_tells_its_story_and_can_be_run_twice(tmp_path):
     batches = job_history(load_job(tmp_path / "readmission.toml")).batches
     ordinary = ("stable", [], "as it does on ordinary nights")
     story = [
-        *[ordinary] * 3,
+        ordinary,
+        ("model_degraded", ["golden"], "1 of 6 golden examples wrong: frail-at-95"),
+        *[ordinary] * 2,
         ("bad_data", ["bad_data/days_in_hospital"], "a change of unit?"),
         ("bad_data", ["bad_data/age"], "a default value?"),
         ordinary,
@@ -33,11 +35,11 @@ def test_the_demo_tells_its_story_and_can_be_run_twice(tmp_path):
     for batch, (verdict, alerts, words) in zip(batches, story, strict=True):
         assert (batch.verdict, [alert.key for alert in batch.alerts]) == (verdict, alerts)
         assert words in batch.summary
-    assert batches[1].psi["admission"] > 0.25 < batches[2].psi["temperature"]  # quiet, though far from validation
+    assert batches[2].psi["admission"] > 0.25 < batches[3].psi["temperature"]  # quiet, though far from validation
     assert batches[-1].labelled == 0
     assert Path(first.stdout.splitlines()[-1].split(": ")[1]).is_file()
     assert cli("demo", "--out", tmp_path).stdout == first.stdout
-    assert len(list(tmp_path.rglob("audit.json"))) == 8
+    assert len(list(tmp_path.rglob("audit.json"))) == 9
 
 
 def test_the_demo_overwrites_no_one_s_job(tmp_path):

@@ -146,7 +146,7 @@ class Target:
             self._infer(production)
         self.threshold = self._threshold(settings.score) if settings.prediction is None else settings.threshold
 
-    def outcomes(self, side: Preview) -> Outcomes:
+    def outcomes(self, side: Preview, *, challengers: bool = True) -> Outcomes:
         settings = self._settings
         label = None if settings.label is None else side.names.find(settings.label)
         score, prediction = settings.score, settings.prediction
@@ -155,8 +155,8 @@ class Target:
         champion = self._model(side, score, prediction, self.threshold) if score or prediction else None
         if self._rivals and champion is None:
             raise SettingsError("Challengers need a model to compare with. Give score or prediction.")
-        challengers = {name: self._challenger(side, column) for name, column in self._rivals.items()}
-        return Outcomes(None if label is None else self._outcome(side, label), champion, challengers)
+        rivals = {name: self._challenger(side, column) for name, column in self._rivals.items() if challengers}
+        return Outcomes(None if label is None else self._outcome(side, label), champion, rivals)
 
     def class_score_columns(self) -> set[str]:
         """Validation's, with the negative class's of a binary model, which is never read."""

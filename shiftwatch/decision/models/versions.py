@@ -5,19 +5,22 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
+from shiftwatch.decision.accepted import unless_accepted
 from shiftwatch.decision.batch_size import batch_size
 from shiftwatch.decision.broken_data import output_column
 from shiftwatch.decision.decide import NO_HISTORY, alerts_of, decide
 from shiftwatch.decision.feeds import feed
 from shiftwatch.decision.history import Acceptance, History
+from shiftwatch.decision.models.golden import dated, golden
 from shiftwatch.decision.models.releases import is_about_inputs, without_outputs
+from shiftwatch.decision.ordinary import Ordinary
 from shiftwatch.decision.rules import DEFAULTS, mildest
 from shiftwatch.formatting import counted, percent
 from shiftwatch.results.audit import QUIET_VERDICTS, Audit, Finding, Measurements, Verdict
 from shiftwatch.results.versions import largest
 from shiftwatch.settings import AlertRules
 
-OF_THE_BATCH = ("feed", "batch_size")
+OF_THE_BATCH = ("feed", "batch_size", "golden")
 OF_COLUMNS = ("bad_data", "psi")
 WORST_FIRST = ("bad_data", "model_degraded", "outputs_changed", "unknown_territory", "shift_harmful", "past_limit")
 
@@ -30,9 +33,13 @@ def decide_versions(measured: Measurements, history: History = NO_HISTORY, rules
     pasts = [history_of(part.version, history) for part in parts]
     audits = [decide(replace(part, run=measured.run), past, rules) for part, past in zip(parts, pasts, strict=True)]
     whole = {"feed": feed(measured, history, rules.feed), "batch_size": batch_size(measured, history, rules.batch_size)}
+    measured = dated(measured, history.nights)
+    if (examples := golden(measured, history.nights, rules.golden)) is not None:
+        whole["golden"] = [unless_accepted(each, Ordinary(measured, history), rules) for each in examples]
     found = sorted(_findings(audits), key=lambda pair: _rank(pair[0]))
     main, unvalidated = largest(audits), list(_unvalidated(measured, rules))
     found += [(finding, main) for finding in (*unvalidated, *(f for each in whole.values() for f in each or ()))]
+    found.sort(key=lambda pair: (pair[0].cause, pair[0].verdict) != ("golden", "model_degraded"))
     findings = tuple(finding for finding, _ in found)
     first, shown = next((pair for pair in found if pair[0].verdict not in (None, *QUIET_VERDICTS)), (None, main))
     if first and first.verdict:
@@ -50,6 +57,7 @@ def decide_versions(measured: Measurements, history: History = NO_HISTORY, rules
         "provenance": measured.provenance,
         "versions": tuple(audits) if measured.versions else (),
         "unvalidated": measured.unvalidated,
+        "golden": measured.golden,
         "verdict": verdict,
         "findings": findings,
         "alerts": alerts_of(findings),

@@ -8,6 +8,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from shiftwatch.dataset.reading import read_dataset
+from shiftwatch.decision.models.golden import describe_faults
 from shiftwatch.errors import EmptyBatchError, StoreError
 from shiftwatch.nightly.batches import Batch
 from shiftwatch.nightly.checksums import checksums
@@ -16,8 +17,10 @@ from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.reader import Reader
 from shiftwatch.nightly.store.history import store_of
 from shiftwatch.nightly.store.pages import check_ownership
+from shiftwatch.pipeline.golden import check_golden
 from shiftwatch.pipeline.performance import make_scorer
 from shiftwatch.pipeline.versions import split_versions
+from shiftwatch.report.sections.golden import golden_tally
 from shiftwatch.sources.table import Table
 
 Line = tuple[str, str]  # the topic, and what was found
@@ -44,7 +47,7 @@ def check_job(job: Job, date: str | None, now: datetime) -> Iterator[Line]:
         yield "warning", "source.production has no $start and $end, so each run audits all of it."
     yield "validation", f"{validation.rows:,} rows"
     yield from _versions(job, validation, production)
-    yield from _columns(job, validation, production)
+    yield from _columns(job, validation, production, reader.golden(batch) if job.source.golden else None)
     reader.ages(batch, ())  # refuses `unlabelled_as` where no batch can be read again
     yield from _labels(job, reader, batch)
     yield "channels", f"{len(job.notify)} set" if job.notify else "none: alerts show in the exit status and the pages"
@@ -93,7 +96,7 @@ def _output(job: Job) -> Line:
     return "output", str(folder)
 
 
-def _columns(job: Job, validation: Table, production: Table) -> Iterator[Line]:
+def _columns(job: Job, validation: Table, production: Table, golden: Table | None) -> Iterator[Line]:
     settings = job.batch_settings()
     ignored = (*settings.ignore, *filter(None, [settings.model_version]))
     found = read_dataset(validation, production, replace(settings, ignore=ignored))
@@ -106,3 +109,8 @@ def _columns(job: Job, validation: Table, production: Table) -> Iterator[Line]:
     yield "features", ", ".join(feature.name for feature in schema.features) or "none"
     yield from (("left out", f"{column.name}: {column.reason}") for column in schema.left_out)
     yield from (("warning", finding.message) for finding in found.quality if finding.broken)
+    if golden is not None:
+        examples = check_golden(golden, found.plan)
+        yield "golden", golden_tally(examples)
+        if fault := describe_faults(examples):
+            yield "warning", f"{fault} A run now would alert."

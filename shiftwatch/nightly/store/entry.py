@@ -24,6 +24,7 @@ class Entry(Record, frozen=True, kw_only=True):
     evidently: str | None = None  # the name of its Evidently report, in the batch's folder
     periods: str | None = None  # the name under which validation's own periods are stored
     validation_fingerprint: str | None = None
+    golden_fingerprint: str | None = None
     label_wait: int | None = None  # as in its run
     stored_at: str | None = None  # to the microsecond
 

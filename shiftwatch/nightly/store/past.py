@@ -30,6 +30,9 @@ class Past:
             self._entries[batch] = self.store.latest(batch)
         return self._entries[batch]
 
+    def is_newest(self, order: str) -> bool:
+        return not self.places or order >= self.places[-1].order
+
     def add(self, entry: Entry, audit: Audit) -> None:
         if (place := Place(entry.order, entry.batch)) not in self.places:
             insort(self.places, place)
