@@ -1,4 +1,4 @@
-# From the root of the checkout: docker build -f deploy/Dockerfile -t shiftwatch:0.1.0 .
+# From the root of the checkout: docker build -f deploy/Dockerfile -t shiftwatch:0.2.0 .
 FROM python:3.13-slim-trixie AS build
 WORKDIR /src
 COPY pyproject.toml requirements.lock README.md ./

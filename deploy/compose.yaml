@@ -7,7 +7,7 @@ services:
     build:
       context: ..
       dockerfile: deploy/Dockerfile
-    image: shiftwatch:0.1.0
+    image: shiftwatch:0.2.0
     init: true
     restart: unless-stopped
     stop_grace_period: 1m

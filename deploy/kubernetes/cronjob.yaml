@@ -37,7 +37,7 @@ spec:
               type: RuntimeDefault
           containers:
             - name: shiftwatch
-              image: shiftwatch:0.1.0 # push deploy/Dockerfile's image to your registry, and name it here
+              image: shiftwatch:0.2.0 # push deploy/Dockerfile's image to your registry, and name it here
               # Kubernetes would take status 3, a firing alert, for a failure.
               args: [run, /etc/shiftwatch/jobs, --catch-up, --fail-on, never, --parallel, "2"]
               envFrom:
