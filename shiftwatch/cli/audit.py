@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from shiftwatch.cli.flags import command_line, read_rules, read_settings, setting_options
 from shiftwatch.cli.status import alert_status, fail_on_option, scheduler_option
 from shiftwatch.decision.history import History
+from shiftwatch.errors import mask_secrets
 from shiftwatch.files import replacing
 from shiftwatch.nightly.evidently import Comparison, hold_place, write_comparison
 from shiftwatch.report.text import markdown_summary, terminal_summary
@@ -75,7 +76,6 @@ def audit(
         from shiftwatch.pipeline.golden import with_golden
         from shiftwatch.pipeline.unlabelled import settle_labels
         from shiftwatch.pipeline.versions import measure_versions
-        from shiftwatch.sources.warehouse import mask_secrets
 
         reference, batch, *examples = _read(db, validation=validation, production=production, golden=golden)
         tables = reference, settle_labels(batch, settings, age=0)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 from msgspec.structs import asdict, replace
 
-from shiftwatch.errors import EmptyBatchError
+from shiftwatch.errors import EmptyBatchError, mask_secrets
 from shiftwatch.nightly.batches import Batch
 from shiftwatch.nightly.evidently import Comparison
 from shiftwatch.nightly.job import Job
@@ -177,8 +177,6 @@ class BatchAuditor:
         return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()
 
     def _sign(self, measured: Measurements, batch: Batch) -> Measurements:
-        from shiftwatch.sources.warehouse import mask_secrets
-
         job = self.job
         provenance = replace(
             measured.provenance,

@@ -19,7 +19,7 @@ from shiftwatch.errors import SettingsError
 from shiftwatch.nightly.cron import check_schedule
 from shiftwatch.runtime.environment import Environment, hide
 from shiftwatch.settings import AlertRules, AuditSettings, Count, Positive, Settings, parse
-from shiftwatch.sources.decoding import read_text
+from shiftwatch.sources.files.decoding import read_text
 from shiftwatch.zones import zone_named
 
 Period = Literal["hour", "day", "week", "month"]

@@ -8,11 +8,11 @@ from typing import Any
 import polars as pl
 
 from shiftwatch.errors import SourceError
-from shiftwatch.sources.duckdb_export import extract_relation
-from shiftwatch.sources.files import read_files
-from shiftwatch.sources.parquet import spooled
+from shiftwatch.sources.files.parquet import spooled
+from shiftwatch.sources.files.reading import read_files
+from shiftwatch.sources.sql.duckdb_export import extract_relation
+from shiftwatch.sources.sql.warehouse import Warehouse
 from shiftwatch.sources.table import Spool, Table, reading, rows_at_once
-from shiftwatch.sources.warehouse import Warehouse
 
 __all__ = ["Warehouse", "load"]
 

@@ -10,8 +10,8 @@ import pytest
 from shiftwatch.dataset.reading import read_dataset, type_like
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.settings import AuditSettings
-from shiftwatch.sources import parquet
 from shiftwatch.sources import table as tables
+from shiftwatch.sources.files import parquet
 from shiftwatch.sources.loading import load
 from tests.dataset.samples import ROLES, assert_same_rows, audited, both, checks, dataset_of, patients
 

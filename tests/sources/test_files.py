@@ -11,8 +11,8 @@ import pytest
 import xlsxwriter
 
 from shiftwatch.errors import DataError, SourceError
+from shiftwatch.sources.files.text import delimited
 from shiftwatch.sources.loading import load
-from shiftwatch.sources.text import delimited
 from tests.dataset.samples import assert_same_rows, dataset_of, patients
 
 VALIDATION, BATCH = patients(200, 1), patients(200, 2)

@@ -61,7 +61,7 @@ class ValidationSets:
         return entry.validation_fingerprint or self.store.audit(entry).provenance.validation_fingerprint
 
     def load(self, fingerprint: str) -> "Table | None":
-        from shiftwatch.sources.parquet import parquet_table
+        from shiftwatch.sources.files.parquet import parquet_table
 
         if (about := read_record(self.folder / fingerprint / "about.json", About)) is None:
             return None

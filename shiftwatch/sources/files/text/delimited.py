@@ -12,8 +12,8 @@ from typing import Any
 import polars as pl
 
 from shiftwatch.errors import SourceError
-from shiftwatch.sources.decoding import open_text
-from shiftwatch.sources.text.grid import FOOTER_ROWS, HEAD_ROWS, Skipped, find_header, is_remark, table_rows
+from shiftwatch.sources.files.decoding import open_text
+from shiftwatch.sources.files.text.grid import FOOTER_ROWS, HEAD_ROWS, Skipped, find_header, is_remark, table_rows
 
 SEPARATORS = "\t;|,"  # a tie goes to the earlier, since commas also stand inside numbers
 BLOCK_BYTES = 2**24  # read at once, so also the longest row

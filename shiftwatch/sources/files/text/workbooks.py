@@ -8,8 +8,8 @@ import polars as pl
 
 from shiftwatch.errors import SourceError, suggest
 from shiftwatch.sources.cells import as_text
+from shiftwatch.sources.files.text.grid import HEAD_ROWS, Skipped, find_header, table_rows
 from shiftwatch.sources.names import fold
-from shiftwatch.sources.text.grid import HEAD_ROWS, Skipped, find_header, table_rows
 
 
 def read_workbook(

@@ -8,18 +8,16 @@ from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
-from shiftwatch.errors import SourceError, StoreError, suggest
-from shiftwatch.sources.decoding import read_text
-from shiftwatch.sources.duckdb_export import cause_of, connect, copy_out, extracted, mask_secrets, one_line
-from shiftwatch.sources.files import find_files, format_in, format_of, read_files
-from shiftwatch.sources.queries import Query, parse_query
+from shiftwatch.errors import SourceError, StoreError, one_line, suggest
+from shiftwatch.sources.files.decoding import read_text
+from shiftwatch.sources.files.reading import find_files, format_in, format_of, read_files
 from shiftwatch.sources.quoting import quote_name, quote_text
+from shiftwatch.sources.sql.duckdb_export import cause_of, connect, copy_out, extracted
+from shiftwatch.sources.sql.queries import Query, parse_query
 from shiftwatch.sources.table import Spool, Table, reading
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
-
-__all__ = ["Warehouse", "mask_secrets"]
 
 NO_PARAMS: Mapping[str, object] = MappingProxyType({})
 MEMORY = "600MB"  # DuckDB would fill whatever it is given with pages that it reads only once

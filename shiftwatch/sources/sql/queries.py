@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-from shiftwatch.errors import SourceError
-from shiftwatch.sources.duckdb_export import cause_of, one_line
+from shiftwatch.errors import SourceError, one_line
+from shiftwatch.sources.sql.duckdb_export import cause_of
 
 # Functions that a SELECT may call, which write files, change settings or run other SQL.
 _SIDE_EFFECTS = re.compile(r"(force_)?checkpoint|(en|dis)able_\w+|truncate_duckdb_logs|query|\w+_execute(_\w+)?")

@@ -11,14 +11,14 @@ from pathlib import Path
 import polars as pl
 
 from shiftwatch.errors import SourceError
-from shiftwatch.sources.decoding import open_text
-from shiftwatch.sources.duckdb_export import copy_json, copy_parquet
-from shiftwatch.sources.folders import refuse_mixed_dialects, refuse_table_formats
-from shiftwatch.sources.parquet import inspect_parquet, parquet_table, partition_of
+from shiftwatch.sources.files.decoding import open_text
+from shiftwatch.sources.files.folders import refuse_mixed_dialects, refuse_table_formats
+from shiftwatch.sources.files.parquet import inspect_parquet, parquet_table, partition_of
+from shiftwatch.sources.files.text.delimited import read_delimited
+from shiftwatch.sources.files.text.grid import HEAD_ROWS, Skipped
+from shiftwatch.sources.files.text.workbooks import read_workbook
+from shiftwatch.sources.sql.duckdb_export import copy_json, copy_parquet
 from shiftwatch.sources.table import Spool, Table, reading
-from shiftwatch.sources.text.delimited import read_delimited
-from shiftwatch.sources.text.grid import HEAD_ROWS, Skipped
-from shiftwatch.sources.text.workbooks import read_workbook
 
 # Of a folder that holds several formats, the first of these is read.
 FORMATS = {

@@ -7,17 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from shiftwatch.errors import SourceError
-from shiftwatch.sources.parquet import spooled
+from shiftwatch.errors import SourceError, one_line
+from shiftwatch.sources.files.parquet import spooled
 from shiftwatch.sources.quoting import quote_name, quote_text
 from shiftwatch.sources.table import LIST_CELLS, Spool, Table, rows_at_once
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_SECRET = re.compile(
-    r"(?i)(://)[^/\s']*@|((?:password|pwd|secret|token|key|sig|signature)=)[^\s&';]+|(://[^\s'?]*\?)[^\s']*"
-)
 _WIDE = ("HUGEINT", "UHUGEINT")  # as sums and hashed ids are; Parquet would round them
 _AS_TEXT = ("UUID", "BIT", "BIGNUM", "JSON", *_WIDE)
 _UNREADABLE = re.compile(r"(UNION|TUPLE|GEOMETRY)\b|(MAP|STRUCT|VARIANT).*\]$|.*(INTERVAL|\])\[\d*\]$")
@@ -109,19 +106,6 @@ def copy_json(source: Path, target: Path, shown: Path) -> None:
 def cause_of(error: Exception) -> str:
     cause = one_line(re.split(r"\n\s*LINE \d", str(error))[0]).rstrip(".!")
     return cause if cause.endswith("?") else cause + "."
-
-
-def one_line(text: str) -> str:
-    line = mask_secrets(" ".join(text.split()))
-    return line if len(line) <= 300 else line[:297] + "..."
-
-
-def mask_secrets(source: str) -> str:
-    """
-    >>> mask_secrets("FROM scan('postgres://ann:hunter2@db/x', 'password=hunter2')")
-    "FROM scan('postgres://...db/x', 'password=...')"
-    """
-    return _SECRET.sub(lambda found: (found[1] or found[2] or found[3]) + "...", source)
 
 
 def _portable(types: dict[str, str]) -> str:

@@ -1,0 +1,1 @@
+"""Data files, on disk or on S3, and Delta tables."""

@@ -1,0 +1,1 @@
+"""Queries, run by DuckDB or by a PostgreSQL server."""
