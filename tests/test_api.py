@@ -12,7 +12,7 @@ from shiftwatch.settings import AuditSettings
 
 def test_the_keywords_are_the_settings_with_their_defaults():
     parameters = dict(inspect.signature(shiftwatch.audit).parameters)
-    for name in ("validation", "production", "alerts", "recent"):
+    for name in ("validation", "production", "alerts", "recent", "golden"):
         del parameters[name]
     assert {name: parameter.default for name, parameter in parameters.items()} == asdict(AuditSettings())
 
