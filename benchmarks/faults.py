@@ -17,6 +17,7 @@ import lightgbm
 import numpy as np
 import polars as pl
 
+from shiftwatch.cache import Cache
 from shiftwatch.decision.decide import decide
 from shiftwatch.decision.history import History
 from shiftwatch.pipeline.measure import measure_batch
@@ -75,7 +76,9 @@ class Stream:
         return rows.with_columns(output=self.model.predict(inputs.to_numpy(), num_threads=1))
 
     def audit(self, rows: pl.DataFrame, past: list[Audit]) -> Audit:
-        outcome = measure_batch(self.table, load(self.scored(rows), "production"), self.settings, cache=self.cache)
+        outcome = measure_batch(
+            self.table, load(self.scored(rows), "production"), self.settings, cache=Cache(self.cache)
+        )
         return decide(outcome.measured, History(past, outcome.periods))
 
     def chief_columns(self) -> tuple[list[str], list[str]]:

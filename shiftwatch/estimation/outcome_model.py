@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.cache import Cache
 from shiftwatch.dataset.batch_level import FEW_VALUES, validated
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import Rows, judgeable, outputs_of, subset
@@ -16,7 +17,6 @@ from shiftwatch.shift.encoding import Matrix, unit_keys
 from shiftwatch.shift.model import spread_out, training_rows
 from shiftwatch.shift.propensity.weights import Weighting
 from shiftwatch.stats.outcome import Labelled, Predict, fit_outcome
-from shiftwatch.stats.refinement import Booster
 from shiftwatch.stats.sampling import Keys, buckets_of, deal_folds, fold_count, pick, scramble
 
 
@@ -72,7 +72,7 @@ class OutcomeModel:
         return np.array(list(scorer.values(sums).values()))
 
 
-def fit_outcome_model(dataset: Dataset, rows: Rows, settings: AuditSettings, booster: Booster) -> OutcomeModel:
+def fit_outcome_model(dataset: Dataset, rows: Rows, settings: AuditSettings, cache: Cache) -> OutcomeModel:
     """Fitted on those of validation's rows that have both an output and a label."""
     rows, schema, periods = subset(rows, judgeable(rows)), dataset.schema, dataset.periods
     seed, classes, outputs = settings.seed, len(schema.classes), outputs_of(rows)
@@ -97,7 +97,7 @@ def fit_outcome_model(dataset: Dataset, rows: Rows, settings: AuditSettings, boo
         return fitted(widened(x), outputs, folds)
 
     labelled = Labelled(widened(x[train]), list(matrix.levels), outputs[train], rows.labels[train], folds[train], count)
-    fitted = fit_outcome(labelled, classes, seed, booster)
+    fitted = fit_outcome(labelled, classes, seed, cache)
     inputs = (
         x,
         outputs.predicted,
@@ -105,6 +105,9 @@ def fit_outcome_model(dataset: Dataset, rows: Rows, settings: AuditSettings, boo
         rows.labels,
         folds,
         rows.weights,
+        train,
+        *map(np.array, (list(matrix.levels), list(values), [count, classes, seed])),
     )
-    soft, batch_level = predict(x, outputs, folds), tuple(dataset.batch_features.status)
+    soft = cache.value(LabelMass, inputs, lambda: predict(x, outputs, folds))
+    batch_level = tuple(dataset.batch_features.status)
     return OutcomeModel(rows, keys, soft, classes, matrix, predict, count, seed, inputs, batch_level)

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from shiftwatch.arrays import Floats, Ints
+from shiftwatch.cache import Cache
 from shiftwatch.dataset.periods import FEWEST_PERIOD_ROWS, Periods
 from shiftwatch.dataset.rows import outputs_of
-from shiftwatch.estimation.cache import Cache, Key
 from shiftwatch.estimation.outcome_model import OutcomeModel
 from shiftwatch.metrics.mass import LabelMass
 from shiftwatch.metrics.scorer import Scorer, Tally
@@ -39,8 +39,8 @@ def describe_periods(
             at: rows for at, rows in members.items() if np.count_nonzero(model.rows.weights[rows]) >= FEWEST_PERIOD_ROWS
         }
         wanted = [(definition.name, definition.unavailable) for definition in scorer.definitions]
-        key: Key = (repr((wanted, settings.record(), list(members))), of_row, *model.inputs)
-        (tables,) = cache.arrays(key, lambda: [_measure(model, list(members.values()), scorer)])
+        key = wanted, settings.record(), members, model.inputs
+        tables = cache.value(np.ndarray, key, lambda: _measure(model, list(members.values()), scorer))
         metrics = {at: named_metrics(scorer, table) for at, table in zip(members, tables, strict=True)}
         strength = outputs_of(model.rows).strength
         means = {

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from shiftwatch.arrays import Floats
+from shiftwatch.cache import NO_CACHE
 from shiftwatch.dataset.reading import Dataset, type_like
 from shiftwatch.dataset.rows import Rows, judgeable, mean_output, outputs_of, subset
 from shiftwatch.estimation.arrival import find_arrival
@@ -18,7 +19,6 @@ from shiftwatch.results.periods import Period
 from shiftwatch.settings import AuditSettings
 from shiftwatch.shift.comparison import FEWEST_ROWS, in_order
 from shiftwatch.sources.table import Table
-from shiftwatch.stats.boosting import boost
 
 REFITTED_BATCHES = 4  # the latest; older ones would teach what is no longer so
 
@@ -40,7 +40,7 @@ def describe_recent(
         return Recent()
     tonight, undated = in_order(subset(dataset.sample, dataset.sample.usable)), replace(dataset, periods=None)
     choices = [latest, latest[-1:]] if len(latest) > 1 else [latest]
-    refits = (fit_outcome_model(undated, Rows.concat(chosen), settings, boost) for chosen in choices)
+    refits = (fit_outcome_model(undated, Rows.concat(chosen), settings, NO_CACHE) for chosen in choices)
     return Recent(periods, [_modelled(tonight, refit, scorer) for refit in refits])
 
 

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from shiftwatch.sources.table import Table
 
 log = logging.getLogger(__name__)
+FILES_A_BATCH = 4  # in the cache, while it awaits labels: room for two model versions
 
 
 class Request(NamedTuple):
@@ -108,21 +109,26 @@ class BatchAuditor:
         if stored and self._is_stored(stored, validation, production, revisit, marks):
             return Unchanged(batch)
 
+        from shiftwatch.cache import NO_CACHE, Cache
         from shiftwatch.dataset.periods import Calendar
         from shiftwatch.pipeline.versions import measure_versions
 
+        revisited = job.late_label_batches and self.reader.keeps_the_past
+        batch_cache = Cache(store_of(job).cache, "batch", FILES_A_BATCH * (job.late_label_batches + 1))
         outcome = measure_versions(
             validation,
             production,
             job.batch_settings(),
             extra_metrics=job.alerts.floor,
             period=Calendar(None if job.source.batch_column else job.period, job.zone.key),
-            cache=store_of(job).cache,
+            forecast=False,
+            cache=Cache(store_of(job).cache),
+            batch_cache=batch_cache if revisited and job.audit.label else NO_CACHE,
             mapper=self.mapper,
             progress=self.progress,
         )
         measured = replace(self._sign(outcome.measured, batch), golden=self._check_golden(golden, outcome))
-        if job.late_label_batches and self.reader.keeps_the_past:
+        if revisited:
             kept.keep(validation, measured.provenance.validation_fingerprint)
         origin = measured.provenance
         inputs = self._inputs(origin.validation_fingerprint, origin.production_fingerprint, *marks)

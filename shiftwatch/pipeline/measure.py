@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace as changed
 
 from msgspec.structs import replace
 
 from shiftwatch.arrays import Bools, Floats
+from shiftwatch.cache import NO_CACHE, Cache
 from shiftwatch.dataset.periods import LIKE_THE_BATCH, Calendar
 from shiftwatch.dataset.reading import Dataset, Mapper, map_locally, read_dataset
 from shiftwatch.dataset.rows import judgeable, mean_output, subset
 from shiftwatch.estimation.arrival import Arrival, find_arrival
-from shiftwatch.estimation.cache import Cache
 from shiftwatch.estimation.effects import metric_effects
 from shiftwatch.estimation.forecast import Recent, with_forecasts
 from shiftwatch.estimation.outcome_model import OutcomeModel, fit_outcome_model
@@ -60,13 +60,17 @@ def measure_batch(
     extra_metrics: Iterable[str] = (),
     period: Calendar = LIKE_THE_BATCH,
     recent: Sequence[Table] = (),
-    cache: Path | None = None,
+    forecast: bool = True,
+    cache: Cache = NO_CACHE,
+    batch_cache: Cache = NO_CACHE,
     mapper: Mapper | None = None,
     progress: Progress | None = None,
 ) -> Outcome:
-    """`recent` holds earlier labelled batches, oldest first. `cache` keeps work on the validation set alone."""
+    """`recent` holds earlier labelled batches, oldest first. A job has more to `forecast` from, and does so itself.
+
+    `cache` keeps work on the validation set alone, and `batch_cache` work that this batch's late labels cannot change.
+    """
     report, mapper = progress or (lambda stage, done: None), mapper or map_locally
-    kept = Cache(cache)
     with one_blas_thread():
         dataset = read_dataset(
             validation,
@@ -78,25 +82,26 @@ def measure_batch(
         )
         scorer = make_scorer(dataset, replace(settings, metrics=(*settings.metrics, *extra_metrics)))
         report("Measuring the shift", 0.4)
-        comparison, outcome_model = _fit_models(dataset, settings, scorer is not None, kept)
+        batch_cache = changed(batch_cache, last_use=dataset.labelled == dataset.rows)
+        comparison, outcome_model = _fit_models(dataset, settings, scorer is not None, cache, batch_cache)
         arrival = find_arrival(comparison.production.rows, outcome_model) if outcome_model else None
         totals, unknown = _count_totals(
             dataset, comparison, scorer, arrival, settings, mapper, lambda done: report("Counting", 0.6 + 0.2 * done)
         )
         report("Estimating metrics", 0.8)
         shift = describe_shift(comparison, settings)
-        outputs = check_outputs(dataset, comparison, kept.boost, settings.seed)
+        outputs = check_outputs(dataset, comparison, cache, settings.seed)
         performance, earlier = Performance(), Recent()
         if scorer and outcome_model:
             populations = weight_populations(dataset, comparison, outcome_model, settings, outputs.trusted, arrival)
             performance = assess(dataset, comparison, populations, outcome_model, scorer, totals, settings)
             earlier = describe_recent(recent, dataset, outcome_model, scorer, settings)
         misfits = outputs.surrogate.by_period if outputs.surrogate else {}
-        periods = describe_periods(dataset.periods, outcome_model, scorer, misfits, settings, kept)
+        periods = describe_periods(dataset.periods, outcome_model, scorer, misfits, settings, cache)
         features = _features(dataset, comparison, scorer, settings.seed)
         summary = None
         if period != LIKE_THE_BATCH or (dataset.periods and dataset.periods.comparable):  # there are nights to compare
-            summary, periods = with_summaries(dataset, periods)
+            summary, periods = with_summaries(dataset, periods, cache)
     fingerprints = dataset.validation_fingerprint, dataset.production_fingerprint
     sampled = len(dataset.sample) if len(dataset.sample) < dataset.rows else None
     measured = Measurements(
@@ -133,7 +138,9 @@ def measure_batch(
             __version__, settings.record(), validation.description, production.description, *fingerprints
         ),
     )
-    measured = with_forecasts(measured, periods, recent=earlier)
+    if forecast:
+        with one_blas_thread():
+            measured = with_forecasts(measured, periods, recent=earlier)
     report("Done", 1.0)
     weights = comparison.validation.as_given(comparison.weights)
     return Outcome(
@@ -148,13 +155,13 @@ def measure_batch(
 
 
 def _fit_models(
-    dataset: Dataset, settings: AuditSettings, labelled: bool, cache: Cache
+    dataset: Dataset, settings: AuditSettings, labelled: bool, cache: Cache, batch_cache: Cache
 ) -> tuple[Comparison, OutcomeModel | None]:
     """The outcome model needs nothing from the batch, so it is fitted beside the propensity model."""
     validation = arrange(dataset.validation)
     with ThreadPoolExecutor(1) as pool:
-        fitting = pool.submit(fit_outcome_model, dataset, validation[0], settings, cache.boost) if labelled else None
-        return compare(dataset, validation, settings), fitting.result() if fitting else None
+        fitting = pool.submit(fit_outcome_model, dataset, validation[0], settings, cache) if labelled else None
+        return compare(dataset, validation, settings, batch_cache), fitting.result() if fitting else None
 
 
 def _count_totals(

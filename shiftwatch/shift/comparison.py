@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.cache import Cache
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.settings import AuditSettings
@@ -78,7 +79,7 @@ def arrange(rows: Rows) -> tuple[Rows, Ints]:
     return rows[order], order
 
 
-def compare(dataset: Dataset, validation: tuple[Rows, Ints], settings: AuditSettings) -> Comparison:
+def compare(dataset: Dataset, validation: tuple[Rows, Ints], settings: AuditSettings, cache: Cache) -> Comparison:
     """`validation` is `arrange(dataset.validation)`, which the outcome model needs too."""
     sample, order = arrange(dataset.sample)
     sides, orders = (validation[0], sample), (validation[1], order)
@@ -86,7 +87,7 @@ def compare(dataset: Dataset, validation: tuple[Rows, Ints], settings: AuditSett
     logits: tuple[Floats | None, ...] = (None, None)
     if dataset.schema.features and all(map(enough, sides)):
         features = [feature for feature in dataset.schema.features if feature.name not in dataset.batch_features.status]
-        found = fit_shift_model(features, *sides, settings)
+        found = fit_shift_model(features, *sides, settings, cache)
         regions, logits = find_unknown_regions(found, dataset, settings.seed), found.split(found.propensity.logit)
     placed = []
     for rows, order, logit in zip(sides, orders, logits, strict=True):

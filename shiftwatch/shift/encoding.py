@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from shiftwatch.arrays import Floats, Ints
@@ -21,8 +22,7 @@ FEWEST_LEVEL_ROWS = 20  # a rarer level is pooled; a choice, equal to the smalle
 HUGE = 1e300  # stands in for infinity, which has no midpoint
 
 
-@dataclass(frozen=True)
-class Numbers:
+class Numbers(Struct, frozen=True, tag=True):
     cuts: Floats
     unknown: Sequence[Span] = ()  # where production has rows and validation next to none
 
@@ -34,8 +34,7 @@ class Numbers:
         return bin_numbers(numbers(column), self.cuts)
 
 
-@dataclass(frozen=True)
-class Levels:
+class Levels(Struct, frozen=True, tag=True):
     """Codes 1, 2, ... are the levels; the last code pools the rest."""
 
     levels: Sequence[str]

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Bools, Floats
+from shiftwatch.cache import NO_CACHE, Cache
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.dataset.schema import Feature
 from shiftwatch.settings import AuditSettings
@@ -84,15 +85,16 @@ def training_rows(settings: AuditSettings) -> int:
 
 
 def fit_shift_model(
-    features: Sequence[Feature], validation: Rows, production: Rows, settings: AuditSettings
+    features: Sequence[Feature], validation: Rows, production: Rows, settings: AuditSettings, cache: Cache = NO_CACHE
 ) -> ShiftModel:
-    encoder = fit_encoder(features, validation, production)
+    encoder = cache.call(fit_encoder, features, validation.blind(), production.blind())
     own, other = encoder.encode(validation), encoder.encode(production)
     codes = Codes(np.hstack([own.values, other.values]), own.sizes, own.ordered)
     side = np.arange(len(codes)) >= len(validation)
     keys = np.concatenate([unit_keys(validation, 0, settings.seed), unit_keys(production, 1, settings.seed)])
     weights = np.concatenate([rows.weights / rows.weights.mean() for rows in (validation, production)])
-    propensity = fit_propensity(codes, side, keys, weights, settings.learner, training_rows(settings), settings.seed)
+    most = training_rows(settings)
+    propensity = fit_propensity(codes, side, keys, weights, settings.learner, most, settings.seed, cache)
     logit, tails = propensity.logit + log_odds(side), {}
     for at in codes.categorical:
         if np.mean(codes.values[at] == codes.sizes[at] - 1) >= LEAST_TAIL_SHARE:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.cache import Cache
 from shiftwatch.dataset.batch_level import coarse_codes
 from shiftwatch.dataset.columns.outcomes import improbable
 from shiftwatch.dataset.reading import Dataset
@@ -19,7 +20,6 @@ from shiftwatch.stats.bins import Codes
 from shiftwatch.stats.bootstrap import BUCKETS
 from shiftwatch.stats.groups import anova_p_value
 from shiftwatch.stats.psi import psi
-from shiftwatch.stats.refinement import Booster
 from shiftwatch.stats.sampling import buckets_of, effective_size, pick
 from shiftwatch.stats.separation import placements
 from shiftwatch.stats.support import beyond_chance
@@ -42,7 +42,7 @@ class OutputCheck(NamedTuple):
     surrogate: SurrogateCheck | None = None
 
 
-def check_outputs(dataset: Dataset, comparison: Comparison, booster: Booster, seed: int) -> OutputCheck:
+def check_outputs(dataset: Dataset, comparison: Comparison, cache: Cache, seed: int) -> OutputCheck:
     """Weights balance the sides only where periods are alike. Otherwise validation's periods are the yardstick."""
     periods, status, classes = dataset.periods, dataset.batch_features.status, len(dataset.schema.classes)
     own, other = comparison.validation.rows, comparison.production
@@ -56,7 +56,7 @@ def check_outputs(dataset: Dataset, comparison: Comparison, booster: Booster, se
     ):
         return OutputCheck((OutputTest(0.0, WILD_PSI),), trusted=False)
     moved_on = "pooled" in status.values()
-    found = check_surrogate(dataset.schema.features, own, batch, periods, moved_on=moved_on, booster=booster, seed=seed)
+    found = check_surrogate(dataset.schema.features, own, batch, periods, moved_on=moved_on, cache=cache, seed=seed)
     if not found:
         return OutputCheck()
     doubted = any(test.p_value < FALSE_DOUBT_RATE and test.excess_psi > SMALLEST_DOUBT for test in found.tests)

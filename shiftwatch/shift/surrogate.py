@@ -10,13 +10,14 @@ import numpy as np
 from scipy.special import stdtr
 
 from shiftwatch.arrays import Floats
+from shiftwatch.cache import Cache
 from shiftwatch.dataset.periods import Periods
 from shiftwatch.dataset.rows import Rows, outputs_of
 from shiftwatch.dataset.schema import Feature
 from shiftwatch.results.audit import OutputTest
 from shiftwatch.shift.encoding import Matrix
 from shiftwatch.stats.boosting import Problem
-from shiftwatch.stats.refinement import Booster, refine
+from shiftwatch.stats.refinement import refine
 from shiftwatch.stats.sampling import pick
 from shiftwatch.stats.separation import placements
 
@@ -43,7 +44,7 @@ def check_surrogate(
     periods: Periods,
     *,
     moved_on: bool,
-    booster: Booster,
+    cache: Cache,
     seed: int,
 ) -> SurrogateCheck | None:
     """Both sides are in canonical order, and every row of `batch` has an output."""
@@ -62,7 +63,7 @@ def check_surrogate(
     ranks = [placements(_signal(rows), _signal(own)) - 0.5 for rows in (own, other)]
     # The last column is the place of the audited model's output, which is here the target.
     x, new_x = (np.pad(matrix.of(rows), ((0, 0), (0, 1))) for rows in (own, other))
-    predict = refine(Problem(x, ranks[0], folds, [np.zeros(len(x))] * 2, list(matrix.levels), "l2"), booster, seed)
+    predict = refine(Problem(x, ranks[0], folds, [np.zeros(len(x))] * 2, list(matrix.levels), "l2"), cache, seed)
     residuals = ranks[0] - predict(x, np.zeros(len(x)), folds)
     usual = np.array([_departures(residuals[period[chosen] == number]) for number in members])
     tonight = _departures(ranks[1] - predict(new_x, np.zeros(len(other)), np.arange(len(other)) % 2))

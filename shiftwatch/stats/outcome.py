@@ -7,11 +7,12 @@ import numpy as np
 from scipy.special import expit, logit, ndtr, ndtri
 
 from shiftwatch.arrays import Floats, Ints
+from shiftwatch.cache import Cache
 from shiftwatch.metrics.mass import LabelMass, Outputs
 from shiftwatch.stats.boosting import Objective, Problem
 from shiftwatch.stats.linear import apply_linear, fit_least_squares, fit_logistic
 from shiftwatch.stats.parallel import side_by_side
-from shiftwatch.stats.refinement import Booster, refine
+from shiftwatch.stats.refinement import refine
 from shiftwatch.stats.sampling import pick
 
 Predict = Callable[[Floats, Outputs, Ints], LabelMass]  # features, outputs, the fold whose trees to use
@@ -42,9 +43,9 @@ class Labelled:
     fold_count: int
 
 
-def fit_outcome(data: Labelled, classes: int, seed: int, booster: Booster) -> Predict:
+def fit_outcome(data: Labelled, classes: int, seed: int, cache: Cache) -> Predict:
     """`classes` is 0 for regression. A row given its own fold is predicted by trees that did not see it."""
-    predict = _fit_classes(data, classes, seed, booster) if classes else _fit_numbers(data, seed, booster)
+    predict = _fit_classes(data, classes, seed, cache) if classes else _fit_numbers(data, seed, cache)
     step = max(1000, min(25_000, CHUNK_CELLS // max(classes, data.x.shape[1], 1)))
 
     def in_chunks(x: Floats, outputs: Outputs, folds: Ints) -> LabelMass:
@@ -79,7 +80,7 @@ def _normal_scores(reference: Floats) -> Callable[[Floats], Floats]:
     return lambda values: np.interp(values, knots, ndtri(shares[first]))
 
 
-def _fit_classes(data: Labelled, classes: int, seed: int, booster: Booster) -> Predict:
+def _fit_classes(data: Labelled, classes: int, seed: int, cache: Cache) -> Predict:
     """Each (row, class) cell is a yes-or-no question; a binary model asks it of the positive class alone."""
     asked = np.arange(classes) if classes > 2 else np.array([classes - 1])
     recalibrate = _fit_recalibration(data, asked, seed)
@@ -96,7 +97,7 @@ def _fit_classes(data: Labelled, classes: int, seed: int, booster: Booster) -> P
     y = (asked[top] == data.labels[rows, None]).ravel().astype(float)
     categorical = [*data.categorical, data.x.shape[1]]
     folds = data.folds[rows].repeat(contenders)
-    refinement = refine(Problem(x, y, folds, [top_start] * data.fold_count, categorical, "binary"), booster, seed)
+    refinement = refine(Problem(x, y, folds, [top_start] * data.fold_count, categorical, "binary"), cache, seed)
 
     def predict(x: Floats, outputs: Outputs, folds: Ints) -> LabelMass:
         raw = recalibrate(outputs)
@@ -145,7 +146,7 @@ def _fit_recalibration(data: Labelled, asked: Ints, seed: int) -> Callable[[Outp
     return lambda outputs: _bounded(apply_linear(design(outputs), beta).reshape(-1, len(asked)))
 
 
-def _fit_numbers(data: Labelled, seed: int, booster: Booster) -> Predict:
+def _fit_numbers(data: Labelled, seed: int, cache: Cache) -> Predict:
     """label = prediction + centre(x) + spread(x) * e, with e drawn from the standardised held-out errors."""
     predicted = data.outputs.predicted.astype(float)
     unit = np.abs(data.labels - predicted).mean() or 1.0
@@ -161,7 +162,7 @@ def _fit_numbers(data: Labelled, seed: int, booster: Booster) -> Predict:
 
     def fit(y: Floats, coefficients: Floats, objective: Objective) -> Callable[[Floats, Floats, Ints], Floats]:
         starts = [apply_linear(line, coefficients)] * data.fold_count
-        refinement = refine(Problem(x, y, data.folds, starts, data.categorical, objective), booster, seed)
+        refinement = refine(Problem(x, y, data.folds, starts, data.categorical, objective), cache, seed)
         return lambda line, x, folds: refinement(x, apply_linear(line, coefficients), folds)
 
     tamed = np.clip(errors, *np.quantile(errors, [OUTLIER_SHARE, 1 - OUTLIER_SHARE]))

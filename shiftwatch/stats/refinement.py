@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import expit
 
 from shiftwatch.arrays import Bools, Floats, Ints
-from shiftwatch.stats.boosting import Objective, Problem, Trees
+from shiftwatch.cache import Cache
+from shiftwatch.stats.boosting import Objective, Problem, Trees, boost
 from shiftwatch.stats.sampling import pick
 
-Booster = Callable[[Problem], Trees]
 LINEAR_CELLS, FEWEST_ROWS = 1_500_000, 3000  # the linear step sees a sample of this size, for speed
 NOISE = 2.5  # standard errors; a term that shows less is left out, as are 99% of useless ones
 MOST_TERMS = 40  # a choice, which bounds the time
@@ -41,19 +41,9 @@ class LinearTerms:
         return LinearTerms(*picked, self.output_centre)
 
 
-def refine(problem: Problem, booster: Booster, seed: int) -> Callable[[Floats, Floats, Ints], Floats]:
+def refine(problem: Problem, cache: Cache, seed: int) -> Callable[[Floats, Floats, Ints], Floats]:
     """From features, start and fold to the refined raw score. Every fold of `problem` has the same start."""
-    start, count = problem.starts[0], len(problem.starts)
-    rows = pick(len(start), max(FEWEST_ROWS, LINEAR_CELLS // problem.x.shape[1]), seed)
-    x, folds = problem.x[rows], problem.folds[rows]
-    linear = _candidates(x, problem.categorical)
-    design = linear.design(x)
-    residual, curvature = _slopes_of_loss(problem.objective, start[rows], problem.y[rows])
-    slopes = np.array([_newton_step(*(a[folds != f] for a in (design, residual, curvature))) for f in range(count)])
-    used = np.flatnonzero(slopes.any(axis=0))
-    linear, slopes = linear.only(used), slopes[:, used]
-    starts = start + _as_raw(problem.objective, slopes @ linear.design(problem.x).T)
-    trees = booster(replace(problem, starts=list(starts)))
+    linear, slopes, trees = cache.call(_fit, problem, seed)
 
     def refined(x: Floats, start: Floats, folds: Ints) -> Floats:
         raw = start + _as_raw(problem.objective, (linear.design(x) * slopes[folds]).sum(axis=1))
@@ -64,6 +54,21 @@ def refine(problem: Problem, booster: Booster, seed: int) -> Callable[[Floats, F
         return np.asarray(raw)
 
     return refined
+
+
+def _fit(problem: Problem, seed: int) -> tuple[LinearTerms, Floats, Trees]:
+    """The terms, each fold's slopes on them, and the trees."""
+    start, count = problem.starts[0], len(problem.starts)
+    rows = pick(len(start), max(FEWEST_ROWS, LINEAR_CELLS // problem.x.shape[1]), seed)
+    x, folds = problem.x[rows], problem.folds[rows]
+    linear = _candidates(x, problem.categorical)
+    design = linear.design(x)
+    residual, curvature = _slopes_of_loss(problem.objective, start[rows], problem.y[rows])
+    slopes = np.array([_newton_step(*(a[folds != f] for a in (design, residual, curvature))) for f in range(count)])
+    used = np.flatnonzero(slopes.any(axis=0))
+    linear, slopes = linear.only(used), slopes[:, used]
+    starts = start + _as_raw(problem.objective, slopes @ linear.design(problem.x).T)
+    return linear, slopes, boost(replace(problem, starts=list(starts)))
 
 
 def _as_raw(objective: Objective, step: Floats) -> Floats:

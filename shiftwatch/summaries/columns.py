@@ -1,5 +1,6 @@
 """One column over several nights at once. Each night's rows stand together, in order of time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,44 +20,57 @@ LONGEST_NAME = 60
 
 
 @dataclass(frozen=True)
+class Bins:
+    """Cut on validation alone."""
+
+    edges: Floats  # of numbers: where each bin but the first starts
+    levels: Sequence[str]  # commonest first; one more than get a bin, where there are more
+
+
+@dataclass(frozen=True)
 class CodedColumn:
     values: np.ndarray  # the distinct ones, sorted
     ranks: Ints  # each row's place among them, and one more for null
-    bins: Ints  # for each place, a bin that is cut on validation alone
-    psi_bins: Ints
 
     @staticmethod
-    def of(column: pl.Series, validated: Bools) -> "CodedColumn":
-        distinct = column.drop_nulls().unique().sort()
+    def of(column: pl.Series) -> "CodedColumn":
         if column.dtype == pl.String:
+            distinct = column.drop_nulls().unique().sort()
             ranks = column.cast(pl.Enum(distinct)).to_physical().fill_null(len(distinct)).to_numpy().astype(np.intp)
-        else:
-            ranks = np.searchsorted(distinct.to_numpy(), column.to_numpy())  # NaN sorts last
-        counts = np.bincount(ranks[validated], minlength=len(distinct) + 1)[:-1]
-        if column.dtype == pl.String:
-            by_size = np.argsort(np.argsort(-counts, kind="stable"))
-            bins = np.where(counts > 0, by_size, MOST_LEVELS).clip(max=MOST_LEVELS)
-            coarse = bins.clip(max=PSI_LEVELS)
-        else:
-            # A value that validation lacks shares the bin of the nearest below it, or else of the lowest.
-            starts = np.maximum.accumulate(np.where(counts > 0, np.cumsum(counts) - counts, 0))
-            bins = starts * NUMBER_BINS // max(1, counts.sum())
-            coarse = bins // 3
-        nulls = np.append(bins, bins.max(initial=0) + 1), np.append(coarse, coarse.max(initial=0) + 1)
-        return CodedColumn(distinct.to_numpy(), ranks, *nulls)
+            return CodedColumn(distinct.to_numpy(), ranks)
+        values, ranks = np.unique(column.to_numpy() + 0.0, return_inverse=True)  # NaN sorts last
+        return CodedColumn(values[~np.isnan(values)], ranks)
+
+    def cut(self) -> Bins:
+        counts = np.bincount(self.ranks, minlength=len(self.values) + 1)[:-1]
+        if not self.numeric:
+            return Bins(np.zeros(0), self.values[np.argsort(-counts, kind="stable")[: MOST_LEVELS + 1]].tolist())
+        bins = (np.cumsum(counts) - counts) * NUMBER_BINS // max(1, counts.sum())
+        return Bins(self.values[np.searchsorted(bins, np.arange(1, bins.max(initial=0) + 1))], ())
+
+    def binned(self, bins: Bins, *, coarse: bool) -> Ints:
+        """Each row's bin. Nulls have the one after validation's own. New levels join rare ones, or have the next."""
+        if self.numeric:
+            step = 3 if coarse else 1
+            places = np.searchsorted(bins.edges, self.values, "right") // step
+            return np.append(places, len(bins.edges) // step + 1)[self.ranks]
+        most, count = PSI_LEVELS if coarse else MOST_LEVELS, len(bins.levels)
+        known = {level: min(place, most) for place, level in enumerate(bins.levels)}
+        new = most if count > most else count + 1
+        return np.array([*(known.get(level, new) for level in self.values), min(count, most + 1)])[self.ranks]
 
     @property
     def numeric(self) -> bool:
         return self.values.dtype != object
 
 
-def summarise_column(column: CodedColumn, night: Ints, validated: Bools, timed: Bools) -> list[ColumnSummary]:
-    """`timed` says for each night whether its rows have an order."""
+def summarise_column(column: CodedColumn, night: Ints, timed: Bools, bins: Bins, pooled: Ints) -> list[ColumnSummary]:
+    """`timed` says for each night whether its rows have an order. `pooled` counts validation in the coarse bins."""
     size, nights = len(column.values) + 1, len(timed)
     cells, counts = np.unique(night * size + column.ranks, return_counts=True)
     edges = np.searchsorted(cells, np.arange(nights + 1) * size)
     rows = np.bincount(night, minlength=nights)
-    psi = _excess_psi(column.psi_bins[column.ranks], night, validated, rows)
+    psi = _excess_psi(column.binned(bins, coarse=True), night, pooled, rows)
     decimals = _decimals(column.values) if column.numeric else None
     starts, found = np.cumsum(rows) - rows, []
     for at in range(nights):
@@ -108,9 +122,9 @@ def _runs(marked: Bools) -> float | None:
     return round(float(1 - np.count_nonzero(marked[1:] != marked[:-1]) / pairs / (2 * share * (1 - share))), 3)
 
 
-def _excess_psi(bins: Ints, night: Ints, validated: Bools, rows: Ints) -> list[float]:
-    size = int(bins.max()) + 1
-    pooled = np.bincount(bins[validated], minlength=size) + 0.5
+def _excess_psi(bins: Ints, night: Ints, counts: Ints, rows: Ints) -> list[float]:
+    size = max(int(bins.max()) + 1, len(counts))
+    pooled = np.pad(counts, (0, size - len(counts))) + 0.5
     table = np.bincount(night * size + bins, minlength=len(rows) * size).reshape(-1, size) + 0.5
     p, q = pooled / pooled.sum(), table / table.sum(axis=1, keepdims=True)
     noise = (np.count_nonzero(pooled > 1) - 1) / rows

@@ -14,14 +14,14 @@ MOST_COMPARED = 2000  # of the unseen levels, commonest first
 SHORTEST_STEM = 2  # characters: a single one begins too many levels by chance
 
 
-def unseen_shares(column: CodedColumn, night: Ints, known: pl.Series) -> list[float]:
-    """For a period of validation, a level is unseen when no other period has it. The last night is the batch."""
-    size, batch = len(column.values) + 1, int(night[-1])
-    cells = np.unique((night * size + column.ranks)[night < batch])
-    alone = np.bincount(cells % size, minlength=size) == 1
-    new = np.append(~pl.Series(column.values, dtype=pl.String).is_in(known.implode()).to_numpy(), False)
-    present = column.ranks < size - 1
-    unseen = present & np.where(night < batch, alone[column.ranks], new[column.ranks])
+def unseen_shares(column: CodedColumn, night: Ints, known: pl.Series | None) -> list[float]:
+    """Of the levels that are not `known`. Among validation's periods, of those that no other period has."""
+    size = len(column.values) + 1
+    if known is None:
+        new = np.bincount(np.unique(night * size + column.ranks) % size, minlength=size)[:-1] == 1
+    else:
+        new = ~pl.Series(column.values, dtype=pl.String).is_in(known.implode()).to_numpy()
+    unseen, present = np.append(new, False)[column.ranks], column.ranks < size - 1
     shares: list[float] = (np.bincount(night, unseen) / np.bincount(night, present).clip(1)).round(4).tolist()
     return shares
 

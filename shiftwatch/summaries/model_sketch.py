@@ -15,7 +15,10 @@ def sketch_model(validation: Rows) -> dict[int, int]:
     if validation.outputs is None:
         return {}
     inputs = (contents(validation) >> np.uint64(32))[validation.usable]
-    outputs, lowest = validation.outputs.strength[validation.usable], np.unique(inputs)[:ROWS]
+    ordered = np.sort(inputs)  # many times quicker than np.unique, which hashes
+    lowest = ordered[np.append(True, np.diff(ordered) > 0)][:ROWS]
+    among = inputs <= lowest[-1]
+    inputs, outputs = inputs[among], validation.outputs.strength[validation.usable][among]
     least = np.array([outputs[inputs == each].min() for each in lowest]).round(DECIMALS)
     hashes = scramble(float32_bits(least).astype(np.int64), 0) % np.uint64(256)
     return dict(zip(lowest.tolist(), hashes.tolist(), strict=True))

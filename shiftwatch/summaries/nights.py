@@ -1,74 +1,94 @@
 """Summarises the batch, and each of validation's periods in the same way."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from shiftwatch.arrays import Ints
+from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.cache import Cache
 from shiftwatch.dataset.dependence import contents
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.results.periods import Period
 from shiftwatch.results.summaries import ColumnSummary, NightSummary
 from shiftwatch.stats.sampling import pick, scramble
-from shiftwatch.summaries.columns import CodedColumn, summarise_column
+from shiftwatch.summaries.columns import Bins, CodedColumn, summarise_column
 from shiftwatch.summaries.levels import find_respelling, unseen_shares
-from shiftwatch.summaries.outputs import associations, output_ranks
+from shiftwatch.summaries.outputs import Effects, associations, output_ranks, strengths
 
 MOST_ROWS = 40_000  # of validation, and half as many of the batch: nights differ by more than the noise in these
 MOST_CELLS = 2_000_000  # fewer rows are taken where there are many features
 FEWEST_ROWS = 200  # of each night, however many features there are
 
 
-def with_summaries(dataset: Dataset, periods: Sequence[Period]) -> tuple[NightSummary, tuple[Period, ...]]:
-    """The batch's summary, and the periods with theirs."""
+@dataclass(frozen=True)
+class _Nights:
+    """A sample of each, one after the other."""
+
+    features: pl.DataFrame
+    outputs: Floats
+    night: Ints
+    timed: Bools
+
+    @staticmethod
+    def of(rows: Rows, members: Sequence[Ints], most: int) -> "_Nights":
+        chosen = _in_order(rows, members, most)
+        at, night = np.concatenate(chosen), np.repeat(np.arange(len(chosen)), list(map(len, chosen)))
+        features = rows.features[at] if rows.features.width else rows.features
+        return _Nights(features, strengths(rows)[at], night, np.array([_timed(rows, each) for each in chosen]))
+
+
+@dataclass(frozen=True)
+class _Baseline:
+    """All that a night's column is compared with."""
+
+    bins: Bins
+    pooled: Ints
+    effects: Effects
+
+
+def with_summaries(
+    dataset: Dataset, periods: Sequence[Period], cache: Cache
+) -> tuple[NightSummary, tuple[Period, ...]]:
+    """The batch's summary, and the periods with theirs. With no periods, all of validation stands as one."""
     of_row = dataset.periods.of_row if dataset.periods else None
-    tonight, earlier = _summarise(dataset, [np.flatnonzero(of_row == period.number) for period in periods])
-    if not periods:
-        return replace(tonight, validation=earlier[0].columns), ()
-    return tonight, tuple(replace(period, summary=summary) for period, summary in zip(periods, earlier, strict=True))
+    members = [np.flatnonzero(of_row == period.number) for period in periods] or [np.arange(len(dataset.validation))]
+    budget = min(MOST_ROWS, MOST_CELLS // max(1, len(dataset.schema.features)))
+    validation = _Nights.of(dataset.validation, members, budget // len(members))
+    baselines, earlier = cache.call(_summarise_validation, validation)
+
+    batch = _Nights.of(dataset.sample, [np.arange(len(dataset.sample))], budget // 2)
+    ranks, columns = output_ranks(batch.outputs, validation.outputs), {}
+    for name, baseline in baselines.items():
+        column = CodedColumn.of(values := batch.features[name])
+        known = None if column.numeric else dataset.validation.features[name].drop_nulls().unique().sort()
+        (found,) = _summarise(column, batch, ranks, baseline, known)
+        columns[name] = found if known is None else replace(found, respelt=find_respelling(values, known))
+    tonight = NightSummary(len(batch.night), columns, {} if periods else earlier[0].columns)
+    return tonight, tuple(replace(period, summary=summary) for period, summary in zip(periods, earlier, strict=False))
 
 
-def _summarise(dataset: Dataset, periods: Sequence[Ints]) -> tuple[NightSummary, list[NightSummary]]:
-    """`periods` holds the rows of each. With none, all of validation stands as one."""
-    names = [feature.name for feature in dataset.schema.features]
-    budget = min(MOST_ROWS, MOST_CELLS // max(1, len(names)))
-    members = periods or [np.arange(len(dataset.validation))]
-    sides = (
-        _in_order(dataset.validation, members, budget // len(members)),
-        _in_order(dataset.sample, [np.arange(len(dataset.sample))], budget // 2),
-    )
-    sizes = [len(rows) for chosen in sides for rows in chosen]
-    night = np.repeat(np.arange(len(sizes)), sizes)
-    validated = night < len(members)
-    validation, batch = dataset.validation[np.concatenate(sides[0])], dataset.sample[sides[1][0]]
-    timed = np.array([*(_timed(dataset.validation, rows) for rows in sides[0]), _timed(dataset.sample, sides[1][0])])
+def _summarise_validation(nights: _Nights) -> tuple[dict[str, _Baseline], list[NightSummary]]:
+    ranks, baselines, columns = output_ranks(nights.outputs, nights.outputs), {}, {}
+    for values in nights.features:
+        bins = (column := CodedColumn.of(values)).cut()
+        effects = Effects.fit(column.binned(bins, coarse=False), ranks)
+        baselines[values.name] = _Baseline(bins, np.bincount(column.binned(bins, coarse=True)), effects)
+        columns[values.name] = _summarise(column, nights, ranks, baselines[values.name], None)
+    sizes = enumerate(np.bincount(nights.night).tolist())
+    return baselines, [NightSummary(size, {name: each[at] for name, each in columns.items()}) for at, size in sizes]
 
-    ranks = None if validation.outputs is None else output_ranks(validation, batch)
 
-    def summarise_feature(name: str) -> list[ColumnSummary]:
-        column = CodedColumn.of(pl.concat([validation.features[name], batch.features[name]]), validated)
-        found = summarise_column(column, night, validated, timed)
-        if ranks is not None:
-            found = [
-                replace(s, association=a)
-                for s, a in zip(found, associations(column, ranks, night, validated), strict=True)
-            ]
-        if not column.numeric:
-            known = dataset.validation.features[name].drop_nulls().unique().sort()
-            found = [
-                replace(s, unseen=share) for s, share in zip(found, unseen_shares(column, night, known), strict=True)
-            ]
-            found[-1] = replace(found[-1], respelt=find_respelling(batch.features[name], known))
-        return found
-
-    columns = {name: summarise_feature(name) for name in names}
-    *earlier, tonight = (
-        NightSummary(size, {name: columns[name][at] for name in names}) for at, size in enumerate(sizes)
-    )
-    return tonight, earlier
+def _summarise(
+    column: CodedColumn, nights: _Nights, ranks: Floats, baseline: _Baseline, known: pl.Series | None
+) -> list[ColumnSummary]:
+    found = summarise_column(column, nights.night, nights.timed, baseline.bins, baseline.pooled)
+    follows = associations(column.binned(baseline.bins, coarse=False), ranks, nights.night, baseline.effects)
+    unseen = [None] * len(found) if column.numeric else unseen_shares(column, nights.night, known)
+    return [replace(s, association=a, unseen=u) for s, a, u in zip(found, follows, unseen, strict=True)]
 
 
 def _in_order(rows: Rows, nights: Sequence[Ints], most: int) -> list[Ints]:

@@ -7,6 +7,7 @@ import polars as pl
 from msgspec.structs import replace
 from scipy.special import expit
 
+from shiftwatch.cache import Cache
 from shiftwatch.dataset.periods import Calendar
 from shiftwatch.decision.decide import decide
 from shiftwatch.decision.history import History
@@ -66,7 +67,11 @@ class Job:
     def run(self, rows):
         settings = AuditSettings(label="label", score="score")
         outcome = measure_batch(
-            self.validation, load(rows.drop(self.dropped), "production"), settings, period=DAILY, cache=self.cache
+            self.validation,
+            load(rows.drop(self.dropped), "production"),
+            settings,
+            period=DAILY,
+            cache=Cache(self.cache),
         )
         measured = replace(outcome.measured, run=Run("job", f"{len(self.nights):03}", 1, ""))
         self.nights.append(decide(measured, History(self.nights[-90:], outcome.periods), self.rules))

@@ -12,8 +12,8 @@ from sklearn.preprocessing import PolynomialFeatures
 
 import shiftwatch
 from benchmarks.worlds import lose_accuracy
+from shiftwatch.cache import NO_CACHE
 from shiftwatch.metrics.mass import LabelMass, Outputs
-from shiftwatch.stats.boosting import boost
 from shiftwatch.stats.outcome import Labelled, fit_outcome
 from tests.pipeline.samples import (
     BINARY,
@@ -215,7 +215,7 @@ def test_recent_batches_without_labels_give_no_forecast():
 
 
 def test_the_weights_recover_a_shift_that_the_outcome_model_cannot_see(monkeypatch):
-    def blind(data, classes, seed, booster):
+    def blind(data, classes, seed, cache):
         errors = np.quantile(data.labels - data.outputs.predicted, np.linspace(0.01, 0.99, 50))
         return lambda x, outputs, folds: LabelMass(np.full((len(x), 50), 0.02), outputs.predicted[:, None] + errors)
 
@@ -231,7 +231,7 @@ def test_expected_rmse_does_not_overshoot_where_errors_grow_along_the_shift():
         x, new_x = rng.normal(size=(4000, 1)), rng.normal(1.4, size=(4000, 1)).clip(max=2.5)
         outputs, folds = Outputs(rng.normal(size=4000)), np.arange(4000) % 4
         labels = outputs.predicted + (3 + x[:, 0]).clip(0.2) * rng.normal(size=4000)
-        soft = fit_outcome(Labelled(x, [], outputs, labels, folds, 4), 0, 0, boost)(new_x, outputs, folds)
+        soft = fit_outcome(Labelled(x, [], outputs, labels, folds, 4), 0, 0, NO_CACHE)(new_x, outputs, folds)
         squares = (soft.mass * (soft.values - outputs.predicted[:, None]) ** 2).sum(axis=1)
         return np.sqrt(squares.mean() / np.mean((3 + new_x) ** 2)) - 1
 

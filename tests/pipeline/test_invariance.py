@@ -12,6 +12,7 @@ from scipy.signal import lfilter
 
 import shiftwatch
 from benchmarks.worlds import World
+from shiftwatch.cache import Cache
 from shiftwatch.decision.decide import decide
 from shiftwatch.pipeline.measure import measure_batch
 from shiftwatch.settings import AuditSettings
@@ -85,7 +86,7 @@ def test_the_cache_is_reused_across_batches_and_changes_nothing(task, tmp_path):
 
     def run(batch):
         tables = load(validation, "validation"), load(batch, "production")
-        return decide(measure_batch(*tables, AuditSettings(**World(task).settings), cache=tmp_path).measured)
+        return decide(measure_batch(*tables, AuditSettings(**World(task).settings), cache=Cache(tmp_path)).measured)
 
     run(sides(task, rows=500)[1])
     written = {path: path.stat().st_ino for path in tmp_path.iterdir()}

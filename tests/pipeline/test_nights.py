@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import shiftwatch
+from shiftwatch.cache import Cache
 from tests.pipeline.samples import TASKS, audit, sides
 from tests.pipeline.seasons import MONDAY, day, days, measure
 
@@ -160,10 +161,10 @@ def test_the_gaps_of_periods_spread_as_their_errors_say_unless_days_differ(shock
 
 def test_periods_are_the_same_every_night_with_a_cache_a_damaged_one_or_none(tmp_path):
     plain = measure(VALIDATION, day(50))
-    assert measure(VALIDATION, day(SATURDAY), cache=tmp_path).periods == plain.periods
+    assert measure(VALIDATION, day(SATURDAY), cache=Cache(tmp_path)).periods == plain.periods
     files = set(tmp_path.iterdir())
     for _ in range(2):
-        cached = measure(VALIDATION, day(50), cache=tmp_path)
+        cached = measure(VALIDATION, day(50), cache=Cache(tmp_path))
         assert (cached.measured, cached.periods, set(tmp_path.iterdir())) == (plain.measured, plain.periods, files)
         for path in files:
             path.write_bytes(path.read_bytes()[:-300] + bytes(300))

@@ -19,7 +19,9 @@ def summaries(nights):
     night = np.repeat(np.arange(len(nights)), list(map(len, nights)))
     validated = night < len(nights) - 1
     column = pl.Series([value for rows in nights for value in rows], dtype=pl.Float64)
-    return summarise_column(CodedColumn.of(column, validated), night, validated, np.ones(len(nights), dtype=bool))
+    coded, bins = CodedColumn.of(column), CodedColumn.of(column.filter(validated)).cut()
+    pooled = np.bincount(coded.binned(bins, coarse=True)[validated])
+    return summarise_column(coded, night, np.ones(len(nights), dtype=bool), bins, pooled)
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.cache import Cache
 from shiftwatch.shift.propensity.terms import CandidateTerms, Terms, candidate_terms, shifted_terms
 from shiftwatch.stats.bins import Codes
-from shiftwatch.stats.boosting import Problem, boost
+from shiftwatch.stats.boosting import Problem, Trees, boost
 from shiftwatch.stats.linear import fit_logistic, log_loss
 from shiftwatch.stats.parallel import side_by_side
 from shiftwatch.stats.sampling import Keys, deal_folds, fold_count, pick
@@ -35,7 +36,7 @@ class Propensity:
 
 
 def fit_propensity(
-    codes: Codes, side: Bools, keys: Keys, weights: Floats, learner: Any, most_rows: int, seed: int
+    codes: Codes, side: Bools, keys: Keys, weights: Floats, learner: Any, most_rows: int, seed: int, cache: Cache
 ) -> Propensity:
     """`side` is True for production. Rows that share a key stay in one fold."""
     by_side = [np.flatnonzero(side == which) for which in (False, True)]
@@ -47,8 +48,9 @@ def fit_propensity(
     candidates = candidate_terms(fitted.counts(), codes.ordered)
     logit, unscored = np.zeros(len(codes)), np.ones(len(codes), dtype=bool)
     if isinstance(learner, str) and learner == "lightgbm":
-        models, logit[train], used = _fit_lightgbm(fitted, side[train], folds[train], count, candidates, seed)
-        unscored[train] = False
+        boosted = cache.call(_fit_lightgbm, fitted, side[train], folds[train], count, candidates, seed)
+        models: list[Model] = [partial(boosted.logit, fold) for fold in range(count)]
+        logit[train], unscored[train], used = boosted.held_out, False, boosted.used
     else:
         from shiftwatch.shift.propensity.learners import fit_learner
 
@@ -73,7 +75,7 @@ def score_by_fold(models: Sequence[Model], codes: Codes, folds: Ints) -> Floats:
 
 def _fit_lightgbm(
     codes: Codes, side: Bools, folds: Ints, count: int, candidates: CandidateTerms, seed: int
-) -> tuple[list[Model], Floats, Ints]:
+) -> "_Boosted":
     """Trees under-correct a smooth or thinly spread shift, so they start from a linear model."""
     training = [folds != fold for fold in range(count)]
     linear = side_by_side(lambda train: _fit_linear(codes[train], side[train], candidates, seed), training)
@@ -82,16 +84,11 @@ def _fit_lightgbm(
     # The direction of the shift is a feature too, so that trees can bend along it where no one feature shows it.
     x = codes.matrix(np.choose(folds, [model.along(codes) for model in linear]))
     trees = boost(Problem(x, side.astype(float), folds, offsets, codes.categorical, "binary", least_z=TREES_Z))
-
-    def logit(fold: int, rows: Codes) -> Floats:
-        start = linear[fold].logit(rows)
-        return start + trees.predict(rows.matrix(linear[fold].along(rows)), fold) if trees.boosters else start
-
     strength = trees.gains(len(codes.sizes) + 1)[:-1]
     for model in linear:
         np.add.at(strength, np.array(model.terms.features, dtype=int), model.slopes**2 * len(side) * side.var())
     used = np.argsort(-strength, kind="stable")[: min(MOST_IMPORTANT, np.count_nonzero(strength))]
-    return [partial(logit, fold) for fold in range(count)], np.choose(folds, starts) + trees.held_out, used
+    return _Boosted(linear, trees, np.choose(folds, starts) + trees.held_out, used)
 
 
 @dataclass(frozen=True)
@@ -108,6 +105,20 @@ class _Linear:
 
     def along(self, rows: Codes) -> Floats:
         return self.terms.apply(rows, self.moves)
+
+
+@dataclass(frozen=True)
+class _Boosted:
+    linear: Sequence[_Linear]  # one for each fold
+    trees: Trees
+    held_out: Floats
+    used: Ints
+
+    def logit(self, fold: int, rows: Codes) -> Floats:
+        linear = self.linear[fold]
+        if not self.trees.boosters:
+            return linear.logit(rows)
+        return linear.logit(rows) + self.trees.predict(rows.matrix(linear.along(rows)), fold)
 
 
 def _fit_linear(codes: Codes, side: Bools, candidates: CandidateTerms, seed: int) -> _Linear:
