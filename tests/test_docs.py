@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from shiftwatch import Result
+from shiftwatch.report.glossary import TERMS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -29,3 +30,8 @@ def test_the_readme_lists_every_page():
 def test_every_member_of_a_result_is_documented():
     text = (ROOT / "docs" / "python.md").read_text()
     assert [name for name in vars(Result) if not name.startswith("_") and f"`{name}" not in text] == []
+
+
+def test_the_glossary_is_the_reports():
+    rows = [line for line in (ROOT / "docs" / "glossary.md").read_text().splitlines() if line.startswith("| ")]
+    assert rows[1:] == [f"| {term} | {meaning} |" for term, meaning in TERMS.items()]

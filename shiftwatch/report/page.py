@@ -31,6 +31,7 @@ _SECTIONS = (
     data_sections.quality,
     data_sections.columns,
     data_sections.settings,
+    data_sections.glossary,
 )
 _WITH_ESTIMATES = ("metrics", "segments", "classes", "calibration", "threshold", "challengers")
 

@@ -37,7 +37,7 @@ def test_a_stored_audit_draws_the_same_report():
 
 
 def test_sections_with_nothing_to_show_are_left_out():
-    assert sections(render_report(records.bare())) == ["quality", "columns", "settings"]
+    assert sections(render_report(records.bare())) == ["quality", "columns", "settings", "glossary"]
 
 
 def test_broken_data_comes_first():

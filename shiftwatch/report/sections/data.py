@@ -7,6 +7,7 @@ from shiftwatch.formatting import counted, show, show_psi
 from shiftwatch.report.blocks import Code, Flag, Note, Panel, Panels, Section
 from shiftwatch.report.charts import bars, overlay
 from shiftwatch.report.findings import column_states, findings_of
+from shiftwatch.report.glossary import TERMS
 from shiftwatch.report.tables import ROWS_AT_FIRST, Cell, Column, Row, Table, table, text_table
 from shiftwatch.results.audit import Audit, Region, ScoreShift
 from shiftwatch.settings import AuditSettings
@@ -116,6 +117,11 @@ def columns(audit: Audit) -> Section:
     lead = f"The audit compared {counted(len(audit.features), 'feature')} and left out {left_out}."
     listed = text_table("columns", ("Column", "Treatment", "Reason"), rows) if rows else None
     return Section("columns", "Columns", lead, [listed])
+
+
+def glossary(audit: Audit) -> Section:
+    terms = text_table("terms", ("Term", "Meaning"), list(TERMS.items()))
+    return Section("glossary", "Glossary", "What the terms of reports and alerts mean.", [terms])
 
 
 def settings(audit: Audit) -> Section:

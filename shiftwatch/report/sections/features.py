@@ -7,6 +7,7 @@ from shiftwatch.report.axis import Axis
 from shiftwatch.report.blocks import Flag, Legend, Panel, Panels, Section
 from shiftwatch.report.charts import Bar, Span, Strip, band, mark, overlay, thumbnail, whole_percent
 from shiftwatch.report.findings import ColumnState, flagged_features, has_shift, moved_as_usual
+from shiftwatch.report.glossary import TERMS
 from shiftwatch.report.sections.overview import broken_features
 from shiftwatch.report.tables import Cell, Column, Row, table, undefined_cell, with_minus
 from shiftwatch.report.wording import show_range
@@ -30,7 +31,7 @@ def features(audit: Audit) -> Section | None:
     columns = [
         Column("Feature", kind="text"),
         Column("Distribution", kind="chart"),
-        Column("PSI", "Population stability index: how far it is from validation. 0.1 is moderate, 0.25 is major."),
+        Column("PSI", TERMS["PSI"]),
         Column(
             "Ordinary PSI",
             "The band holds 95% of ordinary batches, less their row noise. The dot is this batch.",

@@ -7,7 +7,7 @@ from shiftwatch.formatting import counted, show, width_of
 from shiftwatch.report.axis import Axis, axis_over, extent
 from shiftwatch.report.blocks import Code, Flag, Legend, Note, Panel, Panels, Section
 from shiftwatch.report.charts import Grid, interval_plot, shorten, whole_percent
-from shiftwatch.report.glossary import direction, meaning
+from shiftwatch.report.glossary import TERMS, direction, meaning
 from shiftwatch.report.sections.overview import broken_features, waterfall
 from shiftwatch.report.tables import ROWS_AT_FIRST, Cell, Column, Row, estimate_cell, table, undefined_cell, with_minus
 from shiftwatch.report.wording import observed_of
@@ -19,9 +19,9 @@ _MOST_IN_MATRIX = 10  # classes, so that the grid fits a phone
 _SERIES = ("validation", "expected", "observed")
 _PLOT = Column("Intervals", kind="chart")
 _VALIDATION = Column("Validation", "Measured on the validation set as it is.")
-_EXPECTED = Column("Expected", "The best estimate for this batch's mix of rows, made without its labels.")
-_OBSERVED = Column("Observed", "Measured on the batch's own labels.")
-_GAP = Column("Gap", "Observed minus expected, on the labelled rows: what the data mix does not explain.")
+_EXPECTED = Column("Expected", TERMS["Expected"])
+_OBSERVED = Column("Observed", TERMS["Observed"])
+_GAP = Column("Gap", TERMS["Gap"])
 
 
 def metrics(audit: Audit) -> Section | None:
@@ -33,9 +33,9 @@ def metrics(audit: Audit) -> Section | None:
     columns = [
         Column("Metric", kind="text"),
         _PLOT,
-        Column("Forecast", "The likely value, from how far earlier labels lay from the estimate."),
+        Column("Forecast", TERMS["Forecast"]),
         _VALIDATION,
-        Column("IPW", "Inverse propensity weighting: validation, reweighted. A simpler cross-check on expected."),
+        Column("IPW", f"{TERMS['IPW']} A simpler cross-check on expected."),
         _EXPECTED,
         _OBSERVED,
         _GAP,

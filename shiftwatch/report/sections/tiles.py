@@ -7,6 +7,7 @@ from shiftwatch.formatting import show, show_change, show_count, show_p
 from shiftwatch.report.axis import Axis, Tick
 from shiftwatch.report.blocks import Flag, severity_flag
 from shiftwatch.report.charts import Scale, Span, Strip, band, mark
+from shiftwatch.report.glossary import TERMS
 from shiftwatch.report.tables import Cell, estimate_cell, undefined_cell
 from shiftwatch.report.templating import Block
 from shiftwatch.report.wording import show_range
@@ -42,7 +43,7 @@ def _ordinary(usual: Range | None, write: Callable[[float], str]) -> str:
 
 def _auc_tile(audit: Audit) -> Tile:
     shift, usual = audit.shift, audit.ordinary.shift_auc if audit.ordinary else None
-    meaning = "How well a classifier tells the batch from validation: 0.5 is no shift, 1 is no overlap."
+    meaning = TERMS["Shift AUC"]
     if shift.auc is None:
         return Tile("Shift AUC", undefined_cell("Too few rows, or no feature, to measure a shift."), meaning)
     estimate = Estimate(shift.auc, shift.low, shift.high)
@@ -66,7 +67,7 @@ def _auc_tile(audit: Audit) -> Tile:
 
 def _ess_tile(audit: Audit) -> Tile:
     title, weights, rows = "Effective sample (ESS)", audit.weights, audit.rows.validation
-    meaning = "How many rows validation is worth once reweighted to look like the batch. Fewer means wider intervals."
+    meaning = TERMS[title]
     if weights.ess is None or weights.ess_share is None:
         return Tile(title, undefined_cell("Validation could not be reweighted to resemble the batch."), meaning)
     usual = audit.ordinary.ess if audit.ordinary else None
@@ -78,8 +79,8 @@ def _ess_tile(audit: Audit) -> Tile:
 
 def _unknown_tile(audit: Audit) -> Tile:
     title, share = "Unknown territory", audit.overlap.unknown_share
-    meaning = "Rows unlike anything in validation. Nothing says how the model does on them, so "
-    meaning += "the estimate extrapolates." if audit.overlap.extrapolated_share else "they are set apart."
+    meaning = TERMS[title]
+    meaning += " The estimate extrapolates." if audit.overlap.extrapolated_share else " They are set apart."
     if audit.shift.auc is None and share == 0:
         return Tile(title, undefined_cell("Too few rows, or no feature, to look for it."), meaning)
 
