@@ -39,9 +39,13 @@ def folder_in(parent: Path, name: str) -> Path:
     return parent / (hashed if unsafe or hashed in names else plain)
 
 
+def is_folder_of(name: str, folder: str) -> bool:
+    return folder == name or folder == _hashed(name)
+
+
 @lru_cache(maxsize=16)
 def _listing(folder: Path, changed: tuple[int, ...]) -> tuple[frozenset[str], frozenset[str]]:
-    names = frozenset(path.name for path in folder.iterdir())
+    names = frozenset(os.listdir(folder))  # noqa: PTH208 (several times quicker than Path.iterdir)
     return names, frozenset(map(str.lower, names))
 
 
@@ -62,21 +66,22 @@ def writing(place: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """A hidden name to write to, which becomes `path` if all goes well."""
     aside = path.with_name(f".{os.getpid()}.partial.{path.name}")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield aside
-            flush(aside)
+            if durable:
+                flush(aside)
             aside.replace(path)
         finally:
             aside.unlink(missing_ok=True)
 
 
-def replace_file(path: Path, content: bytes) -> None:
-    with replacing(path) as aside:
+def replace_file(path: Path, content: bytes, *, durable: bool = True) -> None:
+    with replacing(path, durable=durable) as aside:
         aside.write_bytes(content)
 
 

@@ -105,7 +105,7 @@ class JobAlerts:
     def repair(self) -> None:
         """Set damaged state aside, since it must not silence tonight's alerts."""
         try:
-            self._load()
+            self._read()
         except DamagedStateError:
             with writing(self._path):
                 self._path.replace(self._set_aside)
@@ -119,9 +119,9 @@ class JobAlerts:
 
     def deliver(self) -> int:
         """Send the outbox, and remind Alertmanager of what fires. Returns the number of messages still waiting."""
-        state = self._load()
-        if not any(stored.outbox or stored.notified for stored in state.channels.values()):
+        if not any(stored.outbox or stored.notified for stored in self._read().channels.values()):
             return 0
+        state = self._load()
         self._send(state, lambda: self._save(state))
         self._save(state)
         return len(self._waiting(state))
@@ -148,29 +148,29 @@ class JobAlerts:
         return lines
 
     def firing(self) -> tuple[Alert, ...]:
-        return worst_first(incident.alert for incident in self._load().firing.values())
+        return worst_first(incident.alert for incident in self._read().firing.values())
 
     def shown_by(self) -> dict[str, str]:
-        return {key: incident.annotations.batch for key, incident in self._load().firing.items()}
+        return {key: incident.annotations.batch for key, incident in self._read().firing.items()}
 
     def acknowledged(self) -> dict[str, Acknowledgement]:
-        return self._load().acknowledged
+        return self._read().acknowledged
 
     def accepted(self) -> list[AcceptedSpan]:
-        return self._load().accepted
+        return list(self._read().accepted)
 
     def unaudited(self) -> set[str]:
         """The orders of the batches that were missing or failed, and have been neither audited nor accepted since."""
-        readings = self._load().readings
+        readings = self._read().readings
         return {order for rule in FAILURES for order, reading in readings.get(rule, {}).items() if reading.found}
 
     def events(self) -> tuple[AlertEvent, ...]:
         """Oldest first. An event is `delivered` unless a message about it waits, or was given up."""
-        state = self._load()
+        state = self._read()
         return tuple(with_delivery(state.events, self._waiting(state)))
 
     def undelivered(self) -> int:
-        return len(self._waiting(self._load()))
+        return len(self._waiting(self._read()))
 
     def _record(self, state: State, judgement: Judgement, evaluation: Evaluation) -> tuple[Alert, ...]:
         retire(state, self._in_force, evaluation)
@@ -195,6 +195,9 @@ class JobAlerts:
 
     def _load(self) -> State:
         return load(self._path)
+
+    def _read(self) -> State:
+        return load(self._path, read_only=True)
 
     def _save(self, state: State) -> None:
         save(state, self._path)

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ class DamagedStateError(StoreError):
     """The file is there, and is not alert state."""
 
 
-class Reading(Record, frozen=True, array_like=True):
+class Reading(Record, frozen=True, array_like=True, gc=False):
     """What one revision of a batch said of one rule. The subject of an alert that has none is empty."""
 
     revision: int
@@ -84,12 +85,10 @@ class State(Versioned):
         return {key: incident.acknowledged for key, incident in self.firing.items() if incident.acknowledged}
 
 
-def load(path: Path) -> State:
+def load(path: Path, *, read_only: bool = False) -> State:
+    """A `read_only` state is shared with other readers of the same content, since a run asks of it many times."""
     try:
-        text = path.read_bytes()
-        if (version := msgspec.json.decode(text, type=Versioned).format_version) > FORMAT_VERSION:
-            raise StoreError(f"A later shiftwatch wrote the alert state {path}. Upgrade shiftwatch.")
-        return msgspec.json.decode(text, type=State) if version > 1 else _migrate(msgspec.json.decode(text))
+        return (_decode_once if read_only else _decode)(path.read_bytes(), path)
     except FileNotFoundError:
         return State()
     except OSError as error:
@@ -98,6 +97,15 @@ def load(path: Path) -> State:
         raise DamagedStateError(
             f"The alert state {path} is damaged. Restore it, or the next run begins afresh."
         ) from None
+
+
+def _decode(text: bytes, path: Path) -> State:
+    if (version := msgspec.json.decode(text, type=Versioned).format_version) > FORMAT_VERSION:
+        raise StoreError(f"A later shiftwatch wrote the alert state {path}. Upgrade shiftwatch.")
+    return msgspec.json.decode(text, type=State) if version > 1 else _migrate(msgspec.json.decode(text))
+
+
+_decode_once = lru_cache(maxsize=1)(_decode)
 
 
 def _migrate(old: dict[str, Any]) -> State:

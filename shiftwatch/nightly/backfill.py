@@ -34,5 +34,5 @@ def backfill(job: Job, first: str, last: str, *, evidently: bool = False, schedu
             advance()
     with store.lock(wait):
         refresh_ranking(job)
-        refresh_pages(job)
+        refresh_pages(job, whole=True)
     return results

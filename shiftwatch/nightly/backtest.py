@@ -34,6 +34,8 @@ class _DryRun(JobAlerts):
     def _load(self) -> State:
         return self._state
 
+    _read = _load
+
     def _save(self, state: State) -> None:
         pass
 

@@ -10,7 +10,7 @@ from itertools import islice
 from shiftwatch.errors import EmptyBatchError, SettingsError
 from shiftwatch.nightly.batches import MOST_BATCHES, Batch, Clock, Column
 from shiftwatch.nightly.job import Job
-from shiftwatch.nightly.store.folders import Place
+from shiftwatch.nightly.store.places import Place
 from shiftwatch.sources.loading import Warehouse
 from shiftwatch.sources.partition import Partition
 from shiftwatch.sources.quoting import quote_name

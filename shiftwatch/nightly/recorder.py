@@ -16,10 +16,11 @@ from shiftwatch.nightly.batches import AFTER, Clock, named_batch
 from shiftwatch.nightly.evidently import hold_place
 from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.store.entry import Entry, advantages, summarise
-from shiftwatch.nightly.store.folders import Place, Versioned
+from shiftwatch.nightly.store.folders import Versioned
 from shiftwatch.nightly.store.history import alerts_of, link_to, store_of
 from shiftwatch.nightly.store.links import refresh_links
 from shiftwatch.nightly.store.past import Past
+from shiftwatch.nightly.store.places import Place
 from shiftwatch.results.audit import Alert, Audit, Measurements, Run
 
 PENDING = "unannounced"  # the stored name of PendingAlerts

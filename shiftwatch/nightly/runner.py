@@ -132,7 +132,8 @@ class _Run:
             return calendar.named(self.plan.date)
         last = calendar.last_full(self.plan.moment())
         # An audit of a later batch, such as today's, made by hand, must not hide the nights missed before it.
-        reached = max((place.order for place in places if place.order <= last.order), default=None)
+        earlier = (place for place in reversed(places) if place.order <= last.order)
+        reached = next((place.order for place in earlier if self.recorder.past.entry(place.batch)), None)
         if not (self.plan.catch_up and reached and auditor.reader.keeps_the_past):
             return [last]
         missed = takewhile(lambda batch: batch.order > reached, calendar.before(last))

@@ -23,9 +23,10 @@ from shiftwatch.report.wording import (
 )
 from shiftwatch.results.audit import QUIET_VERDICTS
 from shiftwatch.results.estimate import Estimate
-from shiftwatch.results.history import BatchSummary, JobHistory, JobStatus, ack_command
+from shiftwatch.results.history import EVENTS_SHOWN, BatchSummary, JobHistory, JobStatus, ack_command
 
 _RECENT_BATCHES = 45  # few enough to select one by one
+_MOST_BYTES = 500_000  # opens at once on a phone
 _NO_AUDIT = Headline("No batch has been audited yet", "No audit yet", "unsure")
 
 
@@ -39,13 +40,27 @@ class Health(Block):
     faults: Sequence[tuple[Flag, str]]
 
 
+@dataclass
+class Reports(Block):
+    links: Sequence[tuple[str, str]]  # name, path
+
+
 def render_job_page(history: JobHistory, now: datetime) -> str:
+    """Where findings are many and long, the charts and the alert log reach less far back."""
+    for divisor in (1, 2, 4, 8):
+        page = _job_page(history, now, max(_RECENT_BATCHES, len(history.batches)) // divisor, EVENTS_SHOWN // divisor)
+        if len(page.encode()) < _MOST_BYTES:
+            break
+    return page
+
+
+def _job_page(history: JobHistory, now: datetime, charted: int, logged: int) -> str:
     status, latest = history.status, history.status.latest
     headline = _headline(status)
     sections = [
         _acknowledging(status),
-        *_charts(history),
-        alert_log(history),
+        *_charts(history, history.batches[-charted:]),
+        alert_log(history, logged),
         _contest(history),
         _batches(history.batches),
         _older(history),
@@ -72,12 +87,22 @@ def render_job_page(history: JobHistory, now: datetime) -> str:
 
 
 def render_older_page(job: str, title: str, batches: Sequence[BatchSummary]) -> str:
+    return _older_page(job, title, _batches(batches))
+
+
+def render_older_links(job: str, title: str, reports: Sequence[tuple[str, str]]) -> str:
+    """`reports` holds the name of each batch and the path of its first report, oldest first."""
+    lead = "Newest first. Each link opens the batch's first revision. A later run adds the verdicts and figures."
+    return _older_page(job, title, Section("batches", "Batches", lead, [Reports(reports[::-1])]))
+
+
+def _older_page(job: str, title: str, section: Section | None) -> str:
     return render_page(
         "older.html",
         title=f"{job}: {title}",
         place=job,
         links=[("This job", "index.html"), ("All jobs", "../index.html")],
-        section=_batches(batches) or "",
+        section=section or "",
         footer="Written by shiftwatch.",
     )
 
@@ -177,8 +202,7 @@ def _flag(batch: BatchSummary) -> Flag:
     return Flag(headline.label, headline.tone)
 
 
-def _charts(history: JobHistory) -> list[Section]:
-    batches = history.batches
+def _charts(history: JobHistory, batches: Sequence[BatchSummary]) -> list[Section]:
     if not batches:
         return []
     lead = "Oldest on the left. Select a point to open that batch's report."

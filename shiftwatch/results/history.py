@@ -8,10 +8,15 @@ from typing import Literal
 from shiftwatch.results.audit import Alert, Finding, OrdinaryRanges, VerdictCode
 from shiftwatch.results.estimate import Estimate, Record
 
+_DIGITS = re.compile(r"(\d+)")
+EVENTS_SHOWN = 200  # at most, on a job's page
+
 
 def natural_order(name: str) -> str:
     """Sorts names as people read them: run-9 comes before run-10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
+    parts = _DIGITS.split(name)
+    parts[1::2] = [digits.zfill(20) for digits in parts[1::2]]
+    return "".join(parts)
 
 
 class BatchSummary(Record, frozen=True):

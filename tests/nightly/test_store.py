@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import duckdb
 import numpy as np
@@ -14,7 +13,6 @@ from shiftwatch.errors import StoreError
 from shiftwatch.files import folder_in, folder_name
 from shiftwatch.nightly.backfill import backfill
 from shiftwatch.nightly.runner import Plan, run_job
-from shiftwatch.nightly.store import folders, pages
 from shiftwatch.nightly.store.challengers import rank_challengers
 from shiftwatch.nightly.store.history import job_history, latest_audit, store_of
 from tests.nightly.shop import BY_TIME, day, rows
@@ -90,34 +88,6 @@ def test_the_ranking_agrees_with_scipy(job):
     assert min(standing.p_value for standing in ranking.standings) == pytest.approx(4 * least)
     zeros = np.zeros(20)
     assert ranking.friedman_p_value == pytest.approx(stats.friedmanchisquare(zeros, better, same, worse, zeros).pvalue)
-
-
-def test_older_batches_are_a_click_away_and_cost_a_run_nothing(shop, job, monkeypatch):
-    monkeypatch.setattr(pages, "PAGE_BATCHES", 5)
-    store = store_of(job)
-    model = store.latest(day(1))
-
-    def add(number, revision=1):
-        summary = replace(model.summary, batch=day(number), revision=revision, report=f"night-{number}-{revision}.html")
-        store.add(replace(model, summary=summary, order=f"{day(number)}T00:00:00+00:00"), {})
-
-    def linked():
-        pages.refresh_pages(job)
-        front, older = (shop.output / "index.html").read_text(), list(shop.output.glob("older-*.html"))
-        assert all(page.name in front for page in older)
-        return front + "".join(page.read_text() for page in older)
-
-    for number in range(3, 41):
-        add(number)
-    text = linked()
-    assert all(f"night-{number}-1.html" in text for number in range(3, 41))
-
-    opened, latest = set(), folders._latest
-    monkeypatch.setattr(folders, "_latest", lambda folder: opened.add(folder.name) or latest(folder))
-    add(41), add(12, revision=2), shutil.rmtree(store.batch_folder(day(1)))
-    text = linked()
-    assert ("night-12-2.html" in text, "night-12-1.html" in text, f"audits/{day(1)}/" in text) == (True, False, False)
-    assert opened == {day(number) for number in (*range(2, 6), *range(11, 16), *range(36, 42))}
 
 
 def test_folders_are_safe_where_case_is_ignored_and_devices_have_names(tmp_path):

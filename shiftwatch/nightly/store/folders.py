@@ -15,15 +15,17 @@ import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from operator import attrgetter
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from shiftwatch.errors import StoreError
-from shiftwatch.files import clear_partials, flush, folder_in, replace_file, writing
+from shiftwatch.files import clear_partials, flush, folder_in, is_folder_of, replace_file, writing
 from shiftwatch.nightly.store.entry import STORE_VERSION, Entry
+from shiftwatch.nightly.store.places import Place, by_place, place_of, places_by_name
 from shiftwatch.resources import resource
 from shiftwatch.results.audit import FORMAT_VERSION, Audit
 from shiftwatch.results.estimate import Record
@@ -42,17 +44,10 @@ class Versioned(Record, frozen=True):
     format_version: int = STORE_VERSION
 
 
-class Place(Record, frozen=True, array_like=True, order=True):
-    """Where a stored batch stands among the others."""
-
-    order: str
-    batch: str
-
-
 class Catalogue(Versioned, frozen=True, kw_only=True):
-    """Saves opening every batch to sort them. The folders are the truth, so a stale or lost one does no harm."""
+    """Saves opening the folders whose names do not tell their place. A lost one does no harm."""
 
-    places: dict[str, Place]  # by folder
+    places: dict[str, Place | None] = {}  # by folder; None for a stray copy of another
 
 
 class StoredPeriods(Versioned, frozen=True, kw_only=True):
@@ -62,7 +57,8 @@ class StoredPeriods(Versioned, frozen=True, kw_only=True):
 class Store:
     """Anyone may read at any time. Writers hold `lock`."""
 
-    def __init__(self, output: Path, job: str) -> None:
+    def __init__(self, output: Path, job: str, timezone: str | None) -> None:
+        self.timezone = timezone  # of the batches' names; None where they are a column's values
         self.folder = folder_in(output, job)
         self.audits = self.folder / "audits"
         self.state = self.folder / ".state"
@@ -74,40 +70,65 @@ class Store:
 
     def places(self) -> list[Place]:
         """Every stored batch, oldest first."""
-        return sorted(self._catalogue().values(), key=attrgetter("order", "batch"))
+        return list(self.folders().values())
+
+    def folders(self) -> dict[str, Place]:
+        """The same, by folder. The newest has an audit that can be read; any other may have lost it."""
+        named, others = places_by_name(tuple(_names(self.audits)), self.timezone)
+        opened = {name: place for name, place in self._catalogue(others).items() if place}
+        folders = by_place(named | opened) if opened else dict(named)
+        while folders and not self._latest(self.audits / next(reversed(folders))):
+            folders.popitem()
+        return folders
 
     def refresh_catalogue(self) -> None:
-        self.remember("catalogue", Catalogue(places=self._catalogue()))
+        _, others = places_by_name(tuple(_names(self.audits)), self.timezone)
+        self.remember("catalogue", Catalogue(places=self._catalogue(others)))
 
-    def _catalogue(self) -> dict[str, Place]:
-        known = (self.recall("catalogue", Catalogue) or Catalogue(places={})).places
-        places = {}
-        for name in _names(self.audits):
+    def _catalogue(self, names: Iterable[str]) -> dict[str, Place | None]:
+        known, places = (self.recall("catalogue", Catalogue) or Catalogue()).places, {}
+        for name in names:
             if name in known:
                 places[name] = known[name]
-            elif entry := _latest(self.audits / name):
-                places[name] = Place(entry.order, entry.batch)
+            elif entry := _readable(folder := self.audits / name, _revisions(folder)):
+                places[name] = Place(entry.order, entry.batch) if is_folder_of(entry.batch, name) else None
         return places
 
     def entries(self, last: int | None = None) -> list[Entry]:
         """The latest revision of each batch, or of the newest `last`, oldest batch first."""
-        return self.entries_at(self.places()[-(last or 0) :])
+        found = (self._latest(self.audits / name) for name in reversed(self.folders()))
+        return list(islice(filter(None, found), last or None))[::-1]
 
     def entries_at(self, places: Iterable[Place]) -> list[Entry]:
         return [entry for place in places if (entry := self.latest(place.batch))]
 
     def revisions(self) -> list[Entry]:
         """Every revision of every batch, in the order in which they were made."""
-        folders = (self.audits / name for name in _names(self.audits))
-        found = (_readable(folder, [number]) for folder in folders for number in _revisions(folder))
-        return sorted(filter(None, found), key=lambda entry: (entry.made_at, entry.order, entry.summary.revision))
+        return sorted(self._revisions(), key=lambda entry: (entry.made_at, entry.order, entry.summary.revision))
+
+    def _revisions(self) -> Iterator[Entry]:
+        folders = (self.audits / name for name in self.folders())
+        return filter(None, (self._entry(folder, [number]) for folder in folders for number in _revisions(folder)))
 
     def latest(self, batch: str) -> Entry | None:
-        return _latest(self.batch_folder(batch))
+        return self._latest(self.batch_folder(batch))
 
     def first(self, batch: str) -> Entry | None:
         folder = self.batch_folder(batch)
-        return _readable(folder, sorted(_revisions(folder)))
+        return self._entry(folder, sorted(_revisions(folder)))
+
+    def _latest(self, folder: Path) -> Entry | None:
+        return self._entry(folder, sorted(_revisions(folder), reverse=True))
+
+    def _entry(self, folder: Path, revisions: list[int]) -> Entry | None:
+        """The first that can be read. A folder that was renamed is the batch that it names, if it names one."""
+        if not (entry := _readable(folder, revisions)) or is_folder_of(entry.batch, folder.name):
+            return entry
+        if not (place := place_of(folder.name, self.timezone)):
+            return None
+        report = f"audits/{folder.name}/{entry.summary.revision}/report.html"
+        summary = replace(entry.summary, batch=place.batch, report=report, start=None, end=None)
+        return replace(entry, summary=summary, order=place.order)
 
     def next_revision(self, batch: str) -> int:
         return max(_revisions(self.batch_folder(batch)), default=0) + 1
@@ -167,16 +188,22 @@ class Store:
 
     def prune(self, keep: int, spare: Collection[str]) -> None:
         """Delete all but the newest `keep` batches, each in one step."""
-        for place in self.places()[:-keep]:
-            if place.batch not in spare:
+        unused = set[str | None]()
+        for name, place in list(self.folders().items())[:-keep]:
+            folder = self.audits / name
+            entries = [entry for number in _revisions(folder) if (entry := self._entry(folder, [number]))]
+            if entries and place.batch not in spare:
+                unused.update(entry.periods for entry in entries)
                 with writing(self.folder), self._scratch() as aside:
-                    self.batch_folder(place.batch).rename(aside / "expired")
-        if len(stored := list(self.folder.glob("periods/*.json"))) > 1:
-            used = {entry.periods for entry in self.revisions()}
-            with writing(self.folder):
-                for path in stored:
-                    if path.stem not in used:
-                        path.unlink()
+                    folder.rename(aside / "expired")
+        unused.discard(None)
+        remaining = self._revisions()
+        while unused and (entry := next(remaining, None)):  # as a rule, the next batch has the same
+            unused.discard(entry.periods)
+        with writing(self.folder):
+            for path in self.folder.glob("periods/*.json"):
+                if path.stem in unused:
+                    path.unlink()
 
     def remember(self, name: str, record: Record) -> None:
         replace_file(self.state / f"{name}.json", msgspec.json.encode(record))
@@ -230,10 +257,6 @@ def read_record(path: Path, model: type[R], newest: int = STORE_VERSION) -> R | 
     except msgspec.DecodeError as error:
         log.warning("%s is damaged, and was passed over: %s.", path, error)
         return None
-
-
-def _latest(batch: Path) -> Entry | None:
-    return _readable(batch, sorted(_revisions(batch), reverse=True))
 
 
 def _readable(batch: Path, revisions: list[int]) -> Entry | None:

@@ -12,7 +12,7 @@ from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.store.entry import Entry
 from shiftwatch.nightly.store.folders import Store, Versioned
 from shiftwatch.results.audit import Audit
-from shiftwatch.results.history import AlertEvent, ChallengerRanking, JobHistory, JobStatus
+from shiftwatch.results.history import EVENTS_SHOWN, AlertEvent, ChallengerRanking, JobHistory, JobStatus
 
 
 class LastRun(Versioned, frozen=True, kw_only=True):
@@ -26,7 +26,7 @@ class StoredRanking(Versioned, frozen=True, kw_only=True):
 
 
 def store_of(job: Job) -> Store:
-    return Store(job.output, job.name)
+    return Store(job.output, job.name, None if job.source.batch_column else job.timezone)
 
 
 def alerts_of(job: Job) -> JobAlerts:
@@ -56,16 +56,19 @@ def job_history(job: Job, last: int | None = None) -> JobHistory:
     return JobHistory(
         status=_status(job, entries, alerts),
         batches=tuple(entry.summary for entry in entries),
-        events=tuple(_with_report(store, event) for event in alerts.events()),
+        events=_with_reports(store, alerts.events()),
         auc_warning=job.alerts.shift_auc.warning,
         auc_critical=job.alerts.shift_auc.critical,
         ranking=stored.ranking if stored else None,
     )
 
 
-def _with_report(store: Store, event: AlertEvent) -> AlertEvent:
-    report = store.batch_folder(event.batch) / f"{event.revision}/report.html" if event.revision else None
-    return replace(event, report=report.relative_to(store.folder).as_posix()) if report and report.exists() else event
+def _with_reports(store: Store, events: Sequence[AlertEvent]) -> tuple[AlertEvent, ...]:
+    def with_report(event: AlertEvent) -> AlertEvent:
+        report = f"audits/{store.batch_folder(event.batch).name}/{event.revision}/report.html"
+        return replace(event, report=report) if (store.folder / report).exists() else event
+
+    return (*events[:-EVENTS_SHOWN], *map(with_report, events[-EVENTS_SHOWN:]))
 
 
 def _status(job: Job, entries: Sequence[Entry], alerts: JobAlerts) -> JobStatus:

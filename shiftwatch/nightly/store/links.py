@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from shiftwatch.errors import StoreError
 from shiftwatch.files import clear_partials, replace_file
-from shiftwatch.nightly.store.folders import Place, Store
+from shiftwatch.nightly.store.folders import Store
+from shiftwatch.nightly.store.places import Place
 
 log = logging.getLogger(__name__)
 

@@ -2,26 +2,23 @@
 
 import logging
 import shlex
-import zlib
-from bisect import bisect_left
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import pairwise
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from shiftwatch.errors import SettingsError, StoreError
-from shiftwatch.files import replace_file, writing
+from shiftwatch.files import replace_file
 from shiftwatch.nightly.job import Job, load_job
+from shiftwatch.nightly.store import archive
 from shiftwatch.nightly.store.challengers import rank_challengers
 from shiftwatch.nightly.store.faults import Fault, clear_fault, faults_in, note_fault, with_faults
-from shiftwatch.nightly.store.folders import SHORT_WAIT, Place, Store, Versioned, locked, read_record
+from shiftwatch.nightly.store.folders import SHORT_WAIT, Versioned, locked, read_record
 from shiftwatch.nightly.store.history import StoredRanking, job_history, store_of
 from shiftwatch.results.history import JobStatus
 
 log = logging.getLogger(__name__)
-PAGE_BATCHES = 150  # with the alert log, these keep a page under 500 KB
 RANKED_BATCHES = 500  # far more than the tests need, and a bound on what a run reads
 
 
@@ -31,12 +28,6 @@ class StoredStatus(Versioned, frozen=True, kw_only=True):
     status: JobStatus
 
 
-class Archive(Versioned, frozen=True, kw_only=True):
-    """The pages of older batches. Each keeps its first order, so that a change redraws one page and not all."""
-
-    pages: dict[str, int] = {}  # a checksum of what the page shows, by that order
-
-
 def refresh_ranking(job: Job) -> None:
     """Judged when audits change, and stored, so that reading history needs no statistics library."""
     store = store_of(job)
@@ -44,49 +35,25 @@ def refresh_ranking(job: Job) -> None:
     store.remember("contest", StoredRanking(ranking=rank_challengers(entries)))
 
 
-def refresh_pages(job: Job) -> None:
-    refresh_job_page(job)
+def refresh_pages(job: Job, *, whole: bool = False) -> None:
+    refresh_job_page(job, whole=whole)
     refresh_index(job.output)
 
 
-def refresh_job_page(job: Job) -> None:
-    """The caller holds the job's lock."""
+def refresh_job_page(job: Job, *, whole: bool = False) -> None:
+    """The caller holds the job's lock. `whole` is as in `refresh_archive`."""
     from shiftwatch.report.dashboard import render_job_page
     from shiftwatch.report.navigation import render_comparison
 
     store = store_of(job)
     store.refresh_catalogue()
-    history = replace(job_history(job, PAGE_BATCHES), older=_refresh_archive(job, store))
+    history = replace(
+        job_history(job, archive.PAGE_BATCHES), older=archive.refresh_archive(store, job.name, whole=whole)
+    )
     store.remember("status", StoredStatus(status=history.status))
     clear_fault(job.output, job.path)
     replace_file(store.folder / "compare.html", render_comparison(job.name, history.batches).encode())
     replace_file(store.folder / "index.html", render_job_page(history, datetime.now(UTC)).encode())
-
-
-def _refresh_archive(job: Job, store: Store) -> tuple[tuple[str, str], ...]:
-    """The title and file of each page of the batches that the job's own page has no room for."""
-    from shiftwatch.report.dashboard import render_older_page
-
-    drawn, pages, links = (store.recall("archive", Archive) or Archive()).pages, {}, {}
-    older = store.places()[:-PAGE_BATCHES]
-    cuts = sorted({0, len(older), *(bisect_left(older, Place(order, "")) for order in drawn)})
-    with writing(store.folder):
-        for start, end in pairwise(cuts):
-            for first in range(start, end, PAGE_BATCHES):
-                places = older[first : min(first + PAGE_BATCHES, end)]
-                order, path = places[0].order, store.folder / f"older-{store.batch_folder(places[0].batch).name}.html"
-                changed = [store.batch_folder(place.batch).stat().st_mtime_ns for place in places]
-                pages[order] = zlib.crc32(repr(changed).encode())  # a new revision changes its batch's folder
-                links[path.name] = title = f"{places[0].batch} to {places[-1].batch}"
-                if pages[order] != drawn.get(order) or not path.exists():
-                    batches = [entry.summary for entry in store.entries_at(places)]
-                    replace_file(path, render_older_page(job.name, title, batches).encode())
-        for path in store.folder.glob("older-*.html"):
-            if path.name not in links:
-                path.unlink()
-    if pages != drawn:
-        store.remember("archive", Archive(pages=pages))
-    return tuple((title, name) for name, title in links.items())
 
 
 def refresh_index(output: Path) -> None:

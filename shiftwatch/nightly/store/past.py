@@ -1,6 +1,6 @@
 """The stored batches as the decision needs them. Each is read once, and only when a later batch looks back at it."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -8,8 +8,9 @@ from datetime import datetime
 from shiftwatch.decision.history import Acceptance, BatchSize, History
 from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.store.entry import Entry
-from shiftwatch.nightly.store.folders import Place, read_record
+from shiftwatch.nightly.store.folders import read_record
 from shiftwatch.nightly.store.history import store_of
+from shiftwatch.nightly.store.places import Place
 from shiftwatch.results.audit import FORMAT_VERSION, Audit
 from shiftwatch.results.history import AcceptedSpan
 from shiftwatch.results.periods import Period
@@ -34,8 +35,9 @@ class Past:
         return not self.places or order >= self.places[-1].order
 
     def add(self, entry: Entry, audit: Audit) -> None:
-        if (place := Place(entry.order, entry.batch)) not in self.places:
-            insort(self.places, place)
+        at = bisect_left(self.places, place := Place(entry.order, entry.batch))
+        if self.places[at : at + 1] != [place]:
+            self.places.insert(at, place)
         self._audits.pop(entry.batch, None)
         self._entries[entry.batch], self._audits[entry.batch] = entry, audit
         for batch in list(self._audits)[: -2 * (NIGHTS + self.job.late_label_batches)]:  # a backfill takes flat memory
@@ -50,7 +52,7 @@ class Past:
         return [audit for entry in entries if (audit := self._audits[entry.batch])]
 
     def history(self, order: str, revision: int, periods: Sequence[Period], spans: Sequence[AcceptedSpan]) -> History:
-        sized = self._before(order, HOURLY_SIZES if self.job.period == "hour" else NIGHTS)
+        sized = [*self._same_hour(order), *self._before(order, NIGHTS)]
         accepted = [
             Acceptance(span.batch, span.rule, subject)
             for span in spans
@@ -64,6 +66,15 @@ class Past:
     def _before(self, order: str, most: int) -> list[Entry]:
         end = bisect_left(self.places, Place(order, ""))
         return [entry for place in self.places[max(end - most, 0) : end] if (entry := self.entry(place.batch))]
+
+    def _same_hour(self, order: str) -> list[Entry]:
+        """Of the batches before the nights, those whose size is compared with this one's."""
+        if self.job.period != "hour" or not (start := self._start(order)):
+            return []
+        end = bisect_left(self.places, Place(order, ""))
+        earlier = self.places[max(end - HOURLY_SIZES, 0) : max(end - NIGHTS, 0)]
+        alike = (place for place in earlier if (time := self._start(place.order)) and time.hour == start.hour)
+        return [entry for place in alike if (entry := self.entry(place.batch))]
 
     def _start(self, order: str) -> datetime | None:
         with suppress(ValueError):  # the order of a batch that was cut by a column

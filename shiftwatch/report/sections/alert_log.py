@@ -6,14 +6,12 @@ from shiftwatch.report.timeline import relative
 from shiftwatch.report.wording import rule_title, show_time
 from shiftwatch.results.history import AlertEvent, JobHistory
 
-_MOST_EVENTS = 200  # bounds the page's size
 
-
-def alert_log(history: JobHistory) -> Section:
+def alert_log(history: JobHistory, most: int) -> Section:
     if not history.events:
         return Section("log", "Alert log", "No alert has been logged for this job.")
     reports = {batch.batch: relative(batch.report) for batch in history.batches}
-    events = history.events[::-1][:_MOST_EVENTS]
+    events = history.events[::-1][:most]
     rows = [
         _event_row(
             event, relative(event.report) if event.report else reports.get(event.batch, ""), history.status.timezone
