@@ -41,11 +41,11 @@ class Workload:
             rng = np.random.default_rng(astuple(self))
             for start in range(0, self.production, FILE_ROWS):
                 path = production if production.suffix else production / f"{start:012}.parquet"
-                self._rows(min(FILE_ROWS, self.production - start), True, rng).write_parquet(path)
-            self._rows(self.validation, False, rng).write_parquet(folder / "validation.parquet")
+                self.rows(min(FILE_ROWS, self.production - start), True, rng).write_parquet(path)
+            self.rows(self.validation, False, rng).write_parquet(folder / "validation.parquet")
         return folder / "validation.parquet", production
 
-    def _rows(self, count: int, moved: bool, rng: np.random.Generator) -> pl.DataFrame:
+    def rows(self, count: int, moved: bool, rng: np.random.Generator) -> pl.DataFrame:
         drivers = rng.standard_normal((4, count)) + moved * np.array([[0.55], [0], [-0.25], [0]])
         columns = {}
         for at in range(self.features):

@@ -50,7 +50,7 @@ class Cache:
             return compute()
         name = hashlib.sha256(msgspec.msgpack.encode((_code(), key), enc_hook=_digest)).hexdigest()
         path = self.folder / f"{name}.{self.kind}"
-        with suppress(OSError):
+        with suppress(OSError, msgspec.DecodeError):
             content = memoryview(path.read_bytes())
             if content[:SEAL_BYTES] == _seal(name, content[SEAL_BYTES:]):
                 with suppress(OSError):

@@ -1,0 +1,90 @@
+"""What a job keeps from night to night changes no audit."""
+
+import shutil
+
+import polars as pl
+import pytest
+from msgspec.structs import replace
+
+from shiftwatch.nightly.attempts import FILES_A_BATCH
+from shiftwatch.nightly.job import load_job
+from shiftwatch.nightly.runner import Plan, run_job
+from shiftwatch.nightly.store.history import store_of
+from shiftwatch.shift.propensity import classifier
+from shiftwatch.stats import refinement
+from tests.nightly.shop import Shop, day
+
+LATE = 'labels = "outcomes"'
+
+
+@pytest.fixture(scope="module")
+def waiting(tmp_path_factory):
+    """The first night is stored, its labels have come, and the second is due."""
+    shop = Shop(tmp_path_factory.mktemp("waiting"), validation_rows=1500)
+    labels, _ = (shop.night(number, late=True, shift=1.5) for number in (1, 2))
+    shop.append("outcomes", labels.clear())
+    run_job(shop.job(source=LATE), Plan(date=day(1)))
+    shop.append("outcomes", labels)
+    for table in ("validation", "predictions"):  # a query may give its rows in any order
+        shop.sql(f"CREATE OR REPLACE TABLE {table} AS FROM {table} ORDER BY hash(id)")
+    return shop
+
+
+def night(waiting, folder, change=lambda shop: None, audit=""):
+    shop = Shop(folder)
+    shutil.copytree(waiting.folder, folder, dirs_exist_ok=True)
+    change(shop)
+    run_job(job := shop.job(source=LATE, audit=audit), Plan(date=day(2)))
+    assert shop.stored() == [f"{day(1)}/1", f"{day(1)}/2", f"{day(2)}/1"]
+    audits = map(store_of(job).audit, store_of(job).entries())
+    return [replace(each, run=None, provenance=None) for each in audits]
+
+
+def cached(shop, kind="*"):
+    return list(shop.output.glob(f".state/cache/*.{kind}"))
+
+
+def forget(shop):
+    shutil.rmtree(shop.output / ".state/cache")
+
+
+def alter(shop):
+    for path in cached(shop):
+        content = bytearray(path.read_bytes())
+        content[len(content) // 2] ^= 0x40
+        path.write_bytes(content)
+
+
+def test_each_thing_is_fitted_once_and_the_audits_are_those_of_no_cache(waiting, tmp_path, monkeypatch):
+    fits = []
+    for module in (classifier, refinement):
+        monkeypatch.setattr(
+            module, "boost", lambda problem, m=module, boost=module.boost: fits.append(m) or boost(problem)
+        )
+    found = night(waiting, tmp_path / "kept")
+    assert fits == [classifier]  # tonight's shift
+    assert night(waiting, tmp_path / "none", forget) == found == night(waiting, tmp_path / "altered", alter)
+    assert len(fits) == 1 + 2 * 3
+
+
+@pytest.mark.parametrize(
+    ("statement", "audit"), [("SELECT 1", "seed = 1"), ("UPDATE validation SET label = 1 - label WHERE id < 9", "")]
+)
+def test_a_change_of_settings_or_validation_gives_what_no_cache_would(waiting, tmp_path, statement, audit):
+    found = night(waiting, tmp_path / "kept", lambda shop: shop.sql(statement), audit)
+    assert found == night(waiting, tmp_path / "none", lambda shop: (shop.sql(statement), forget(shop)), audit)
+
+
+def test_a_batchs_files_go_when_its_labels_are_in_or_it_is_too_old(shop):
+    shop.append("outcomes", pl.DataFrame(schema={"id": pl.Int64, "label": pl.Int64}))
+    shop.job(source=LATE)
+    shop.path.write_text(shop.path.read_text().replace("late_label_batches = 3", "late_label_batches = 1"))
+    counts = []
+    for number in range(1, 7):
+        labels = shop.night(number, late=True)
+        run_job(job := load_job(shop.path), Plan(date=day(number)))
+        counts.append((len(cached(shop, "validation")), len(cached(shop, "batch"))))
+    assert counts[-2] == counts[-1] == (counts[0][0], 2 * FILES_A_BATCH)
+    shop.append("outcomes", labels)
+    run_job(job, Plan(date=day(6)))
+    assert len(cached(shop, "batch")) == counts[-1][1] - counts[0][1]
