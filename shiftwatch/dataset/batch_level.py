@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Bools, Ints
+from shiftwatch.dataset.columns.view import Columns
 from shiftwatch.dataset.periods import FEWEST_PERIOD_ROWS, Periods
 from shiftwatch.dataset.profile import LevelScale, Profile, Scale
 from shiftwatch.dataset.rows import Rows, errors_of, judgeable
@@ -53,14 +54,18 @@ def find_batch_features(
         rows = np.flatnonzero(np.isin(periods.of_row, periods.ample))
         rows = rows[pick(len(rows), PROBED_ROWS, 0)]
         for name, profile in profiles.items():
-            table = Contingency.of(periods.of_row[rows], coarse_codes(profile.scale, validation.features[name][rows]))
+            table = Contingency.of(
+                periods.of_row[rows], coarse_codes(profile.scale, validation.features.take(rows), name)
+            )
             if table.agreement >= MOSTLY or table.typical_distance >= USUAL_DISTANCE:
                 found.add(name)
             if table.agreement >= CONSTANT_AGREEMENT:
                 calendar[name] = _moves_errors(profile.scale, name, validation, periods)
     for name, profile in profiles.items():
-        ours, theirs = validation.features[name], batch.features[name]
-        if np.count_nonzero(profile.production.bins) == 1 and theirs.n_unique() == 1 < len(theirs):
+        if np.count_nonzero(profile.production.bins) == 1 and (theirs := batch.features[name]).n_unique() == 1 < len(
+            theirs
+        ):
+            ours = validation.features[name]
             share = holds(ours, theirs[0]).mean()
             if 0 < share < NEARLY_ALL or (not share and has_moved_on(ours, theirs[0], _date_of(batch, periods))):
                 constants[name] = theirs[0]
@@ -79,7 +84,7 @@ def _moves_errors(scale: Scale, name: str, validation: Rows, periods: Periods) -
     kept = judgeable(validation)
     if validation.outputs is None or not kept.any():
         return False
-    period, codes = periods.of_row[kept] + 1, coarse_codes(scale, validation.features[name])[kept]
+    period, codes = periods.of_row[kept] + 1, coarse_codes(scale, validation.features, name)[kept]
     sizes = np.bincount(period)
     ample = np.flatnonzero(sizes[1:] >= FEWEST_PERIOD_ROWS) + 1
     commonest = np.array([np.bincount(codes[period == number]).argmax() for number in ample], dtype=int)
@@ -95,8 +100,8 @@ def _subpopulation(validation: Rows, constants: dict[str, Value]) -> dict[str, V
     return kept
 
 
-def coarse_codes(scale: Scale, column: pl.Series) -> Ints:
-    codes = scale.place(column).astype(np.intp)
+def coarse_codes(scale: Scale, columns: Columns, name: str) -> Ints:
+    codes = columns.each(name, scale.place).astype(np.intp)
     return codes % LEVEL_CODES if isinstance(scale, LevelScale) else codes
 
 

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from shiftwatch.arrays import Floats, Ints
 from shiftwatch.dataset.batch_level import coarse_codes
+from shiftwatch.dataset.columns.view import Columns
 from shiftwatch.dataset.periods import Periods
-from shiftwatch.dataset.profile import Scale, scale_of
+from shiftwatch.dataset.profile import SIGNAL, Scale, scale_of
 from shiftwatch.dataset.rows import Hashes, Rows, errors_of, judgeable
 from shiftwatch.results.features import QualityIssue
 from shiftwatch.stats.groups import Contingency, anova_p_value
@@ -30,14 +31,15 @@ FEWEST_UNITS = 20  # fewer distinct rows are a few kinds of row, not copies
 def with_content(rows: Rows) -> Rows:
     """Add the key `content`: a hash of the features, at 32 bits so that the file format does not matter."""
     content = np.zeros(len(rows), dtype=np.uint64)
-    for column in rows.features:
-        if column.dtype == pl.String:
-            content ^= column.hash(seed=3).to_numpy()
-        else:
-            content ^= float32_bits(column.to_numpy())
+    for name in rows.features.names:
+        content ^= rows.features.each(name, _bits)
         content *= np.uint64(0x9E3779B97F4A7C15)
         content ^= content >> np.uint64(32)
     return replace(rows, keys=pl.DataFrame([*rows.keys, pl.Series("content", content)]))
+
+
+def _bits(column: pl.Series) -> np.ndarray:
+    return column.hash(seed=3).to_numpy() if column.dtype == pl.String else float32_bits(column.to_numpy())
 
 
 def contents(rows: Rows, with_outputs: bool = False) -> Hashes:
@@ -66,7 +68,7 @@ class Units:
     def independent(self, rows: Rows, total: int, feature: str, scale: Scale) -> int:
         """How many independent rows a side of `total` rows is worth, as evidence about one feature."""
         if self.edges is not None:
-            return round(len(rows) / _by_block(self.edges, rows, rows.features[feature], scale).design_effect)
+            return round(len(rows) / _by_block(self.edges, rows, rows.features, feature, scale).design_effect)
         return total if self.kind is None else rows.unit_count
 
     def assign(self, rows: Rows) -> Rows:
@@ -161,23 +163,27 @@ def _differ(groups: Ints, errors: Floats) -> bool:
 
 def _comes_in_runs(edges: Floats, rows: Rows, with_features: bool) -> bool:
     """With periods, features that follow the clock are judged among periods, and only the outputs count here."""
-    outputs = [] if rows.outputs is None else [pl.Series(rows.outputs.strength.astype(float))]
-    features = rows.features.get_columns() if with_features or not outputs else []
+    outputs = [] if rows.outputs is None else [(_alone(rows.outputs.strength.astype(float)), SIGNAL)]
+    features = [(rows.features, name) for name in rows.features.names if with_features or not outputs]
     columns = [*outputs, *features[:: 1 + len(features) // PROBED_FEATURES]]
     return any(
-        _by_block(edges, rows, column, scale_of(column)).p_value < FALSE_DEPENDENCE_RATE / len(columns)
+        _by_block(edges, rows, *column, scale_of(*column)).p_value < FALSE_DEPENDENCE_RATE / len(columns)
         for column in columns
     )
 
 
-def _by_block(edges: Floats, rows: Rows, column: pl.Series, scale: Scale) -> Contingency:
-    return Contingency.of(np.searchsorted(edges, rows.keys["time"].to_numpy()), coarse_codes(scale, column))
+def _alone(outputs: np.ndarray) -> Columns:
+    return Columns({SIGNAL: pl.Series(outputs)}, len(outputs))
 
 
-def chance_of_equal_rows(features: pl.DataFrame) -> float:
+def _by_block(edges: Floats, rows: Rows, columns: Columns, name: str, scale: Scale) -> Contingency:
+    return Contingency.of(np.searchsorted(edges, rows.keys["time"].to_numpy()), coarse_codes(scale, columns, name))
+
+
+def chance_of_equal_rows(features: Columns) -> float:
     """The chance that two rows agree on every feature, were the features independent."""
     chance = 1.0
-    for column in features.head(20_000):
+    for column in features.take(np.arange(min(len(features), 20_000))):
         chance *= _tie_rate(column.alias("value").value_counts()["count"].to_numpy())
         if chance < 1e-18:
             break
@@ -211,7 +217,7 @@ class _Copies:
         within = [_tie_rate(first), _tie_rate(second)]
         self.any_equal = bool(across or any(within) or len(self.blocks))
         self.copied, self.shared, self.rich = [0.0, 0.0], 0.0, False
-        if not self.any_equal or not sides[0].features.width:
+        if not self.any_equal or not sides[0].features.names:
             return
         chances = [self._chance(side) for side in (0, 1)]
         self.rich = chances[0] * len(sides[0]) < 0.1  # few rows equal another by chance
@@ -225,10 +231,10 @@ class _Copies:
 
     def _chance(self, side: int) -> float:
         rows, other = self._sides[side], self._sides[1 - side]
-        if self.with_outputs or rows.features.width == 1:
+        if self.with_outputs or len(rows.features.names) == 1:
             # One column cannot show whether its own ties are copies, but the other side's can.
             frames = [
-                pl.DataFrame([float32_bits(r.outputs.strength)]) if r.outputs and self.with_outputs else r.features
+                _alone(float32_bits(r.outputs.strength)) if r.outputs and self.with_outputs else r.features
                 for r in (rows, other)
             ]
             return min(map(chance_of_equal_rows, frames))

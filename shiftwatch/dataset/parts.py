@@ -15,7 +15,7 @@ from shiftwatch.arrays import Floats, Ints
 from shiftwatch.dataset.columns.outcomes import why_not_probabilities
 from shiftwatch.dataset.columns.reader import Reader, Remarks
 from shiftwatch.dataset.dependence import Units, with_content
-from shiftwatch.dataset.profile import Counts, Scale, count_on, given_weights, signal
+from shiftwatch.dataset.profile import SIGNAL, Counts, Scale, count_on, given_weights, signal
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.dataset.sampling import Lottery, Rates
 from shiftwatch.sources.fingerprints import digest_rows
@@ -61,18 +61,16 @@ class Part:
 
     def scan(self, columns: Sequence[str] | None) -> Iterator[tuple[Rows, Remarks, int]]:
         """Every feature, a piece at a time, with the digest of `columns` where a fingerprint is still to be found."""
-        for rows, remarks, frame in self._typed(set(self.features), columns):
-            yield (
-                with_content(rows),
-                remarks,
-                digest_rows(pl.DataFrame([frame[name] for name in columns])) if columns else 0,
-            )
+        return (
+            (with_content(rows), remarks, digest) for rows, remarks, digest in self._typed(set(self.features), columns)
+        )
 
-    def _typed(self, features: set[str], columns: Sequence[str] | None) -> Iterator[tuple[Rows, Remarks, pl.DataFrame]]:
+    def _typed(self, features: set[str], columns: Sequence[str] | None) -> Iterator[tuple[Rows, Remarks, int]]:
         at, sources = self.start, list(dict.fromkeys([*(columns or ()), *self.reader.sources(features)]))
         for frame in self.chunk.pieces(sources) if sources else [pl.DataFrame(height=self.rows)]:
-            remarks = Remarks()
-            yield self.reader.read(frame, range(at, at + frame.height), features, remarks), remarks, frame
+            remarks, coded = Remarks(), self.reader.coded(frame, features)
+            digest = digest_rows(pl.DataFrame([frame[name] for name in columns]), coded) if columns else 0
+            yield self.reader.read(frame, coded, range(at, at + frame.height), features, remarks), remarks, digest
             at += frame.height
 
 
@@ -153,13 +151,13 @@ class Summariser:
         if self.lottery is not None:
             tickets = self.lottery.tickets(rows)
             wanted = self.rates.wanted(rows, tickets)
-            candidates, tickets = rows[wanted], tickets[wanted]
+            candidates, tickets = rows[wanted].copied(), tickets[wanted]
         return Summary(
             OutcomeCounts.of(rows, len(self.classes)),
-            {name: count_on(scale, rows.features[name], given_weights(rows)) for name, scale in self.scales.items()},
+            {name: count_on(scale, rows.features, name, given_weights(rows)) for name, scale in self.scales.items()},
             None
             if self.signal is None or outputs is None
-            else count_on(self.signal, outputs, given_weights(rows, rows.usable)),
+            else count_on(self.signal, outputs, SIGNAL, given_weights(rows, rows.usable)),
             why_not_probabilities(rows.outputs, rows.usable),
             remarks,
             digest,

@@ -8,10 +8,13 @@ import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.dataset.columns.view import Columns
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.sources import limits
+from shiftwatch.sources.cells import CodedText
 
 DECILES = 10
+SIGNAL = "outputs"  # the name of the one column that stands for them
 ROUNDING = 0.005  # of the central span: a value this near validation's range is inside it
 UNSEEN_KEPT = 2_000  # levels; keeps memory flat where every value is new
 
@@ -80,8 +83,9 @@ class NumberScale:
     @staticmethod
     def of(column: pl.Series, bins: int, weights: Floats | None = None) -> "NumberScale":
         values = column.to_numpy()
-        ordered = np.sort(values[finite := np.isfinite(values)])
-        weights = None if weights is None else weights[finite][np.argsort(values[finite])]
+        ordered = np.sort(values)  # with NaN last
+        finite = slice(np.searchsorted(ordered, -np.inf, "right"), np.searchsorted(ordered, np.inf))
+        ordered, weights = ordered[finite], None if weights is None else weights[np.argsort(values)[finite]]
         if not len(ordered):
             return NumberScale((), -np.inf, np.inf, False)
         least, most, trim = float(ordered[0]), float(ordered[-1]), len(ordered) // 100
@@ -92,7 +96,7 @@ class NumberScale:
             if span
             else (Cut(least - slack, least, False), Cut(most + slack, most, True))
         )
-        return NumberScale(cuts, least - slack, most + slack, bool((ordered == np.rint(ordered)).all()))
+        return NumberScale(cuts, least - slack, most + slack, are_whole(ordered))
 
     def count(self, column: pl.Series) -> Counts:
         values = column.to_numpy()
@@ -123,6 +127,11 @@ class NumberScale:
         return bins
 
 
+def are_whole(values: Floats) -> bool:
+    """NaN counts as whole. A first look settles most columns."""
+    return not any((part > np.floor(part)).any() for part in (values[:: 1 + len(values) // 100], values))
+
+
 def _quantile_cuts(ordered: Floats, weights: Floats | None, most: int) -> tuple[Cut, ...]:
     count = len(ordered)
     below = np.arange(count + 1.0)  # the weight below each place, in rows
@@ -143,39 +152,36 @@ def _quantile_cuts(ordered: Floats, weights: Floats | None, most: int) -> tuple[
 class LevelScale:
     levels: pl.Series  # validation's, sorted
 
-    @staticmethod
-    def of(column: pl.Series) -> "LevelScale":
-        return LevelScale(column.unique().drop_nulls().sort())
-
-    def count(self, column: pl.Series) -> Counts:
-        tally = column.alias("level").value_counts()
+    def count(self, tally: pl.DataFrame) -> Counts:
         places = self.place(tally["level"])
-        bins = np.bincount(places, tally["count"].to_numpy(), self.levels.len() + 2).astype(int)
+        bins = np.bincount(places, tally["rows"].to_numpy(), self.levels.len() + 2).astype(int)
         if not bins[-2]:
             return Counts(bins)
-        unseen = tally.filter(places == self.levels.len()).top_k(
-            UNSEEN_KEPT, by=["count", "level"], reverse=[False, True]
-        )
+        unseen = tally.filter(places == self.levels.len()).group_by("level").sum()
+        unseen = unseen.top_k(UNSEEN_KEPT, by=["rows", "level"], reverse=[False, True])
         return Counts(bins, unseen=Counter(dict(unseen.iter_rows())))
 
     def place(self, column: pl.Series) -> Ints:
         known = self.levels.len()
-        places = column.replace_strict(self.levels, pl.Series(np.arange(known)), default=known, return_dtype=pl.Int32)
-        return np.where(column.is_null().to_numpy(), known + 1, places.to_numpy())
+        places = self.levels.search_sorted(column).to_numpy().astype(np.intp)
+        found = self.levels.gather(places, null_on_oob=True).eq(column).fill_null(False).to_numpy()
+        return np.where(found, places, known + column.is_null().to_numpy())
 
 
 Scale = NumberScale | LevelScale
 
 
-def scale_of(column: pl.Series, bins: int = DECILES, weights: Floats | None = None) -> Scale:
-    return LevelScale.of(column) if column.dtype == pl.String else NumberScale.of(column, bins, weights)
+def scale_of(columns: Columns, name: str, bins: int = DECILES, weights: Floats | None = None) -> Scale:
+    if columns.is_text(name):
+        return LevelScale(columns.level_counts(name)["level"].unique().drop_nulls().sort())
+    return NumberScale.of(columns[name], bins, weights)
 
 
-def count_on(scale: Scale, column: pl.Series, weights: Floats | None) -> Counts:
-    counts = scale.count(column)
+def count_on(scale: Scale, columns: Columns, name: str, weights: Floats | None) -> Counts:
+    counts = scale.count(columns.level_counts(name)) if isinstance(scale, LevelScale) else scale.count(columns[name])
     if weights is None:
         return counts
-    places = scale.place(column)
+    places = columns.each(name, scale.place)
     return replace(counts, sums=np.array([np.bincount(places, weights**power, len(counts.bins)) for power in (1, 2)]))
 
 
@@ -190,11 +196,12 @@ class Profile:
     production: Counts
 
 
-def signal(rows: Rows, classes: tuple[str, ...]) -> pl.Series | None:
+def signal(rows: Rows, classes: tuple[str, ...]) -> Columns | None:
     """One column that stands for the outputs of the usable rows: the score, the top score, or the prediction."""
     if rows.outputs is None:
         return None
-    scores, predicted = rows.outputs.scores, rows.outputs.predicted[rows.usable]
-    if scores is not None:
-        return pl.Series("score", rows.outputs.strength[rows.usable])
-    return pl.Series("prediction", classes).gather(predicted) if classes else pl.Series("prediction", predicted)
+    values = rows.outputs.strength[rows.usable]
+    named = bool(classes) and rows.outputs.scores is None
+    return Columns(
+        {SIGNAL: CodedText(pl.Series(classes), values.astype(np.intp)) if named else pl.Series(values)}, len(values)
+    )

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 from scipy.special import betainc
 
 from shiftwatch.dataset.batch_level import MOSTLY, NEARLY_ALL, may_be_constant, most_nulls
@@ -47,7 +46,7 @@ class Inspector:
         return bool(betainc(after * theirs, before * ours + 1, theirs / (ours + theirs)) < SURPRISE / self.features)
 
     def why_broken(
-        self, profile: Profile, words: int, ours: pl.Series, batch: Rows, periods: Periods | None
+        self, profile: Profile, words: int, name: str, sides: tuple[Rows, Rows], periods: Periods | None
     ) -> tuple[str, str] | None:
         """The check that a feature fails so badly that it cannot be audited, and how."""
         before, after = profile.validation, profile.production
@@ -56,7 +55,7 @@ class Inspector:
         emptied = replace(self, independent=(before.rows, after.rows)).rose(was, now)
         if words > MOSTLY * (after.rows - after.nulls + words) and emptied:
             return "changed_type", "turned from numbers to words in production."
-        worst = most_nulls(ours, periods) if now > MOSTLY and periods and periods.comparable else was
+        worst = most_nulls(sides[0].features[name], periods) if now > MOSTLY and periods and periods.comparable else was
         if now == 1 and emptied and (worst == was or worst < NEARLY_ALL):
             return "nulls", "is null on every production row."
         if now > MOSTLY and now - worst > MOSTLY * NEARLY_ALL and emptied:
@@ -64,13 +63,14 @@ class Inspector:
         if _words_became_numbers(profile):
             return "changed_type", "turned from words to numbers in production."
         if (value := only_value(profile, after)) is not None:
+            ours = sides[0].features[name]
             column = ours.drop_nulls()
             share = int((column == value).sum()) / column.len()
             usual = max(share, 1 / column.n_unique()) ** (self.independent[1] * (1 - now) - 1)
             if (
                 share < NEARLY_ALL
                 and usual < SURPRISE / self.features
-                and not may_be_constant(ours, value, batch, periods)
+                and not may_be_constant(ours, value, sides[1], periods)
             ):
                 return "constant", "went constant: it has one value in production, and varies in validation."
         return None

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 
 import numpy as np
-import polars as pl
 
 from shiftwatch.arrays import Bools, Ints
 from shiftwatch.dataset import quality
@@ -26,7 +25,16 @@ from shiftwatch.dataset.parts import (
     parts_of,
 )
 from shiftwatch.dataset.periods import LIKE_THE_BATCH, Calendar, Periods, find_periods
-from shiftwatch.dataset.profile import LevelScale, Profile, commonest, given_weights, scale_of, signal
+from shiftwatch.dataset.profile import (
+    SIGNAL,
+    LevelScale,
+    Profile,
+    are_whole,
+    commonest,
+    given_weights,
+    scale_of,
+    signal,
+)
 from shiftwatch.dataset.rows import Rows, judgeable
 from shiftwatch.dataset.sampling import Lottery, Rates, draw
 from shiftwatch.dataset.schema import Feature, Schema
@@ -35,6 +43,7 @@ from shiftwatch.results.features import Conversion, LeftOut, QualityIssue
 from shiftwatch.settings import AuditSettings
 from shiftwatch.sources.names import in_order
 from shiftwatch.sources.table import Table
+from shiftwatch.stats.parallel import side_by_side
 
 __all__ = ["Dataset", "Mapper", "Outside", "Part", "map_locally", "read_dataset", "type_like"]
 
@@ -161,7 +170,7 @@ def type_like(dataset: Dataset, table: Table, most: int) -> tuple[Rows, Rows]:
     uniform, _, sample = _samples(_merge(map_locally, summariser, parts, lambda rows: None), summariser, most)
     if sample is None or not len(sample):
         return dataset.sample[:0], dataset.sample[:0]
-    return sample.only(dataset.sample.features.columns), uniform.only(dataset.sample.features.columns)
+    return sample.only(dataset.sample.features.names), uniform.only(dataset.sample.features.names)
 
 
 def _refuse_empty(validation: Table, production: Table) -> None:
@@ -201,8 +210,10 @@ def _read_validation(plan: Plan, validation: Table) -> tuple[Rows, Summariser, S
     outputs = signal(rows, classes)
     _refuse_weightless(rows, rows.usable if plan.settings.label is None else judgeable(rows), "validation", plan)
     bins = plan.settings.psi_bins
-    scales = {column.name: scale_of(column, bins, given_weights(rows)) for column in rows.features}
-    output_scale = None if outputs is None else scale_of(outputs, bins, given_weights(rows, rows.usable))
+    names = rows.features.names
+    found = side_by_side(lambda name: scale_of(rows.features, name, bins, given_weights(rows)), names)
+    scales = dict(zip(names, found, strict=True))
+    output_scale = None if outputs is None else scale_of(outputs, SIGNAL, bins, given_weights(rows, rows.usable))
     summariser = Summariser(scales, output_scale, classes, None, None, Rates())
     return rows, summariser, summariser.summarise(rows, remarks, 0)
 
@@ -247,9 +258,12 @@ def _inspect(
         inspector = quality.Inspector((min(independent[0], worth[0]), min(independent[1], worth[1])), len(profiles))
         if reason := quality.why_uninformative(profile):
             plan.left_out[name] = reason
-            if not sides[0].features[name].count() and profile.production.nulls < profile.production.rows:
+            if (
+                profile.validation.nulls == profile.validation.rows
+                and profile.production.nulls < profile.production.rows
+            ):
                 plan.possible_inputs.add(name)
-        elif broken := inspector.why_broken(profile, words[1], sides[0].features[name], sides[1], periods):
+        elif broken := inspector.why_broken(profile, words[1], name, sides, periods):
             plan.broke(whole, *broken)
         else:
             kept[name] = profile
@@ -263,10 +277,6 @@ def _outside(profile: Profile) -> Outside:
     if isinstance(scale, LevelScale):
         return Outside(unseen=commonest(counts.unseen, 20))
     return Outside(counts.below, counts.above, scale.low, scale.high)
-
-
-def _is_whole(column: pl.Series) -> bool:
-    return bool((column == column.floor()).all())
 
 
 def _schema(
@@ -285,7 +295,8 @@ def _schema(
             return Feature(
                 name, "categorical", column.sql(value, dtype, untyped, respelt, name in theirs.remarks.cut), False
             )
-        integral = all(_is_whole((rows.features if name in profiles else rows.segments)[name]) for rows in sides)
+        views = (rows.features if name in profiles else rows.segments for rows in sides)
+        integral = all(are_whole(chunk.to_numpy()) for view in views for chunk in view.unordered(name).get_chunks())
         sql = (
             column.sql(value, dtype)
             if isinstance(column, DateColumn)

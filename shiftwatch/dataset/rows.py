@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.dataset.columns.view import Columns
 from shiftwatch.metrics.mass import Outputs
 from shiftwatch.stats.sampling import pick
 
@@ -19,8 +20,8 @@ WILD_ERRORS = 0.001  # this share at each end is clipped, so that a few rows dec
 
 @dataclass(frozen=True)
 class Rows:
-    features: pl.DataFrame  # Float64 or String; null where missing, never NaN; infinities are kept
-    segments: pl.DataFrame
+    features: Columns
+    segments: Columns
     outputs: Outputs | None
     usable: Bools  # False where the score or prediction is missing; `outputs` holds 0 there
     labels: Floats  # a class index (one past the last for a label that validation never had) or a number; or NaN
@@ -34,21 +35,21 @@ class Rows:
 
     def __getitem__(self, rows: Bools | Ints | slice) -> "Rows":
         at = np.arange(len(self))[rows]
-
-        def take(frame: pl.DataFrame) -> pl.DataFrame:
-            return _compact(frame[at]) if frame.width else frame
-
         return Rows(
-            take(self.features),
-            take(self.segments),
+            self.features.take(at),
+            self.segments.take(at),
             None if self.outputs is None else self.outputs[at],
             self.usable[at],
             self.labels[at],
             {name: (outputs[at], usable[at]) for name, (outputs, usable) in self.challengers.items()},
             None if self.units is None else self.units[at],
             self.positions[at],
-            take(self.keys),
+            self.keys[at] if self.keys.width else self.keys,
         )
+
+    def copied(self) -> "Rows":
+        """A choice of rows keeps all the others in memory, until it is copied."""
+        return replace(self, features=self.features.copied(), segments=self.segments.copied())
 
     @cached_property
     def unit_count(self) -> int:
@@ -70,7 +71,7 @@ class Rows:
         return float(self.weights @ members / (self.weights.sum() or 1))
 
     def only(self, features: Sequence[str]) -> "Rows":
-        return replace(self, features=pl.DataFrame([self.features.get_column(name) for name in features]))
+        return replace(self, features=self.features.only(features))
 
     def blind(self) -> "Rows":
         """Without labels, ids and places in the input: the same after labels arrive, and however a query orders it."""
@@ -90,8 +91,8 @@ class Rows:
             for name in first.challengers
         }
         return Rows(
-            pl.concat([piece.features for piece in pieces]),
-            pl.concat([piece.segments for piece in pieces]),
+            Columns.concat([piece.features for piece in pieces]),
+            Columns.concat([piece.segments for piece in pieces]),
             None if first.outputs is None else _join([piece.outputs for piece in pieces if piece.outputs is not None]),
             np.concatenate([piece.usable for piece in pieces]),
             np.concatenate([piece.labels for piece in pieces]),
@@ -106,11 +107,6 @@ def _join(pieces: list[Outputs]) -> Outputs:
     scores = [piece.scores for piece in pieces if piece.scores is not None]
     predicted: NDArray[Any] = np.concatenate([piece.predicted for piece in pieces])
     return Outputs(predicted, np.concatenate(scores) if scores else None)
-
-
-def _compact(frame: pl.DataFrame) -> pl.DataFrame:
-    """Copy text out, because a few gathered strings would keep their whole chunk's buffers alive."""
-    return pl.DataFrame([column + "" if column.dtype == pl.String else column for column in frame])
 
 
 def outputs_of(rows: Rows) -> Outputs:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-import polars as pl
 
 from shiftwatch.arrays import Bools
+from shiftwatch.dataset.columns.view import Columns
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.dataset.schema import Feature
 from shiftwatch.estimation.metric_draws import NO_LABELS, worsening
@@ -55,7 +55,7 @@ def find_segments(
     """`scored` is the batch with its unknown rows, and `scorer` holds the one metric."""
     (definition,), whole = scorer.definitions, populations.batch.whole
     batch = populations.batch.production if whole else scored
-    rules = [rule for feature in named for rule in _named_rules(feature, batch.segments[feature.name])]
+    rules = [rule for feature in named for rule in _named_rules(feature, batch.segments)]
     slices = [_measure(rule, populations, scorer) for rule in rules]
     if encoder and populations.labelled and populations.labelled.estimable:
         slices += _searched(populations, populations.labelled, encoder, scorer, seed)
@@ -80,11 +80,13 @@ def find_segments(
     )
 
 
-def _named_rules(feature: Feature, column: pl.Series) -> Iterator[Rule]:
+def _named_rules(feature: Feature, segments: Columns) -> Iterator[Rule]:
     conditions: list[Between | Among] = [Among(feature, (None,))]
     if feature.kind == "categorical":
-        conditions += [Among(feature, (level,)) for level in level_counts(column.drop_nulls())["level"][:MOST_LEVELS]]
-    elif len(values := sorted_numbers(column)):
+        conditions += [
+            Among(feature, (level,)) for level in level_counts(feature.name, segments)["level"][:MOST_LEVELS]
+        ]
+    elif len(values := sorted_numbers(column := segments[feature.name])):
         distinct = np.unique(values)
         tops = (
             distinct if len(distinct) <= MOST_VALUES_APART else np.quantile(values, [0.25, 0.5, 0.75], method="lower")
@@ -95,7 +97,7 @@ def _named_rules(feature: Feature, column: pl.Series) -> Iterator[Rule]:
             between(feature, *ends, column) if feature.integral else Between(feature, *ends)
             for ends in pairwise([-np.inf, *cuts, np.inf])
         ]
-    return (Rule((c,)) for c in conditions if c.mask(column).sum() >= FEWEST_ROWS)
+    return (Rule((c,)) for c in conditions if segments.each(feature.name, c.mask).sum() >= FEWEST_ROWS)
 
 
 def _measure(rule: Rule, populations: Populations, scorer: Scorer, confirming: Bools | None = None) -> _Slice:

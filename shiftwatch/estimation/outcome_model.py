@@ -7,6 +7,7 @@ import numpy as np
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.cache import Cache
 from shiftwatch.dataset.batch_level import FEW_VALUES, validated
+from shiftwatch.dataset.dependence import contents
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import Rows, judgeable, outputs_of, subset
 from shiftwatch.estimation.estimators import Side, WeightedRows
@@ -17,7 +18,10 @@ from shiftwatch.shift.encoding import Matrix, unit_keys
 from shiftwatch.shift.model import spread_out, training_rows
 from shiftwatch.shift.propensity.weights import Weighting
 from shiftwatch.stats.outcome import Labelled, Predict, fit_outcome
+from shiftwatch.stats.parallel import side_by_side
 from shiftwatch.stats.sampling import Keys, buckets_of, deal_folds, fold_count, pick, scramble
+
+CHUNK_CELLS, CHUNK_ROWS = 2_000_000, (1000, 25_000)  # bound the memory of one prediction
 
 
 @dataclass(frozen=True)
@@ -38,13 +42,17 @@ class OutcomeModel:
     def side(self, rows: Rows, counts: Floats | float = 1.0) -> Side:
         """Production rows, each scored by one fold's model, as a held-out row is. `counts` undo an uneven sample."""
         weights = rows.weights * counts
-        keys, x = unit_keys(rows, 1, self.seed), self.matrix.of(rows)
+        pooled = {}
         for at, feature in enumerate(self.matrix.features):
             if feature.name in self.batch_level:  # a value that validation lacks is pooled over those that it has
                 new = np.flatnonzero(~validated(self.rows.features[feature.name], rows.features[feature.name]))
-                x[new, at] = self.inputs[0][scramble(new, self.seed) % np.uint64(len(self.rows)), at]
-        soft = self.predict(x, outputs_of(rows), np.arange(len(rows)) % self.fold_count)
-        return Side(outputs_of(rows), rows.labels, soft, weights / (weights.sum() or 1), buckets_of(keys), rows.weights)
+                donors = (scramble(new, self.seed) % np.uint64(len(self.rows))).astype(np.intp)
+                pooled[at] = self.matrix.column(rows.features, at).copy()
+                pooled[at][new] = self.matrix.column(self.rows.features.take(donors), at)
+        folds = np.arange(len(rows)) % self.fold_count
+        soft = _predicted(self.predict, self.matrix, rows, folds, self.classes, pooled)
+        buckets = buckets_of(unit_keys(rows, 1, self.seed))
+        return Side(outputs_of(rows), rows.labels, soft, weights / (weights.sum() or 1), buckets, rows.weights)
 
     def weighted(
         self, production: Side, weighting: Weighting | None, known: Bools, trust_outputs: bool, extrapolated: float
@@ -79,7 +87,7 @@ def fit_outcome_model(dataset: Dataset, rows: Rows, settings: AuditSettings, cac
     calendar = dataset.batch_features.calendar
     features = [feature for feature in schema.features if calendar.get(feature.name, True)]
     keys, matrix = unit_keys(rows, 0, seed), Matrix.fit(features, rows)
-    count, x = fold_count(len(rows)), matrix.of(rows)
+    count = fold_count(len(rows))
     if periods and periods.comparable and settings.group is None:
         count = fold_count(len(periods.ample))
         folds = periods.folds(rows, count)
@@ -87,7 +95,11 @@ def fit_outcome_model(dataset: Dataset, rows: Rows, settings: AuditSettings, cac
         folds = deal_folds(keys, rows.labels.astype(int) if classes else np.zeros(len(rows), dtype=int), count)
     train = pick(len(rows), training_rows(settings), seed, rows.weights)
     # Trees miss a day that is harder on both sides of the threshold. A column for each value lets lines find it.
-    values = {at: np.unique(x[:, at]) for at, feature in enumerate(features) if feature.name in calendar}
+    values = {
+        at: np.unique(matrix.column(rows.features, at).astype(np.float32))
+        for at, feature in enumerate(features)
+        if feature.name in calendar
+    }
 
     def widened(x: Floats) -> Floats:
         flags = [x[:, [at]] == each for at, each in values.items() if len(each) <= FEW_VALUES]
@@ -96,10 +108,12 @@ def fit_outcome_model(dataset: Dataset, rows: Rows, settings: AuditSettings, cac
     def predict(x: Floats, outputs: Outputs, folds: Ints) -> LabelMass:
         return fitted(widened(x), outputs, folds)
 
-    labelled = Labelled(widened(x[train]), list(matrix.levels), outputs[train], rows.labels[train], folds[train], count)
+    x = widened(matrix.of(rows[train]))
+    labelled = Labelled(x, list(matrix.levels), outputs[train], rows.labels[train], folds[train], count)
     fitted = fit_outcome(labelled, classes, seed, cache)
     inputs = (
-        x,
+        contents(rows),
+        np.array([feature.name for feature in features]),
         outputs.predicted,
         *([] if outputs.scores is None else [outputs.scores]),
         rows.labels,
@@ -108,6 +122,26 @@ def fit_outcome_model(dataset: Dataset, rows: Rows, settings: AuditSettings, cac
         train,
         *map(np.array, (list(matrix.levels), list(values), [count, classes, seed])),
     )
-    soft = cache.value(LabelMass, inputs, lambda: predict(x, outputs, folds))
+    soft = cache.value(LabelMass, inputs, lambda: _predicted(predict, matrix, rows, folds, classes, {}))
     batch_level = tuple(dataset.batch_features.status)
     return OutcomeModel(rows, keys, soft, classes, matrix, predict, count, seed, inputs, batch_level)
+
+
+def _predicted(
+    predict: Predict, matrix: Matrix, rows: Rows, folds: Ints, classes: int, pooled: dict[int, Floats]
+) -> LabelMass:
+    """`pooled` holds columns of the matrix that replace the rows' own."""
+    order, outputs = rows.features.storage_order, outputs_of(rows)
+    step = int(np.clip(CHUNK_CELLS // max(2 * classes, len(matrix.features), 1), *CHUNK_ROWS))
+
+    def chunk(start: int) -> LabelMass:
+        at = order[start : start + step]
+        x = matrix.of_columns(rows.features.take(at))
+        for column, values in pooled.items():
+            x[:, column] = values[at]
+        return predict(x, outputs[at], folds[at])
+
+    parts, back = side_by_side(chunk, range(0, max(1, len(rows)), step)), np.empty_like(order)
+    back[order] = np.arange(len(order))
+    values = None if classes else np.concatenate([part.values for part in parts]).take(back, axis=0)
+    return LabelMass(np.concatenate([part.mass for part in parts]).take(back, axis=0), values)

@@ -23,7 +23,7 @@ def out_of_reach(dataset: Dataset, comparison: Comparison) -> bool:
     far = (theirs < low - margin) | (theirs > high + margin)
 
     def leaned_on(name: str) -> bool:
-        codes = coarse_codes(dataset.profiles[name].scale, own.features[name])[own.usable]
+        codes = coarse_codes(dataset.profiles[name].scale, own.features, name)[own.usable]
         return explained_share(codes, placements(ours, ours)) >= LEANED_ON
 
     if not comparison.estimable:

@@ -27,7 +27,7 @@ class Comparison(NamedTuple):
 
     @staticmethod
     def of(outcome: "Outcome") -> "Comparison":
-        return Comparison(outcome.dataset.validation.features, outcome.dataset.sample.features)
+        return Comparison(outcome.dataset.validation.features.frame(), outcome.dataset.sample.features.frame())
 
 
 def hold_place(path: Path) -> None:

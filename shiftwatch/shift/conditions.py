@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Bools, Floats
+from shiftwatch.dataset.columns.view import Columns
 from shiftwatch.dataset.schema import Feature
-from shiftwatch.shift.encoding import HUGE, Encoder, Levels, sorted_numbers
+from shiftwatch.shift.encoding import HUGE, Encoder, Levels, numbers, sorted_numbers
 from shiftwatch.sources.quoting import quote_text
 from shiftwatch.stats.bins import MISSING
 from shiftwatch.stats.boxes import Box
@@ -26,9 +27,9 @@ class Between:
     low: float = -math.inf
     high: float = math.inf
 
-    def mask(self, column: pl.Series) -> pl.Series:
-        values = column.cast(pl.Float64)
-        inside = values.is_not_null()
+    def mask(self, column: pl.Series) -> Bools:
+        values = numbers(column)
+        inside: Bools = ~np.isnan(values)
         if self.low > -math.inf:
             inside &= values > self.low
         return inside & (values < self.high) if self.high < math.inf else inside
@@ -49,12 +50,11 @@ class Among:
     levels: tuple[str | None, ...]
     negated: bool = False
 
-    def mask(self, column: pl.Series) -> pl.Series:
+    def mask(self, column: pl.Series) -> Bools:
         named = [level for level in self.levels if level is not None]
-        inside = column.is_in(named) if named else column.is_null() & False
-        if self.negated:
-            return ~inside & column.is_not_null()
-        return inside | column.is_null() if None in self.levels else inside
+        nulls: Bools = column.is_null().to_numpy()
+        inside: Bools = column.is_in(named).fill_null(False).to_numpy() if named else np.zeros(len(column), dtype=bool)
+        return ~inside & ~nulls if self.negated else inside | (nulls & (None in self.levels))
 
     def write(self, name: str, most: int | None = None) -> str:
         named = [quote_text(level) for level in self.levels if level is not None]
@@ -84,9 +84,9 @@ class Rule:
     def sql(self) -> str:
         return " AND ".join(c.write(c.feature.sql) for c in self.conditions)
 
-    def mask(self, frame: pl.DataFrame) -> Bools:
-        masks = [c.mask(frame[c.feature.name]).fill_null(False).to_numpy() for c in self.conditions]
-        return np.asarray(np.all([np.ones(len(frame), dtype=bool), *masks], axis=0))
+    def mask(self, columns: Columns) -> Bools:
+        masks = [columns.each(c.feature.name, c.mask) for c in self.conditions]
+        return np.asarray(np.all([np.ones(len(columns), dtype=bool), *masks], axis=0))
 
 
 def between(feature: Feature, low: float, high: float, column: pl.Series) -> Between:
@@ -98,7 +98,7 @@ def between(feature: Feature, low: float, high: float, column: pl.Series) -> Bet
     return Between(feature, _round_up(float(low), inside), -_round_up(-float(high), -inside[::-1]))
 
 
-def rule_of(box: Box, encoder: Encoder, frame: pl.DataFrame) -> Rule:
+def rule_of(box: Box, encoder: Encoder, columns: Columns) -> Rule:
     conditions: list[Between | Among] = []
     for at, allowed in box:
         feature, column, codes = encoder.features[at], encoder.columns[at], np.flatnonzero(allowed)
@@ -108,7 +108,7 @@ def rule_of(box: Box, encoder: Encoder, frame: pl.DataFrame) -> Rule:
             conditions.append(Among(feature, (None,)))
         else:
             cuts = [-math.inf, *column.cuts.tolist(), math.inf]
-            conditions.append(between(feature, cuts[codes[0] - 1], cuts[codes[-1]], frame[feature.name]))
+            conditions.append(between(feature, cuts[codes[0] - 1], cuts[codes[-1]], columns[feature.name]))
     return Rule(tuple(conditions))
 
 

@@ -1,23 +1,32 @@
 """PSI for each feature and for the score, before and after reweighting."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.dataset.histograms import Bins, bins_of
-from shiftwatch.dataset.profile import Profile, signal
+from shiftwatch.dataset.profile import SIGNAL, Profile, signal
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import Rows
+from shiftwatch.dataset.schema import Feature
 from shiftwatch.results.features import FeatureDrift, Histogram
 from shiftwatch.shift.encoding import unit_keys
 from shiftwatch.stats import psi as distances
 from shiftwatch.stats.bootstrap import holm
+from shiftwatch.stats.parallel import side_by_side
 from shiftwatch.stats.sampling import effective_rows
 
 _MOST_UNITS = 2_000  # more are merged at random, which keeps them independent
+Places = Callable[[int], Ints]  # for side 0 or 1, each row's bin in the profile
+
+
+class _Reweighting(NamedTuple):
+    validation: Floats
+    production: Floats | None  # None where no row is set aside, so that the exact counts serve
 
 
 @dataclass(frozen=True)
@@ -42,11 +51,17 @@ def feature_drift(
     plain = all(rows.units is None and not rows.weighted for rows in sides)
     keys = [] if plain else [unit_keys(rows, at, 0) for at, rows in enumerate(sides)]
     units = [np.unique(each, return_inverse=True)[1] % _MOST_UNITS for each in keys]
-    comparisons, raw = [], []
-    for feature in dataset.schema.features:
-        profile, columns = dataset.profiles[feature.name], [rows.features.get_column(feature.name) for rows in sides]
-        comparisons.append(_compare(profile, columns[0], columns[1], weights, known, dataset.sample.weights))
-        raw.append(_p_value(profile, comparisons[-1], columns, units, sides))
+    views = [rows.features for rows in sides]
+    reweighting = _reweighting(weights, known, dataset.sample.weights)
+
+    def compared(feature: Feature) -> tuple[_Comparison, float]:
+        profile = dataset.profiles[feature.name]
+        places = cache(lambda side: views[side].each(feature.name, profile.scale.place))
+        comparison = _compare(profile, places, reweighting)
+        return comparison, _p_value(comparison, places, units, sides)
+
+    measured = side_by_side(compared, dataset.schema.features)
+    comparisons, raw = [comparison for comparison, _ in measured], [p_value for _, p_value in measured]
     found = [
         FeatureDrift(
             name=feature.name,
@@ -76,25 +91,27 @@ def score_drift(dataset: Dataset, weights: Floats | None, known: Bools) -> tuple
         return None
     weights = None if weights is None else weights[dataset.validation.usable]
     usable = dataset.sample.usable
-    comparison = _compare(profile, ours, theirs, weights, known[usable], dataset.sample.weights[usable])
+    reweighting = _reweighting(weights, known[usable], dataset.sample.weights[usable])
+    comparison = _compare(profile, lambda side: (ours, theirs)[side].each(SIGNAL, profile.scale.place), reweighting)
     return comparison.psi, comparison.psi_reweighted, comparison.histogram
 
 
-def _compare(
-    profile: Profile, ours: pl.Series, theirs: pl.Series, weights: Floats | None, known: Bools, mass: Floats
-) -> _Comparison:
+def _reweighting(weights: Floats | None, known: Bools, mass: Floats) -> _Reweighting | None:
     """`mass` holds the own weights of the sample's rows."""
+    if weights is None or not weights.sum() > 0 or not known.any():
+        return None
+    return _Reweighting(effective_rows(weights), None if known.all() else effective_rows(known * mass))
+
+
+def _compare(profile: Profile, places: Places, reweighting: _Reweighting | None) -> _Comparison:
     bins = bins_of(profile)
     validation = bins.total(bins.validation, profile.validation.effective)
     production = bins.total(bins.production, profile.production.effective)
     reweighted, after = None, None
-    if weights is not None and weights.sum() > 0 and known.any():
-        reweighted = bins.total(bins.validation[profile.scale.place(ours)], effective_rows(weights))
-        target = (
-            production
-            if known.all()
-            else bins.total(bins.production[profile.scale.place(theirs)], effective_rows(known * mass))
-        )
+    if reweighting:
+        size, (ours, theirs) = len(bins.validation), reweighting
+        reweighted = bins.total(bins.validation, np.bincount(places(0), ours, size))
+        target = production if theirs is None else bins.total(bins.production, np.bincount(places(1), theirs, size))
         after = distances.psi(reweighted, target)
     used = validation + production > 0
 
@@ -108,16 +125,14 @@ def _compare(
     return _Comparison(bins, validation, production, distances.psi(validation, production), after, histogram)
 
 
-def _p_value(
-    profile: Profile, comparison: _Comparison, columns: list[pl.Series], units: Sequence[Ints], sides: Sequence[Rows]
-) -> float:
+def _p_value(comparison: _Comparison, places: Places, units: Sequence[Ints], sides: Sequence[Rows]) -> float:
     counts = comparison.validation.astype(int), comparison.production.astype(int)
     if not units:
         return distances.p_value(*counts)
     bins = comparison.bins
     ours, theirs = (
-        distances.share_covariance(side[profile.scale.place(column)], unit, len(bins.labels), rows.weights)
-        for side, column, unit, rows in zip((bins.validation, bins.production), columns, units, sides, strict=True)
+        distances.share_covariance(bin_of[places(side)], units[side], len(bins.labels), sides[side].weights)
+        for side, bin_of in enumerate((bins.validation, bins.production))
     )
     return distances.p_value(*counts, ours + theirs, min(int(unit.max()) + 1 for unit in units))
 

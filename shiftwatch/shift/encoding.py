@@ -9,6 +9,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from shiftwatch.arrays import Floats, Ints
+from shiftwatch.dataset.columns.view import Columns
 from shiftwatch.dataset.dependence import contents, float32_bits
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.dataset.schema import Feature
@@ -49,8 +50,8 @@ class Levels(Struct, frozen=True, tag=True):
         return np.where(column.is_null().to_numpy(), np.uint8(MISSING), codes) if column.has_nulls() else codes
 
     @staticmethod
-    def commonest(column: pl.Series) -> "Levels":
-        counts = level_counts(column.drop_nulls()).filter(pl.col("rows") >= FEWEST_LEVEL_ROWS)
+    def commonest(name: str, *sides: Columns) -> "Levels":
+        counts = level_counts(name, *sides).filter(pl.col("rows") >= FEWEST_LEVEL_ROWS)
         return Levels(counts["level"].head(MOST_LEVELS).to_list())
 
 
@@ -63,7 +64,7 @@ class Encoder:
         values = np.empty((len(self.features), len(rows)), dtype=np.uint8)
 
         def fill(at: int) -> None:
-            values[at] = self.columns[at].encode(rows.features[self.features[at].name])
+            values[at] = rows.features.each(self.features[at].name, self.columns[at].encode)
 
         side_by_side(fill, range(len(self.features)))
         return Codes(values, [c.size for c in self.columns], [isinstance(c, Numbers) for c in self.columns])
@@ -73,10 +74,10 @@ def fit_encoder(features: Sequence[Feature], validation: Rows, production: Rows)
     """Cuts and levels come from both sides at once. From one side alone, they would fit it better by luck."""
 
     def fit(feature: Feature) -> Numbers | Levels:
-        sides = validation.features[feature.name], production.features[feature.name]
+        sides = validation.features, production.features
         if feature.kind == "categorical":
-            return Levels.commonest(pl.concat(sides))
-        own, other = map(sorted_numbers, sides)
+            return Levels.commonest(feature.name, *sides)
+        own, other = (sorted_numbers(side.unordered(feature.name)) for side in sides)
         unknown = empty_spans(own, other, len(validation), len(production), len(features))
         vacated = empty_spans(other, own, len(production), len(validation), len(features))
         return Numbers(cut_points(own, other, [*unknown, *vacated]), unknown)
@@ -89,12 +90,15 @@ def numbers(column: pl.Series) -> Floats:
 
 
 def sorted_numbers(column: pl.Series) -> Floats:
-    return np.sort(np.clip(numbers(column.drop_nulls()), -HUGE, HUGE))
+    values = np.concatenate([np.zeros(0), *map(numbers, column.drop_nulls().get_chunks())])
+    values.sort()
+    return values.clip(-HUGE, HUGE) if len(values) and max(-values[0], values[-1]) > HUGE else values
 
 
-def level_counts(column: pl.Series) -> pl.DataFrame:
-    """Columns `level` and `rows`, commonest first."""
-    return column.rename("level").value_counts(name="rows").sort("rows", "level", descending=[True, False])
+def level_counts(name: str, *sides: Columns) -> pl.DataFrame:
+    """Columns `level` and `rows`, commonest first, and without null."""
+    counts = pl.concat([side.level_counts(name) for side in sides]).lazy().drop_nulls()
+    return counts.group_by("level").sum().sort("rows", "level", descending=[True, False]).collect()
 
 
 @dataclass(frozen=True)
@@ -107,14 +111,19 @@ class Matrix:
     @staticmethod
     def fit(features: Sequence[Feature], rows: Rows) -> "Matrix":
         categorical = [(at, feature) for at, feature in enumerate(features) if feature.kind == "categorical"]
-        return Matrix(features, {at: Levels.commonest(rows.features[feature.name]) for at, feature in categorical})
+        return Matrix(features, {at: Levels.commonest(feature.name, rows.features) for at, feature in categorical})
 
     def of(self, rows: Rows) -> Floats:
-        x = np.empty((len(self.features), len(rows)), dtype=np.float32)
-        for at, feature in enumerate(self.features):
-            column = rows.features[feature.name]
-            x[at] = self.levels[at].encode(column) if at in self.levels else column.cast(pl.Float32).to_numpy()
+        return self.of_columns(rows.features)
+
+    def of_columns(self, columns: Columns) -> Floats:
+        x = np.empty((len(self.features), len(columns)), dtype=np.float32)
+        for at in range(len(x)):
+            x[at] = self.column(columns, at)
         return x.T
+
+    def column(self, columns: Columns, at: int) -> Floats:
+        return columns.each(self.features[at].name, self.levels[at].encode if at in self.levels else numbers)
 
 
 def canonical_order(rows: Rows) -> Ints:

@@ -98,11 +98,15 @@ def fit_shift_model(
     logit, tails = propensity.logit + log_odds(side), {}
     for at in codes.categorical:
         if np.mean(codes.values[at] == codes.sizes[at] - 1) >= LEAST_TAIL_SHARE:
-            column = pl.concat([rows.features[features[at].name] for rows in (validation, production)])
-            levels = np.unique(column.hash().to_numpy(), return_inverse=True)[1]
+            hashes = [rows.features.each(features[at].name, _hashes) for rows in (validation, production)]
+            levels = np.unique(np.concatenate(hashes), return_inverse=True)[1]
             if tail := fit_long_tail(levels, side, logit, propensity.folds, weights):
                 logit, tails[at] = logit + tail.held_out, tail
     return ShiftModel(validation, production, encoder, codes, side, keys, weights, propensity, tails)
+
+
+def _hashes(column: pl.Series) -> Keys:
+    return column.hash().to_numpy()
 
 
 def spread_out(values: Floats, where: Bools) -> Floats:

@@ -67,7 +67,7 @@ def _follow_unbalanced(dataset: Dataset) -> bool:
     """Whether the outputs follow a batch-level feature that no weights balance, and so are bound to move."""
     rows, features = dataset.validation, dataset.batch_features
     names = features.status.keys() - features.subpopulation.keys() if rows.outputs is not None else ()
-    codes = (coarse_codes(dataset.profiles[name].scale, rows.features[name])[rows.usable] for name in names)
+    codes = (coarse_codes(dataset.profiles[name].scale, rows.features, name)[rows.usable] for name in names)
     return any(anova_p_value(each, outputs_of(rows).strength[rows.usable] * 1.0) < FALSE_DOUBT_RATE for each in codes)
 
 

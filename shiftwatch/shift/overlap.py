@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.dataset.columns.view import Columns
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.dataset.schema import Feature
@@ -15,7 +16,7 @@ from shiftwatch.shift.encoding import Encoder, Numbers, level_counts, sorted_num
 from shiftwatch.shift.model import ShiftModel
 from shiftwatch.shift.propensity.classifier import Model, score_by_fold
 from shiftwatch.stats import boxes
-from shiftwatch.stats.bins import Codes
+from shiftwatch.stats.bins import MISSING, Codes
 from shiftwatch.stats.sampling import pick
 from shiftwatch.stats.support import FEWEST_ROWS, UNKNOWN_RATIO, beyond_chance, clear_between, strays, unsupported
 
@@ -109,20 +110,26 @@ def _add_single_feature_rules(found: _AcceptedRules, shift_model: ShiftModel) ->
 
 def _single_feature_rules(shift_model: ShiftModel) -> Iterator[Rule]:
     validation, production, tries = shift_model.validation, shift_model.production, len(shift_model.encoder.features)
-    for feature, coding in zip(shift_model.encoder.features, shift_model.encoder.columns, strict=True):
-        own, other = validation.features[feature.name], production.features[feature.name]
-        if unsupported(own.null_count(), len(own), other.null_count(), len(other), tries):
+    for at, (feature, coding) in enumerate(zip(shift_model.encoder.features, shift_model.encoder.columns, strict=True)):
+        few, many = (np.count_nonzero(codes == MISSING) for codes in shift_model.split(shift_model.codes.values[at]))
+        if unsupported(int(few), len(validation), int(many), len(production), tries):
             yield Rule((Among(feature, (None,)),))
         if isinstance(coding, Numbers):
-            yield from (Rule((between(feature, *span, other),)) for span in coding.unknown[:MOST_RULES])
+            yield from (
+                Rule((between(feature, *span, production.features[feature.name]),))
+                for span in coding.unknown[:MOST_RULES]
+            )
         else:
-            yield from (Rule((condition,)) for condition in _new_levels(feature, own, other, tries))
+            yield from (
+                Rule((condition,))
+                for condition in _new_levels(feature, validation.features, production.features, tries)
+            )
 
 
-def _new_levels(feature: Feature, own: pl.Series, other: pl.Series, features: int) -> Iterator[Among]:
+def _new_levels(feature: Feature, own: Columns, other: Columns, features: int) -> Iterator[Among]:
     """Levels that are common in production alone, by name; then, as one region, all that validation lacks."""
-    own_counts = level_counts(own.drop_nulls())
-    table = level_counts(other.drop_nulls()).join(own_counts, on="level", how="left", maintain_order="left")
+    own_counts = level_counts(feature.name, own)
+    table = level_counts(feature.name, other).join(own_counts, on="level", how="left", maintain_order="left")
     many, few = table["rows"].to_numpy(), table["rows_right"].fill_null(0).to_numpy()
     tries = features * max(1, len(table))
     alone = unsupported(few, len(own), many, len(other), tries)
@@ -215,7 +222,7 @@ def _rough_box(codes: Codes, hit: Floats, features: Sequence[int]) -> boxes.Box:
     return max(tried, key=lambda box: boxes.worth(box, codes, hit, 1 - hit, merit))
 
 
-def _widened(rule: Rule, validation: pl.DataFrame, production: pl.DataFrame) -> Rule:
+def _widened(rule: Rule, validation: Columns, production: Columns) -> Rule:
     """The search cuts at bin edges. Move each bound out to the nearest validation row."""
     conditions = list(rule.conditions)
     for at, condition in enumerate(conditions):

@@ -1,6 +1,12 @@
 """Cells of any type as text, so that a value is the same however it was stored."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
 import polars as pl
+
+from shiftwatch.arrays import Ints
 
 MISSING = frozenset(
     {"", "null", "NULL", "Null", "(null)", "nan", "NaN", "NAN", "N/A", "n/a", "<NA>", "NaT", "\\N"}
@@ -43,3 +49,40 @@ def as_key(column: pl.Series) -> pl.Series:
     if (uuids := text.str.contains(_UUID)).any():  # as `as_text` writes the bytes of one
         text = text.str.replace_all("-", "", literal=True).str.to_lowercase().zip_with(uuids, text)
     return text.set(text.is_in(list(MISSING)).fill_null(False), None)
+
+
+@dataclass(frozen=True)
+class CodedText:
+    """Text as a list of values and each row's place in it, so that the work on a value is done once.
+
+    >>> text = CodedText.of(pl.Series(["b", None, "b"]))
+    >>> text.values.to_list(), text.codes.tolist()
+    (['b', None], [0, 1, 0])
+    """
+
+    values: pl.Series  # some may be null, equal or unused
+    codes: Ints
+
+    @staticmethod
+    def of(column: pl.Series) -> "CodedText":
+        categories = pl.Categories.random()  # polars' shared ones would keep every value of every chunk
+        codes = as_text(column).cast(pl.Categorical(categories))
+        values = pl.concat([categories.to_series(), pl.Series([None], dtype=pl.String)]).rechunk()
+        return CodedText(values, _narrow(codes.to_physical().fill_null(len(values) - 1).to_numpy(), len(values)))
+
+    @staticmethod
+    def concat(pieces: Sequence["CodedText"]) -> "CodedText":
+        merged = CodedText.of(pl.concat([piece.values for piece in pieces]))
+        places = np.split(merged.codes, np.cumsum([len(piece.values) for piece in pieces[:-1]], dtype=int))
+        return CodedText(
+            merged.values, np.concatenate([at.take(p.codes) for at, p in zip(places, pieces, strict=True)])
+        )
+
+    def copied(self) -> "CodedText":
+        """Without the unused values. Adding "" copies the rest out of the buffers that they share."""
+        used = np.bincount(self.codes, minlength=len(self.values)) > 0
+        return CodedText(self.values.filter(used) + "", _narrow(np.cumsum(used) - 1, int(used.sum())).take(self.codes))
+
+
+def _narrow(codes: Ints, count: int) -> Ints:
+    return codes.astype(np.min_scalar_type(count))

@@ -1,9 +1,12 @@
 """Hashes of rows. They are stored, so they are our own arithmetic: polars' hashes may change with any release."""
 
+from collections.abc import Iterable, Mapping
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from shiftwatch.sources.cells import CodedText
 from shiftwatch.sources.names import in_order
 
 Hashes = NDArray[np.uint64]
@@ -12,9 +15,15 @@ _WIDE = (pl.Int128, pl.UInt128)
 _NULL = np.uint64(0x6E756C6C6E756C6C)  # any word that data is unlikely to hold
 
 
-def digest_rows(frame: pl.DataFrame) -> int:
-    """The sum of the rows' hashes, so that chunks add up."""
-    return int(_mixed(_of_columns([frame.get_column(name) for name in in_order(frame.columns)], frame.height)).sum())
+def digest_rows(frame: pl.DataFrame, coded: Mapping[str, CodedText] = {}) -> int:
+    """The sum of the rows' hashes, so that chunks add up. `coded` holds the columns that are coded already."""
+
+    def words(name: str) -> Hashes:
+        if name in coded and frame.get_column(name).dtype in (pl.String, pl.Categorical, pl.Enum):
+            return _words(coded[name].values).take(coded[name].codes)
+        return _words(frame.get_column(name))
+
+    return int(_mixed(_of_columns(map(words, in_order(frame.columns)), frame.height)).sum())
 
 
 def polars_digest(frame: pl.DataFrame) -> int:
@@ -24,10 +33,10 @@ def polars_digest(frame: pl.DataFrame) -> int:
     return int(pl.DataFrame(columns).hash_rows(seed=1).to_numpy().sum())
 
 
-def _of_columns(columns: list[pl.Series], rows: int) -> Hashes:
+def _of_columns(columns: Iterable[Hashes], rows: int) -> Hashes:
     hashes = np.full(rows, _ODD)
-    for column in columns:
-        hashes ^= _words(column)
+    for words in columns:
+        hashes ^= words
         _mixed(hashes)
     return hashes
 
@@ -36,7 +45,7 @@ def _words(column: pl.Series) -> Hashes:
     """64 bits for each value."""
     dtype = column.dtype
     if isinstance(dtype, pl.Struct):
-        words = _of_columns([column.struct.field(field.name) for field in dtype.fields], column.len())
+        words = _of_columns((_words(column.struct.field(field.name)) for field in dtype.fields), column.len())
     elif dtype.is_nested():
         lists = column.to_physical() if isinstance(dtype, pl.Map) else column
         lists = lists.arr.to_list() if isinstance(dtype, pl.Array) else lists

@@ -110,7 +110,7 @@ def _settings(rows: int, objective: Objective) -> dict[str, Any]:
         "max_delta_step": 0.0 if objective == "l2" else 4.0,
         "max_bin": 127,
         "min_data_in_bin": 1,
-        "bin_construct_sample_cnt": 20_000,
+        "bin_construct_sample_cnt": int(np.clip(rows / 20, 4000, 20_000)),  # five or more of the smallest leaf's rows
         "cat_smooth": 20.0,
         "cat_l2": 30.0,
         "max_cat_to_onehot": 16,

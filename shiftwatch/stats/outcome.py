@@ -11,14 +11,12 @@ from shiftwatch.cache import Cache
 from shiftwatch.metrics.mass import LabelMass, Outputs
 from shiftwatch.stats.boosting import Objective, Problem
 from shiftwatch.stats.linear import apply_linear, fit_least_squares, fit_logistic
-from shiftwatch.stats.parallel import side_by_side
 from shiftwatch.stats.refinement import refine
 from shiftwatch.stats.sampling import pick
 
 Predict = Callable[[Floats, Outputs, Ints], LabelMass]  # features, outputs, the fold whose trees to use
 CONTENDERS = 3  # of a multiclass row's classes, the likeliest are refined by the trees
 CALIBRATION_CELLS = 200_000  # (row, class) pairs that fit the recalibration, for speed
-CHUNK_CELLS = 1_000_000  # bounds the memory of one prediction
 # Shares of the standardised errors that each atom stands for: finest in the tails, where squared losses live.
 ATOM_EDGES = np.concatenate([[0], ndtr(np.linspace(-3.3, 3.3, 23)), [1]])
 FEWEST_TREE_ROWS = 20_000  # a multiclass set is thinned for speed, but not below this
@@ -45,16 +43,7 @@ class Labelled:
 
 def fit_outcome(data: Labelled, classes: int, seed: int, cache: Cache) -> Predict:
     """`classes` is 0 for regression. A row given its own fold is predicted by trees that did not see it."""
-    predict = _fit_classes(data, classes, seed, cache) if classes else _fit_numbers(data, seed, cache)
-    step = max(1000, min(25_000, CHUNK_CELLS // max(classes, data.x.shape[1], 1)))
-
-    def in_chunks(x: Floats, outputs: Outputs, folds: Ints) -> LabelMass:
-        chunks = [slice(start, start + step) for start in range(0, max(1, len(x)), step)]
-        parts = side_by_side(lambda rows: predict(x[rows], outputs[rows], folds[rows]), chunks)
-        values = None if classes else np.concatenate([part.values for part in parts])
-        return LabelMass(np.concatenate([part.mass for part in parts]), values)
-
-    return in_chunks
+    return _fit_classes(data, classes, seed, cache) if classes else _fit_numbers(data, seed, cache)
 
 
 def _bounded(logits: Floats) -> Floats:
@@ -90,7 +79,9 @@ def _fit_classes(data: Labelled, classes: int, seed: int, cache: Cache) -> Predi
     def cells(x: Floats, start: Floats) -> tuple[Ints, Floats, Floats]:
         top = np.argsort(-start, axis=1, kind="stable")[:, :contenders]
         top_start = np.take_along_axis(start, top, axis=1).ravel()
-        return top, top_start, np.column_stack([x.repeat(contenders, 0), top.ravel(), top_start]).astype(np.float32)
+        table = np.empty((*top.shape, x.shape[1] + 2), dtype=np.float32)
+        table[..., :-2], table[..., -2], table[..., -1] = x[:, None], top, top_start.reshape(top.shape)
+        return top, top_start, table.reshape(top.size, table.shape[-1])
 
     rows = pick(len(data.x), max(len(data.x) // contenders, FEWEST_TREE_ROWS), seed)
     top, top_start, x = cells(data.x[rows], recalibrate(data.outputs[rows]))
@@ -156,7 +147,7 @@ def _fit_numbers(data: Labelled, seed: int, cache: Cache) -> Predict:
 
     def inputs(x: Floats, outputs: Outputs) -> tuple[Floats, Floats]:
         position = rank(outputs.predicted.astype(float))
-        return spline(position), np.column_stack([x, position]).astype(np.float32)
+        return spline(position), np.column_stack([x, position.astype(np.float32)])
 
     line, x = inputs(data.x, data.outputs)
 

@@ -63,6 +63,6 @@ def findings(audit):
 
 
 def assert_same_rows(found, expected):
-    assert found.features.rows() == expected.features.rows()
+    assert found.features.frame().rows() == expected.features.frame().rows()
     np.testing.assert_array_equal(found.labels, expected.labels)
     np.testing.assert_array_equal(found.outputs.scores, expected.outputs.scores)

@@ -62,7 +62,11 @@ def test_nullable_and_mixed_pandas_columns_are_kept():
         7: [0.5, 1.5, 2.5],
     }
     found = dataset_of(pd.DataFrame(columns), pd.DataFrame(columns), label=None, score=None)
-    assert found.sample.features.rows() == [(0.5, 1, "a", 1.5, 1), (1.5, None, None, 2, None), (2.5, 0, "b", None, 3)]
+    assert found.sample.features.frame().rows() == [
+        (0.5, 1, "a", 1.5, 1),
+        (1.5, None, None, 2, None),
+        (2.5, 0, "b", None, 3),
+    ]
 
 
 @pytest.mark.parametrize("ours", [[1, 2], [1.0, 2.0], ["1", "2"]])
@@ -184,7 +188,7 @@ def test_a_challenger_may_be_scores_or_classes():
     np.testing.assert_array_equal(found.sample.challengers["soft"][0].predicted, sides[1]["soft"] >= 0.5)
     np.testing.assert_array_equal(found.sample.challengers["strict"][0].predicted, sides[1]["hard"])
     assert found.sample.challengers["strict"][0].scores is None
-    assert found.sample.features.columns == ["age", "price", "ward", "x"]
+    assert found.sample.features.names == ["age", "price", "ward", "x"]
 
 
 def test_quality_findings_name_each_fault():

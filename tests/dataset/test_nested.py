@@ -58,8 +58,8 @@ def test_fields_are_features_however_each_side_stores_them(ours, theirs, tmp_pat
     sides = both(200, x=pl.when(pl.col("age") > 25).then("x"))
     batch, relation = stored(packed(sides[1]), theirs, tmp_path / "b")
     found = dataset_of(stored(packed(sides[0]), ours, tmp_path / "a")[0], batch)
-    assert found.sample.features.columns == ["inputs.ward", "inputs.who.age", "inputs.who.price", "inputs.x"]
-    assert found.sample.features.rows() == sides[1].select("ward", "age", "price", "x").rows()
+    assert found.sample.features.names == ["inputs.ward", "inputs.who.age", "inputs.who.price", "inputs.x"]
+    assert found.sample.features.frame().rows() == sides[1].select("ward", "age", "price", "x").rows()
     assert not found.quality
     assert not found.schema.left_out
     assert_sql_agrees(found, relation)
@@ -85,9 +85,12 @@ def test_a_map_gives_its_keys():
 def test_settings_name_a_field_or_the_whole_column():
     sides = [side.select(inputs=PAYLOAD, out=pl.struct("score", "label").struct.json_encode()) for side in both(200)]
     roles = {"score": "out.score", "label": "out.label"}
-    assert dataset_of(*sides, **roles, features=("inputs.who",)).sample.features.width == 2
-    assert dataset_of(*sides, **roles, features=("inputs.x",), segments=("inputs.ward",)).sample.features.width == 1
-    assert dataset_of(*sides, **roles, ignore=("inputs.who", "inputs.x")).sample.features.columns == ["inputs.ward"]
+    assert dataset_of(*sides, **roles, features=("inputs.who",)).sample.features.frame().width == 2
+    assert (
+        dataset_of(*sides, **roles, features=("inputs.x",), segments=("inputs.ward",)).sample.features.frame().width
+        == 1
+    )
+    assert dataset_of(*sides, **roles, ignore=("inputs.who", "inputs.x")).sample.features.names == ["inputs.ward"]
     assert set(left_out(dataset_of(*sides, score=None, label=None))) == {"out.score", "out.label"}
 
 
@@ -99,7 +102,7 @@ def test_a_lost_key_is_broken_and_a_damaged_row_is_not(monkeypatch):
     assert checks(dataset_of(validation, renamed)) == {("nulls", "inputs.who.age", True)}
     found = dataset_of(validation, batch)
     assert found.production_fingerprint == load(batch, "production").fingerprint()
-    assert type_like(found, load(packed(patients(90, 3)), "recent"), 1000)[0].features.shape == (90, 4)
+    assert type_like(found, load(packed(patients(90, 3)), "recent"), 1000)[0].features.frame().shape == (90, 4)
 
 
 def tagged(rows, seed, **shares):
@@ -115,7 +118,7 @@ def test_each_common_tag_is_a_share(form, tmp_path):
     batch = tagged(300, 2, red=0.8, é=0.3, new=0.2)
     source, relation = stored(batch, form, tmp_path / "b")
     found = dataset_of(tagged(300, 1, red=0.3, é=0.3), source)
-    assert found.sample.features.columns == ["tags.(other)", "tags.new", "tags.red", "tags.é"]
+    assert found.sample.features.names == ["tags.(other)", "tags.new", "tags.red", "tags.é"]
     assert found.sample.features["tags.é"].to_list() == [None, *("é" in tags for tags in batch["tags"].to_list()[1:])]
     assert found.sample.features["tags.(other)"].sum() == 60
     assert_sql_agrees(found, relation)
@@ -159,7 +162,7 @@ def test_a_score_may_be_a_list(names, form, tmp_path):
     assert found.schema.classes == tuple(map(str, names))
     for outputs in (found.sample.outputs, found.sample.challengers["other"][0]):
         np.testing.assert_array_equal(outputs.scores, expected if len(names) > 2 else expected[:, 1])
-    assert (found.sample.features.columns, found.schema.left_out) == (["x"], ())
+    assert (found.sample.features.names, found.schema.left_out) == (["x"], ())
 
 
 def test_arrays_as_pandas_saves_them(tmp_path):
@@ -167,7 +170,7 @@ def test_arrays_as_pandas_saves_them(tmp_path):
     frame.to_pandas().to_csv(tmp_path / "a.csv", index=False)
     found, expected = (dataset_of(frame, batch).sample for batch in (tmp_path / "a.csv", frame))
     np.testing.assert_allclose(found.outputs.scores, expected.outputs.scores, atol=1e-7)
-    assert found.features.equals(expected.features)
+    assert found.features.frame().equals(expected.features)
 
 
 def test_scores_in_another_order_need_their_names():

@@ -105,7 +105,7 @@ def test_a_column_with_no_role_is_accounted_for_and_spoils_no_other(pool):
     except shiftwatch.ShiftwatchError as error:
         refusal = str(error)
     else:
-        assert found.sample.features.select("age", "x").rows() == sides[1].select("age", "x").rows()
+        assert found.sample.features.frame().select("age", "x").rows() == sides[1].select("age", "x").rows()
         assert any(entry.name.startswith("extra") for entry in (*found.schema.features, *found.schema.left_out))
         return
     assert "read two ways" in refusal

@@ -56,10 +56,14 @@ def test_the_sample_ignores_order_parts_and_labels_but_not_the_seed(monkeypatch)
     expected = dataset_of(VALIDATION, BATCH, **SAMPLED)
     monkeypatch.setattr(tables, "CHUNK_ROWS", 7000)
     found = dataset_of(VALIDATION, BATCH.sort("x").drop("label"), **SAMPLED)
-    assert found.sample.features.equals(expected.sample.features)
-    assert found.rare.features.equals(expected.rare.features)
+    assert found.sample.features.frame().equals(expected.sample.features.frame())
+    assert found.rare.features.frame().equals(expected.rare.features)
     assert found.schema == expected.schema
-    assert not dataset_of(VALIDATION, BATCH, **SAMPLED, seed=1).sample.features.equals(expected.sample.features)
+    assert (
+        not dataset_of(VALIDATION, BATCH, **SAMPLED, seed=1)
+        .sample.features.frame()
+        .equals(expected.sample.features.frame())
+    )
 
 
 def test_equal_rows_are_sampled_one_by_one():
@@ -103,7 +107,7 @@ def test_another_batch_is_typed_alike():
     rows = type_like(found, load(BATCH.rename(str.upper), "recent"), 1000)[0]
     assert len(rows) == 1000
     assert rows.labels.tolist() == BATCH["label"].gather(rows.positions).to_list()
-    assert rows.features.columns == found.sample.features.columns
+    assert rows.features.names == found.sample.features.names
     assert len(type_like(found, load(BATCH.drop("age"), "recent"), 1000)[0]) == 0
 
 

@@ -6,7 +6,7 @@ import polars as pl
 
 from shiftwatch.dataset.columns.rewrites import TRIM, Rewrite, rewritten, rewritten_sql
 from shiftwatch.sources import limits
-from shiftwatch.sources.cells import MAYBE_MISSING, MISSING, ZERO_FRACTION, as_text
+from shiftwatch.sources.cells import MAYBE_MISSING, MISSING, ZERO_FRACTION, CodedText, as_text
 from shiftwatch.sources.quoting import quote_text
 
 TRUTH = {
@@ -24,15 +24,10 @@ class LevelColumn:
     codes: bool = False  # the levels are numbers, so 1, 1.0 and true are one level
     unpadded: bool = False  # one side lost its leading zeros, so both do
 
-    def read(self, column: pl.Series) -> tuple[pl.Series, bool]:
+    def read(self, text: CodedText) -> tuple[CodedText, bool]:
         """The levels, and whether any had to be respelt."""
-        text = as_text(column)
-        spelt = text.unique().drop_nulls()
-        levels = self.tidy(spelt)
-        changed = levels.ne_missing(spelt)
-        if not changed.any():
-            return text, False
-        return text.replace(spelt.filter(changed), levels.filter(changed)), True
+        levels = self.tidy(text.values)
+        return CodedText(levels, text.codes), levels.ne_missing(text.values).any()
 
     def tidy(self, text: pl.Series) -> pl.Series:
         levels = rewritten(text.str.head(limits.TEXT_LENGTH).str.normalize("NFC"), self._rules())

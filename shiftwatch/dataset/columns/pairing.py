@@ -20,7 +20,7 @@ from shiftwatch.dataset.columns.numbers import (
 )
 from shiftwatch.errors import DataError
 from shiftwatch.settings import AuditSettings
-from shiftwatch.sources.cells import as_text
+from shiftwatch.sources.cells import CodedText, as_text
 from shiftwatch.sources.names import Names
 from shiftwatch.sources.table import Table
 
@@ -159,7 +159,8 @@ class Pair:
     def _why_identifier(self, typed: Typed) -> str | None:
         ours, theirs = typed.validation, typed.production
         if isinstance(ours, LevelColumn) and isinstance(theirs, LevelColumn):
-            return identifiers.why_not_levels(ours.source, ours.read(self.ours)[0], theirs.read(self.theirs)[0])
+            sides = ours.read(CodedText.of(self.ours))[0], theirs.read(CodedText.of(self.theirs))[0]
+            return identifiers.why_not_levels(ours.source, *(side.values.gather(side.codes) for side in sides))
         assert not isinstance(ours, LevelColumn)
         assert not isinstance(theirs, LevelColumn)
         return identifiers.why_not_numbers(ours.source, ours.read(self.ours).values, theirs.read(self.theirs).values)

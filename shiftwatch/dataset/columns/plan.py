@@ -108,7 +108,7 @@ class Plan:
             columns = [side.names.require(name, "embeddings") for name in projection.vectors.sources]
             return replace(projection, vectors=vectors_of(side, columns, projection.vectors.width))
 
-        def time() -> Column | None:
+        def time() -> NumberColumn | DateColumn | None:
             with suppress(DataError, SettingsError):
                 return self.time and time_reader(side, side.names.require(self.time.name, "time"), self.settings)
             return None

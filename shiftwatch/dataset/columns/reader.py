@@ -7,15 +7,17 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from shiftwatch.dataset.columns.dates import DateColumn
 from shiftwatch.dataset.columns.embeddings import Projection
 from shiftwatch.dataset.columns.levels import LevelColumn
 from shiftwatch.dataset.columns.numbers import NumberColumn
 from shiftwatch.dataset.columns.outcomes import ClassColumn, Outcomes, read_outcome
 from shiftwatch.dataset.columns.pairing import Column
+from shiftwatch.dataset.columns.view import Columns, Stored
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.errors import DataError
 from shiftwatch.sources import limits
-from shiftwatch.sources.cells import as_key, as_text
+from shiftwatch.sources.cells import CodedText, as_key
 from shiftwatch.sources.names import in_order
 
 
@@ -44,7 +46,7 @@ class Reader:
     segments: dict[str, Column]
     outcomes: Outcomes
     keys: dict[str, str]  # the id and group columns
-    time: Column | None
+    time: NumberColumn | DateColumn | None
     timed: bool = False  # the audit has a time column, so rows without one get null times
     weight: NumberColumn | None = None
 
@@ -61,17 +63,30 @@ class Reader:
             dict.fromkeys([*(c.source for c in columns), *vectors, *self.outcomes.sources, *self.keys.values()])
         )
 
-    def read(self, frame: pl.DataFrame, positions: range, features: Collection[str], remarks: Remarks) -> Rows:
-        typed = {
-            name: _typed(name, column, frame, remarks) for name, column in self.features.items() if name in features
-        }
+    def coded(self, frame: pl.DataFrame, features: Collection[str]) -> dict[str, CodedText]:
+        """The sources of levels, which reading and fingerprinting share."""
+        columns = [*(column for name, column in self.features.items() if name in features), *self.segments.values()]
+        sources = {column.source for column in columns if isinstance(column, LevelColumn)}
+        return {source: CodedText.of(frame.get_column(source)) for source in sources}
+
+    def read(
+        self,
+        frame: pl.DataFrame,
+        coded: dict[str, CodedText],
+        positions: range,
+        features: Collection[str],
+        remarks: Remarks,
+    ) -> Rows:
+        def read_column(name: str, column: Column) -> Stored:
+            if isinstance(column, LevelColumn):
+                return _levels(name, column, coded[column.source], remarks)
+            return _numbers(name, column, frame, remarks)
+
+        typed = {name: read_column(name, column) for name, column in self.features.items() if name in features}
         typed |= {
             column.name: column for projection in self._projections(features) for column in projection.read(frame)
         }
-        segments = [
-            typed[name] if name in typed else _typed(name, column, frame, remarks)
-            for name, column in self.segments.items()
-        ]
+        segments = {name: typed[name] if name in typed else read_column(name, c) for name, c in self.segments.items()}
         outcomes, count = self.outcomes, len(positions)
         outputs, usable = outcomes.champion.read(frame) if outcomes.champion else (None, np.ones(count, dtype=bool))
         labels, strange = read_outcome(outcomes.label, frame) if outcomes.label else (np.full(count, np.nan), {})
@@ -80,14 +95,14 @@ class Reader:
             remarks.binary_labels.update({index: int(np.count_nonzero(labels == index)) for index in (0, 1)})
         keys = [_hashed(as_key(frame.get_column(source))).alias(role) for role, source in self.keys.items()]
         if self.time is not None:
-            keys.append(_typed("time", self.time, frame, Remarks()))
+            keys.append(_numbers("time", self.time, frame, Remarks()))
         elif self.timed:
             keys.append(pl.Series("time", dtype=pl.Float64).extend_constant(None, count))
         if self.weight:
             keys.append(_weights(self.weight, frame, positions))
         return Rows(
-            pl.DataFrame([typed[name] for name in in_order(typed) if name in features]),
-            pl.DataFrame(segments),
+            Columns({name: typed[name] for name in in_order(typed) if name in features}, count),
+            Columns(segments, count),
             outputs,
             usable,
             labels,
@@ -101,20 +116,22 @@ class Reader:
         return [projection for projection in self.projections if any(name in features for name in projection.names)]
 
 
-def _typed(name: str, column: Column, frame: pl.DataFrame, remarks: Remarks) -> pl.Series:
-    raw = frame.get_column(column.source)
-    if isinstance(column, LevelColumn):
-        values, respelt = column.read(raw)
-        if respelt and (cut := int((as_text(raw).str.len_chars() > limits.TEXT_LENGTH).sum())):
-            remarks.cut[name] += cut
-    else:
-        numbers = column.read(raw)
-        values, respelt = pl.Series(numbers.values, nan_to_null=True), numbers.respelt
-        if numbers.words:
-            remarks.words[name] += numbers.words
+def _levels(name: str, column: LevelColumn, text: CodedText, remarks: Remarks) -> CodedText:
+    levels, respelt = column.read(text)
     if respelt:
         remarks.respelt.add(name)
-    return values.alias(name)
+        if cut := int((text.values.str.len_chars().fill_null(0).to_numpy() > limits.TEXT_LENGTH)[text.codes].sum()):
+            remarks.cut[name] += cut
+    return levels
+
+
+def _numbers(name: str, column: NumberColumn | DateColumn, frame: pl.DataFrame, remarks: Remarks) -> pl.Series:
+    numbers = column.read(frame.get_column(column.source))
+    if numbers.words:
+        remarks.words[name] += numbers.words
+    if numbers.respelt:
+        remarks.respelt.add(name)
+    return pl.Series(name, numbers.values, nan_to_null=True)
 
 
 def _weights(column: NumberColumn, frame: pl.DataFrame, positions: range) -> pl.Series:
