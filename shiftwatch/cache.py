@@ -45,7 +45,7 @@ class Cache:
         return self.value(model, key, lambda: function(*args, **kwargs))
 
     def value(self, model: type[Value], key: object, compute: Callable[[], Value]) -> Value:
-        """`key` holds all that `compute` depends on: records, arrays, frames and plain values."""
+        """`key` holds all that `compute` depends on: records, arrays, plain values and objects with a `cache_key`."""
         if not self.folder:
             return compute()
         name = hashlib.sha256(msgspec.msgpack.encode((_code(), key), enc_hook=_digest)).hexdigest()
@@ -99,8 +99,8 @@ def _code() -> bytes:
 
 
 def _digest(value: Any) -> object:
-    if isinstance(value, pl.DataFrame):
-        return repr(value.schema), value.hash_rows().to_numpy() if value.width else None
+    if hasattr(value, "cache_key"):
+        return value.cache_key()
     if isinstance(value, np.ndarray):
         return value.dtype.str, value.shape, np.isfortran(value), hashlib.sha256(value.ravel("A").data).digest()
     return value.item()  # a NumPy scalar

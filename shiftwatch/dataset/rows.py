@@ -73,11 +73,6 @@ class Rows:
     def only(self, features: Sequence[str]) -> "Rows":
         return replace(self, features=self.features.only(features))
 
-    def blind(self) -> "Rows":
-        """Without labels, ids and places in the input: the same after labels arrive, and however a query orders it."""
-        keys = self.keys.select(name for name in ("content", "weight") if name in self.keys)
-        return replace(self, labels=np.full(len(self), np.nan), positions=np.arange(len(self)), keys=keys)
-
     @staticmethod
     def concat(pieces: Sequence["Rows"]) -> "Rows":
         first = pieces[0]

@@ -80,7 +80,7 @@ def assess(
     judged = _judged(measures, [primary.name, *guards(schema.task)])
     encoder = comparison.shift_model.encoder if comparison.shift_model else None
     if encoder and labelled and dataset.batch_features.status:  # the model may fail in one kind of weather
-        encoder = fit_encoder(schema.features, labelled.production, labelled.production)
+        encoder = fit_encoder(schema.features, labelled.production.features, labelled.production.features)
     both = batch.weighted, populations.advising.weighted if populations.advising else None
     probabilities = schema.has_scores and not not_probabilities(dataset)
     decides = schema.task == "binary" and schema.has_scores and settings.costs is not None

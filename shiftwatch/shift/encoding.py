@@ -70,11 +70,11 @@ class Encoder:
         return Codes(values, [c.size for c in self.columns], [isinstance(c, Numbers) for c in self.columns])
 
 
-def fit_encoder(features: Sequence[Feature], validation: Rows, production: Rows) -> Encoder:
+def fit_encoder(features: Sequence[Feature], validation: Columns, production: Columns) -> Encoder:
     """Cuts and levels come from both sides at once. From one side alone, they would fit it better by luck."""
 
     def fit(feature: Feature) -> Numbers | Levels:
-        sides = validation.features, production.features
+        sides = validation, production
         if feature.kind == "categorical":
             return Levels.commonest(feature.name, *sides)
         own, other = (sorted_numbers(side.unordered(feature.name)) for side in sides)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from shiftwatch.arrays import Bools, Floats
 from shiftwatch.cache import NO_CACHE, Cache
+from shiftwatch.dataset.columns.view import value_hashes
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.dataset.schema import Feature
 from shiftwatch.settings import AuditSettings
@@ -87,7 +87,7 @@ def training_rows(settings: AuditSettings) -> int:
 def fit_shift_model(
     features: Sequence[Feature], validation: Rows, production: Rows, settings: AuditSettings, cache: Cache = NO_CACHE
 ) -> ShiftModel:
-    encoder = cache.call(fit_encoder, features, validation.blind(), production.blind())
+    encoder = cache.call(fit_encoder, features, validation.features, production.features)
     own, other = encoder.encode(validation), encoder.encode(production)
     codes = Codes(np.hstack([own.values, other.values]), own.sizes, own.ordered)
     side = np.arange(len(codes)) >= len(validation)
@@ -98,15 +98,11 @@ def fit_shift_model(
     logit, tails = propensity.logit + log_odds(side), {}
     for at in codes.categorical:
         if np.mean(codes.values[at] == codes.sizes[at] - 1) >= LEAST_TAIL_SHARE:
-            hashes = [rows.features.each(features[at].name, _hashes) for rows in (validation, production)]
+            hashes = [rows.features.each(features[at].name, value_hashes) for rows in (validation, production)]
             levels = np.unique(np.concatenate(hashes), return_inverse=True)[1]
             if tail := fit_long_tail(levels, side, logit, propensity.folds, weights):
                 logit, tails[at] = logit + tail.held_out, tail
     return ShiftModel(validation, production, encoder, codes, side, keys, weights, propensity, tails)
-
-
-def _hashes(column: pl.Series) -> Keys:
-    return column.hash().to_numpy()
 
 
 def spread_out(values: Floats, where: Bools) -> Floats:

@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.cache import Cache
+from shiftwatch.dataset.columns.view import Columns
 from shiftwatch.dataset.dependence import contents
+from shiftwatch.dataset.profile import NumberScale
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.results.periods import Period
@@ -28,7 +30,7 @@ FEWEST_ROWS = 200  # of each night, however many features there are
 class _Nights:
     """A sample of each, one after the other."""
 
-    features: pl.DataFrame
+    features: Columns
     outputs: Floats
     night: Ints
     timed: Bools
@@ -37,7 +39,7 @@ class _Nights:
     def of(rows: Rows, members: Sequence[Ints], most: int) -> "_Nights":
         chosen = _in_order(rows, members, most)
         at, night = np.concatenate(chosen), np.repeat(np.arange(len(chosen)), list(map(len, chosen)))
-        features = rows.features[at] if rows.features.width else rows.features
+        features = rows.features.take(at)
         return _Nights(features, strengths(rows)[at], night, np.array([_timed(rows, each) for each in chosen]))
 
 
@@ -64,7 +66,8 @@ def with_summaries(
     ranks, columns = output_ranks(batch.outputs, validation.outputs), {}
     for name, baseline in baselines.items():
         column = CodedColumn.of(values := batch.features[name])
-        known = None if column.numeric else dataset.validation.features[name].drop_nulls().unique().sort()
+        scale = dataset.profiles[name].scale
+        known = None if isinstance(scale, NumberScale) else scale.levels
         (found,) = _summarise(column, batch, ranks, baseline, known)
         columns[name] = found if known is None else replace(found, respelt=find_respelling(values, known))
     tonight = NightSummary(len(batch.night), columns, {} if periods else earlier[0].columns)

@@ -246,7 +246,10 @@ def test_one_huge_cell_is_cut_short_and_reported():
     found = dataset_of(validation, production)
     assert checks(found) == {("long_values", "ward", False)}
     [sql] = [feature.sql for feature in found.schema.features if feature.name == "ward"]
-    assert duckdb.from_arrow(production.to_arrow()).project(sql).fetchall() == found.sample.features[["ward"]].rows()
+    assert (
+        duckdb.from_arrow(production.to_arrow()).project(sql).fetchall()
+        == found.sample.features.frame()[["ward"]].rows()
+    )
 
 
 @pytest.mark.parametrize("dtype", [pl.Float32, pl.Float64])

@@ -170,7 +170,7 @@ def test_arrays_as_pandas_saves_them(tmp_path):
     frame.to_pandas().to_csv(tmp_path / "a.csv", index=False)
     found, expected = (dataset_of(frame, batch).sample for batch in (tmp_path / "a.csv", frame))
     np.testing.assert_allclose(found.outputs.scores, expected.outputs.scores, atol=1e-7)
-    assert found.features.frame().equals(expected.features)
+    assert found.features.frame().equals(expected.features.frame())
 
 
 def test_scores_in_another_order_need_their_names():

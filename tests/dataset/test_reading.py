@@ -57,7 +57,7 @@ def test_the_sample_ignores_order_parts_and_labels_but_not_the_seed(monkeypatch)
     monkeypatch.setattr(tables, "CHUNK_ROWS", 7000)
     found = dataset_of(VALIDATION, BATCH.sort("x").drop("label"), **SAMPLED)
     assert found.sample.features.frame().equals(expected.sample.features.frame())
-    assert found.rare.features.frame().equals(expected.rare.features)
+    assert found.rare.features.frame().equals(expected.rare.features.frame())
     assert found.schema == expected.schema
     assert (
         not dataset_of(VALIDATION, BATCH, **SAMPLED, seed=1)

@@ -36,6 +36,7 @@ def test_a_view_answers_as_a_frame_of_the_same_rows_does(frames, data):
         for name in SCHEMA:
             assert each.unordered(name).sort().to_list() == frame[name].sort().to_list()
             assert each.each(name, lambda c: c.hash().to_numpy()).tolist() == frame[name].hash().to_list()
+        assert each.cache_key()[1].tolist() == columns_of(frame).cache_key()[1].tolist()
         counted = each.level_counts("level").group_by("level").sum()
         assert dict(counted.rows()) == dict(frame["level"].value_counts().rows())
 

@@ -1,7 +1,7 @@
 """Typed columns, and a choice of their rows. An audit sorts and filters its rows many times, and copies no column."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,13 +13,12 @@ from shiftwatch.sources.cells import CodedText
 Stored = pl.Series | CodedText  # numbers, or levels
 
 
-@dataclass(frozen=True)
 class Columns:
     """A column is Float64 or String. It is null where missing, and never NaN; infinities are kept."""
 
-    stored: Mapping[str, Stored]
-    stored_rows: int
-    chosen: Ints | None = None  # None for every stored row, in order
+    def __init__(self, stored: Mapping[str, Stored], stored_rows: int, chosen: Ints | None = None) -> None:
+        """Without `chosen`, it holds every stored row, in order."""
+        self.stored, self.stored_rows, self.chosen = stored, stored_rows, chosen
 
     def __len__(self) -> int:
         return self.stored_rows if self.chosen is None else len(self.chosen)
@@ -41,10 +40,10 @@ class Columns:
         return isinstance(self.stored[name], CodedText)
 
     def take(self, rows: Ints) -> "Columns":
-        return replace(self, chosen=rows if self.chosen is None else self.chosen[rows])
+        return Columns(self.stored, self.stored_rows, rows if self.chosen is None else self.chosen[rows])
 
     def only(self, names: Iterable[str]) -> "Columns":
-        return replace(self, stored={name: self.stored[name] for name in names})
+        return Columns({name: self.stored[name] for name in names}, self.stored_rows, self.chosen)
 
     @cached_property
     def storage_order(self) -> Ints:
@@ -82,6 +81,16 @@ class Columns:
             found = found[self._index]
         return np.asarray(found)
 
+    def cache_key(self) -> object:
+        """The same for the same rows, however they are stored."""
+        ascending, hashes = self.take(self.storage_order), np.zeros(len(self), dtype=np.uint64)
+        for name in self.stored:
+            hashes *= np.uint64(0x9E3779B97F4A7C15)
+            hashes += ascending.each(name, value_hashes)
+        in_order = np.empty_like(hashes)
+        in_order[self.storage_order] = hashes
+        return self.names, in_order
+
     def copied(self) -> "Columns":
         """The same rows, holding no others in memory."""
         rows = np.arange(self.stored_rows)[self._index]  # a slice would share the memory
@@ -93,10 +102,14 @@ class Columns:
         first, rows = pieces[0], sum(map(len, pieces))
         chosen = [piece.chosen for piece in pieces if piece.chosen is not None]
         if len(chosen) == len(pieces) and all(_same_storage(first, piece) for piece in pieces):
-            return replace(first, chosen=np.concatenate(chosen))
+            return Columns(first.stored, first.stored_rows, np.concatenate(chosen))
         return Columns(
             {name: _joined([_rows(p.stored[name], p._index) for p in pieces]) for name in first.stored}, rows
         )
+
+
+def value_hashes(column: pl.Series) -> np.ndarray:
+    return column.hash().to_numpy()
 
 
 def _as_slice(rows: Ints) -> Ints | slice:
