@@ -1,7 +1,7 @@
 """The Python interface."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import wraps
+from functools import cached_property, wraps
 from html import escape
 from inspect import getdoc, signature
 from os import PathLike
@@ -21,6 +21,7 @@ from shiftwatch.files import replacing
 from shiftwatch.pipeline import exports
 from shiftwatch.pipeline.golden import with_golden
 from shiftwatch.pipeline.measure import Outcome
+from shiftwatch.pipeline.picking import Picker
 from shiftwatch.pipeline.unlabelled import settle_labels
 from shiftwatch.pipeline.versions import measure_versions
 from shiftwatch.report.page import render_report
@@ -71,8 +72,19 @@ class Result:
         return exports.table(self._outcome, what)
 
     def export(self, what: exports.Export, path: str | PathLike[str]) -> None:
-        """Write `table(what)` to a .parquet or .csv file."""
+        """Write `table(what)` to a .parquet, .csv or .xlsx file."""
         exports.export(self._outcome, what, Path(path))
+
+    def rows_to_label(self, n: int, seed: int = 0) -> pl.DataFrame:
+        """The `n` unlabelled rows that say most about the primary metric: `row`, the id column and `label_weight`.
+
+        `row` counts from 0, in input order. Join their labels and `label_weight` to production, and audit it again.
+        """
+        return self._picker.draw(n, seed)
+
+    @cached_property
+    def _picker(self) -> Picker:
+        return Picker.of(self._outcome)
 
     def __repr__(self) -> str:
         return terminal_summary(self.audit)
@@ -113,6 +125,7 @@ def audit(
     id: str | None = None,
     group: str | None = None,
     weight: str | None = None,
+    label_weight: str | None = None,
     time: str | None = None,
     model_version: str | None = None,
     unlabelled_as: Mapping[str, Any] | None = None,

@@ -16,6 +16,7 @@ Share = Annotated[float, Meta(gt=0, lt=1)]
 Positive = Annotated[float, Meta(gt=0)]
 Count = Annotated[int, Meta(ge=1)]
 Names = tuple[str, ...]
+LABEL_WEIGHT = "label_weight"  # a column of this name needs no setting
 LEARNERS = ("lightgbm", "logistic", "forest")
 
 
@@ -46,6 +47,9 @@ class AuditSettings(Settings, frozen=True):
     id: Annotated[str | None, _doc("Column that identifies a row.")] = None
     group: Annotated[str | None, _doc("Column shared by dependent rows, such as a patient.")] = None
     weight: Annotated[str | None, _doc("Column of row weights. A side that lacks it counts each row once.")] = None
+    label_weight: Annotated[
+        str | None, _doc("Column of one over the chance that a row was picked for labelling. Default label_weight.")
+    ] = None
     time: Annotated[str | None, _doc("Column that orders rows whose neighbours are dependent.")] = None
     model_version: Annotated[str | None, _doc("Column that says which version of the model scored the row.")] = None
     unlabelled_as: Annotated[

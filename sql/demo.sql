@@ -86,3 +86,7 @@ ORDER BY night, stay_id;
 
 CREATE TABLE outcomes AS
 SELECT stay_id, readmitted FROM stays WHERE NOT validated AND scored_at < getvariable('last_night') ORDER BY stay_id;
+
+-- What a review of last night's charts would find, for the stays that `shiftwatch pick` asks about.
+CREATE TABLE chart_reviews AS
+SELECT stay_id, readmitted FROM stays WHERE scored_at >= getvariable('last_night') ORDER BY stay_id;

@@ -8,6 +8,7 @@ import click
 from msgspec.structs import replace
 
 from shiftwatch.cli.flags import command_line, read_rules, read_settings, setting_options
+from shiftwatch.cli.pick import FILE, new_file, warn_of_spreadsheets
 from shiftwatch.cli.status import alert_status, fail_on_option, scheduler_option
 from shiftwatch.decision.history import History
 from shiftwatch.errors import mask_secrets
@@ -24,9 +25,8 @@ if TYPE_CHECKING:
     from shiftwatch.pipeline.measure import Outcome
     from shiftwatch.sources.table import Table
 
-Export = Literal["weights", "unknown", "resampled"]
+Export = Literal["weights", "unknown", "resampled", "picked"]
 EVIDENTLY = "evidently.html"
-FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command(short_help="Audit one batch against a validation set.")
@@ -38,9 +38,13 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--json", "as_json", is_flag=True, help="Print the audit as JSON, and nothing else.")
 @click.option("--markdown", is_flag=True, help="Print the summary as Markdown, for a ticket or CI.")
 @click.option("--evidently", is_flag=True, help="Also write Evidently's drift report to --out.")
-@click.option("--export-weights", type=FILE, help="Write each validation row's weight (.parquet or .csv).")
-@click.option("--export-unknown", type=FILE, help="Write the production rows in unknown territory.")
-@click.option("--export-resampled", type=FILE, help="Write validation rows resampled to the production mix.")
+@click.option("--export-weights", type=FILE, callback=new_file, help="Write each validation row's weight.")
+@click.option("--export-unknown", type=FILE, callback=new_file, help="Write the production rows in unknown territory.")
+@click.option(
+    "--export-resampled", type=FILE, callback=new_file, help="Write validation rows resampled to the production mix."
+)
+@click.option("--export-picked", type=FILE, callback=new_file, help="Write the rows that are most worth labelling.")
+@click.option("--pick", type=click.IntRange(min=1), metavar="N", help="How many rows --export-picked writes.")
 @click.option("--alert", multiple=True, metavar="RULE", help="Change an alert rule, as in shift_auc.warning=0.7.")
 @fail_on_option
 @scheduler_option
@@ -56,6 +60,7 @@ def audit(
     as_json: bool,
     markdown: bool,
     evidently: bool,
+    pick: int | None,
     alert: tuple[str, ...],
     fail_on: str,
     scheduler: str | None,
@@ -67,6 +72,8 @@ def audit(
     if evidently and out is None:
         raise click.UsageError("--evidently writes a file. Add --out DIR.")
     exports = _exports(flags)
+    if bool(pick) != ("picked" in exports):
+        raise click.UsageError("--pick N and --export-picked FILE go together. Give both.")
     settings, rules = read_settings(flags), read_rules(alert)
     log_as_text()
     load_lightgbm_alone()
@@ -88,7 +95,7 @@ def audit(
         provenance=replace(outcome.measured.provenance, command=command),
     )
 
-    _write(found, outcome, out, exports, evidently)
+    _write(found, outcome, out, exports, pick or 0, evidently)
     if as_json:
         click.echo(found.to_json())
     elif markdown:
@@ -106,13 +113,8 @@ audit.params += setting_options()
 
 def _exports(flags: dict[str, Any]) -> dict[Export, Path]:
     """Takes the export flags out of `flags`."""
-    kinds: tuple[Export, ...] = ("weights", "unknown", "resampled")
+    kinds: tuple[Export, ...] = ("weights", "unknown", "resampled", "picked")
     exports = {kind: path for kind in kinds if (path := flags.pop(f"export_{kind}"))}
-    for kind, path in exports.items():
-        if path.suffix.lower() not in (".parquet", ".csv"):
-            raise click.BadParameter("Name a .parquet or .csv file.", param_hint=f"--export-{kind}")
-        if path.exists():  # it may be source data, which a glob or a view can hide from us
-            raise click.BadParameter(f"{path} exists. Delete it, or name a new file.", param_hint=f"--export-{kind}")
     if len({path.resolve() for path in exports.values()}) < len(exports):
         raise click.UsageError("Two exports name one file. Give each its own.")
     return exports
@@ -127,13 +129,20 @@ def _read(db: Path | None, **sources: str | None) -> list["Table"]:
         return [warehouse.extract(source, role) for role, source in sources.items() if source is not None]
 
 
-def _write(found: Audit, outcome: "Outcome", out: Path | None, exports: dict[Export, Path], evidently: bool) -> None:
+def _write(
+    found: Audit, outcome: "Outcome", out: Path | None, exports: dict[Export, Path], pick: int, evidently: bool
+) -> None:
     """Nothing takes its name until everything is written."""
     with ExitStack() as stack:
         for kind, path in exports.items():
-            from shiftwatch.pipeline.exports import export
+            from shiftwatch.pipeline.exports import table, write_rows
+            from shiftwatch.pipeline.picking import Picker
 
-            export(outcome, kind, stack.enter_context(replacing(path)))
+            if kind == "picked":
+                warn_of_spreadsheets(rows := Picker.of(outcome).draw(pick, found.provenance.settings["seed"]), path)
+            else:
+                rows = table(outcome, kind)
+            write_rows(rows, stack.enter_context(replacing(path)))
         if out is not None:
             from shiftwatch.report.page import render_report
 

@@ -14,6 +14,7 @@ from shiftwatch.cli.demo import demo
 from shiftwatch.cli.history import history
 from shiftwatch.cli.incidents import accept, ack
 from shiftwatch.cli.jobs import backfill, run, serve
+from shiftwatch.cli.pick import pick
 from shiftwatch.cli.setup import check, init
 from shiftwatch.cli.status import FAILED, fail
 from shiftwatch.runtime.logs import explain
@@ -59,5 +60,5 @@ def main(ctx: click.Context) -> None:
         ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
 
 
-for command in (demo, audit, init, check, run, backfill, serve, history, backtest, ack, accept):
+for command in (demo, audit, init, check, run, backfill, serve, history, backtest, pick, ack, accept):
     main.add_command(command)

@@ -15,6 +15,7 @@ from shiftwatch.arrays import Floats, Ints
 from shiftwatch.dataset.columns.outcomes import why_not_probabilities
 from shiftwatch.dataset.columns.reader import Reader, Remarks
 from shiftwatch.dataset.dependence import Units, with_content
+from shiftwatch.dataset.label_weights import LabelWeightCounts
 from shiftwatch.dataset.profile import SIGNAL, Counts, Scale, count_on, given_weights, signal
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.dataset.sampling import Lottery, Rates
@@ -88,24 +89,30 @@ class OutcomeCounts:
     labelled: int
     usable: int
     predicted: Ints
+    label_weights: LabelWeightCounts
 
     @staticmethod
     def of(rows: Rows, classes: int) -> "OutcomeCounts":
         predicted = np.zeros(classes, dtype=int)
         if rows.outputs is not None and classes:
             predicted = np.bincount(rows.outputs.predicted[rows.usable].astype(int), minlength=classes)
-        return OutcomeCounts(int(np.count_nonzero(~np.isnan(rows.labels))), int(rows.usable.sum()), predicted)
+        labelled = int(np.count_nonzero(~np.isnan(rows.labels)))
+        return OutcomeCounts(labelled, int(rows.usable.sum()), predicted, LabelWeightCounts.of(rows))
 
     def __add__(self, other: "OutcomeCounts") -> "OutcomeCounts":
         return OutcomeCounts(
-            self.labelled + other.labelled, self.usable + other.usable, self.predicted + other.predicted
+            self.labelled + other.labelled,
+            self.usable + other.usable,
+            self.predicted + other.predicted,
+            self.label_weights + other.label_weights,
         )
 
 
 def count_outcomes(classes: int, part: Part) -> OutcomeCounts:
-    """Reads the label and the champion's outputs alone."""
+    """Reads the label, its weight and the champion's outputs alone."""
     outcomes = replace(part.reader.outcomes, challengers={})
-    scans = replace(part, reader=Reader({}, (), {}, outcomes, {}, None), features=()).scan(None)
+    reader = Reader({}, (), {}, outcomes, {}, None, label_weight=part.reader.label_weight)
+    scans = replace(part, reader=reader, features=()).scan(None)
     return reduce(OutcomeCounts.__add__, (OutcomeCounts.of(rows, classes) for rows, _, _ in scans))
 
 

@@ -14,6 +14,7 @@ from shiftwatch.dataset.columns.levels import LevelColumn
 from shiftwatch.dataset.columns.plan import Plan
 from shiftwatch.dataset.columns.reader import Remarks
 from shiftwatch.dataset.dependence import Dependence, find_dependence
+from shiftwatch.dataset.label_weights import LabelWeightCounts, drawn
 from shiftwatch.dataset.parts import (
     Mapper,
     OutcomeCounts,
@@ -36,7 +37,7 @@ from shiftwatch.dataset.profile import (
     signal,
 )
 from shiftwatch.dataset.rows import Rows, judgeable
-from shiftwatch.dataset.sampling import Lottery, Rates, draw
+from shiftwatch.dataset.sampling import Lottery, Rates, Samples, draw
 from shiftwatch.dataset.schema import Feature, Schema
 from shiftwatch.errors import DataError, EmptyBatchError
 from shiftwatch.results.features import Conversion, LeftOut, QualityIssue
@@ -70,6 +71,8 @@ class Dataset:
     rare: Rows  # further rows of rarely predicted classes; empty unless sampled
     predicted_counts: Ints
     labelled_sample: Rows | None  # only where sampled and partly labelled
+    picked: Rows  # those drawn for labelling, whether or not the sample has them
+    label_weights: LabelWeightCounts
     outside: dict[str, Outside]
     dependence: str | None
     production_probabilities: str | None
@@ -104,13 +107,15 @@ def read_dataset(
     parts = parts_of(plan.sides[1].table, plan.production)
     summariser = replace(summariser, columns=production.columns if production.digest is None else None)
     if production.rows > settings.sample_rows:
-        outcome_counts = reduce(OutcomeCounts.__add__, mapper(partial(count_outcomes, len(summariser.classes)), parts))
-        rates = Rates.of(settings.sample_rows, production.rows, outcome_counts.labelled, outcome_counts.predicted)
+        counts = reduce(OutcomeCounts.__add__, mapper(partial(count_outcomes, len(summariser.classes)), parts))
+        rates = Rates.of(settings.sample_rows, production.rows, counts.labelled, counts.predicted, counts.label_weights)
         summariser = replace(summariser, lottery=Lottery.like(reference, production.rows, settings.seed), rates=rates)
     theirs = _merge(mapper, summariser, parts, progress)
     if production.digest is None:
         production.digest = theirs.digest
-    sample, rare, labelled = _samples(theirs, summariser, settings.sample_rows)
+    if column := plan.production.label_weight:
+        theirs.outcome_counts.label_weights.check(column.source)
+    sample, rare, labelled, picked = _samples(theirs, summariser, settings.sample_rows)
     _refuse_weightless(sample, sample.usable, "production", plan)
     periods = find_periods(plan, reference, sample, calendar)
     dependence = find_dependence(reference, sample, plan.settings.group, plan.time.name if plan.time else None, periods)
@@ -137,6 +142,8 @@ def read_dataset(
         rare=dependence.production.assign(rare).only(names),
         predicted_counts=theirs.outcome_counts.predicted,
         labelled_sample=None if labelled is None else dependence.production.assign(labelled).only(names),
+        picked=dependence.production.assign(picked).only(names),
+        label_weights=theirs.outcome_counts.label_weights,
         outside={name: _outside(profile) for name, profile in profiles.items()},
         dependence=dependence.sentence,
         production_probabilities=theirs.not_probabilities,
@@ -154,7 +161,10 @@ def read_dataset(
 
 
 def type_like(dataset: Dataset, table: Table, most: int) -> tuple[Rows, Rows]:
-    """Seeded samples of another batch, under the same schema: its labelled rows, and any rows if some lack labels."""
+    """Seeded samples of another batch, under the same schema: its labelled rows, and any rows if some lack labels.
+
+    Where rows were picked for labelling, the first holds those, weighted to stand for the batch.
+    """
     table = dataset.plan.flattening.alike(table)
     reader = (
         dataset.plan.reader_for(table, [feature.name for feature in dataset.schema.features]) if table.rows else None
@@ -162,14 +172,18 @@ def type_like(dataset: Dataset, table: Table, most: int) -> tuple[Rows, Rows]:
     if reader is None:
         return dataset.sample[:0], dataset.sample[:0]
     parts = parts_of(table, reader)
-    labelled = sum(outcome_counts.labelled for outcome_counts in map_locally(partial(count_outcomes, 0), parts))
-    rates = Rates.of(most, table.rows + 1, labelled, np.zeros(0, dtype=int))
-    rates = replace(rates, uniform=rates.uniform * (labelled < table.rows))
+    counts = reduce(OutcomeCounts.__add__, map_locally(partial(count_outcomes, 0), parts))
+    rates = Rates.of(most, table.rows + 1, counts.labelled, counts.predicted, counts.label_weights)
+    rates = replace(rates, uniform=rates.uniform * (counts.labelled < table.rows))
     lottery = Lottery.like(dataset.validation, table.rows, dataset.plan.settings.seed)
     summariser = Summariser({}, None, dataset.schema.classes, None, lottery, rates)
-    uniform, _, sample = _samples(_merge(map_locally, summariser, parts, lambda rows: None), summariser, most)
+    uniform, _, sample, _ = _samples(_merge(map_locally, summariser, parts, lambda rows: None), summariser, most)
     if sample is None or not len(sample):
         return dataset.sample[:0], dataset.sample[:0]
+    if counts.label_weights.matter:
+        weights = np.nan_to_num(sample.label_weights, nan=counts.label_weights.standing_alone)
+        sample, uniform = sample.reweighted(weights)[weights > 0], uniform[:0]
+    sample = replace(sample, keys=sample.keys.drop("label_weight", strict=False))
     return sample.only(dataset.sample.features.names), uniform.only(dataset.sample.features.names)
 
 
@@ -227,11 +241,11 @@ def _merge(mapper: Mapper, summariser: Summariser, parts: list[Part], progress: 
     return total
 
 
-def _samples(summary: Summary, summariser: Summariser, size: int) -> tuple[Rows, Rows, Rows | None]:
+def _samples(summary: Summary, summariser: Summariser, size: int) -> Samples:
     candidates = Rows.concat(summary.candidates)
     summary.candidates.clear()
     if summariser.lottery is None:
-        return candidates, candidates[:0], None
+        return Samples(candidates, candidates[:0], None, candidates[drawn(candidates)])
     return draw(candidates, np.concatenate(summary.tickets), summariser.rates, size)
 
 

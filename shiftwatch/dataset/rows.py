@@ -28,7 +28,7 @@ class Rows:
     challengers: dict[str, tuple[Outputs, Bools]]
     units: Hashes | None  # equal for dependent rows; None where rows are independent
     positions: Ints  # row numbers in the input
-    keys: pl.DataFrame  # what units and samples are made from: content, and id, group, time and weight where given
+    keys: pl.DataFrame  # what units and samples are made from: content, and id, group, time and weights where given
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -63,6 +63,11 @@ class Rows:
     def weights(self) -> Floats:
         """How many rows each stands for."""
         return self.keys["weight"].to_numpy() if self.weighted else np.ones(len(self))
+
+    @cached_property
+    def label_weights(self) -> Floats:
+        """One over the chance that each was picked for labelling; NaN where it has none."""
+        return self.keys["label_weight"].to_numpy() if "label_weight" in self.keys else np.full(len(self), np.nan)
 
     def reweighted(self, factors: Floats) -> "Rows":
         return replace(self, keys=self.keys.with_columns(weight=self.weights * factors))

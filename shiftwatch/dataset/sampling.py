@@ -1,11 +1,13 @@
 """Seeded samples drawn in one pass: each row gets a random ticket, and those with the lowest are kept."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.dataset.dependence import chance_of_equal_rows, contents
+from shiftwatch.dataset.label_weights import LabelWeightCounts, drawn
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.stats.sampling import scramble
 
@@ -44,18 +46,26 @@ class Rates:
     uniform: float = 1.0
     labelled: float = 0.0
     by_class: Floats | None = None
+    returned: float = 0.0  # of the rows that were picked for labelling and have labels
+    waiting: float = 0.0  # of those that have none
 
     @staticmethod
-    def of(size: int, rows: int, labelled: int, predicted: Ints) -> "Rates":
+    def of(size: int, rows: int, labelled: int, predicted: Ints, picks: LabelWeightCounts) -> "Rates":
         ample = size + 10 * np.sqrt(MOST_COPIES * size)  # ten deviations, so that the sample is never short
         quota = min(RARE_CLASS_ROWS, max(FEWEST_CLASS_ROWS, size // max(1, len(predicted))))
         by_class = quota / np.maximum(predicted, 1) if len(predicted) else None
-        return Rates(ample / rows, ample / labelled if 0 < labelled < rows else 0.0, by_class)
+        returned = ample / picks.drawn_returned if picks.matter else 0.0
+        waiting = returned if picks.marks_picks else 0.0
+        return Rates(ample / rows, ample / labelled if 0 < labelled < rows else 0.0, by_class, returned, waiting)
 
     def wanted(self, rows: Rows, tickets: Floats) -> Bools:
-        return (
-            (tickets <= self.uniform) | ((tickets <= self.labelled) & ~np.isnan(rows.labels)) | self.rare(rows, tickets)
-        )
+        labelled = (tickets <= self.labelled) & ~np.isnan(rows.labels)
+        return (tickets <= self.uniform) | labelled | self.rare(rows, tickets) | self.picked(rows, tickets)
+
+    def picked(self, rows: Rows, tickets: Floats) -> Bools:
+        if not self.returned:
+            return np.zeros(len(rows), dtype=bool)
+        return drawn(rows) & (tickets < np.where(np.isnan(rows.labels), self.waiting, self.returned))
 
     def rare(self, rows: Rows, tickets: Floats) -> Bools:
         if self.by_class is None or rows.outputs is None:
@@ -64,11 +74,18 @@ class Rates:
         return rows.usable & (tickets <= rates)
 
 
-def draw(candidates: Rows, tickets: Floats, rates: Rates, size: int) -> tuple[Rows, Rows, Rows | None]:
-    """The uniform sample, further rows of rare predicted classes, and a sample of the labelled rows."""
+class Samples(NamedTuple):
+    uniform: Rows
+    rare: Rows  # further rows of rarely predicted classes
+    labelled: Rows | None
+    picked: Rows  # for labelling
+
+
+def draw(candidates: Rows, tickets: Floats, rates: Rates, size: int) -> Samples:
     order = np.argsort(tickets, kind="stable")
     uniform = order[tickets[order] <= rates.uniform][:size]
     others = order[len(uniform) :]
     rare = others[rates.rare(candidates, tickets)[others]]
     labelled = order[(tickets[order] <= rates.labelled) & ~np.isnan(candidates.labels[order])][:size]
-    return candidates[uniform], candidates[rare], candidates[labelled] if rates.labelled else None
+    picked = candidates[rates.picked(candidates, tickets)]
+    return Samples(candidates[uniform], candidates[rare], candidates[labelled] if rates.labelled else None, picked)

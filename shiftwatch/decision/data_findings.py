@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from shiftwatch.decision.decline.drops import size_of
 from shiftwatch.decision.ordinary import Ordinary
-from shiftwatch.decision.phrases import chief_features, lower, shown
+from shiftwatch.decision.phrases import chief_features, how_to_pick, lower, shown
 from shiftwatch.decision.rules import DEFAULTS, adapts, grade, levels_that_matter, mildest
 from shiftwatch.formatting import counted, show, show_count
 from shiftwatch.results.audit import Finding, Measurements
@@ -62,6 +62,7 @@ def unknown_share(
     elif chief := chief_features(measured):
         message += f", chiefly in {' and '.join(chief[:2])}"
     action = f"Label rows from {'the named regions' if described else 'this batch'} and add them to validation."
+    action += how_to_pick(measured)
     if _is_estimated(measured):
         message, action = f"{message}.", f"{action} Until then, do not trust the model there."
     else:
@@ -116,5 +117,6 @@ def ess(measured: Measurements, ordinary: Ordinary, rules: AlertRules, broken: b
         "too few to say what the model should score."
     )
     action = f"Widen the validation set to about {show_count(needed)} rows, or add labelled rows like this batch's."
+    action += how_to_pick(measured)
     severity = grade(rules.ess, lambda level: round(size) < level)
     return [Finding("ess", None, severity, message, "inconclusive", action, size)]

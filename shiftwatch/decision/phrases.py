@@ -42,6 +42,13 @@ def chiefly(measured: Measurements, by_harm: bool = False) -> str:
     return f" (chiefly {' and '.join(names[:2])})" if names else ""
 
 
+def how_to_pick(measured: Measurements) -> str:
+    """Follows an action that asks for labels."""
+    if not measured.labels_wanted:
+        return ""
+    return f" `shiftwatch {'pick' if measured.run else 'audit --pick'}` chooses the rows; the report has the command."
+
+
 def check_serving(measured: Measurements) -> str | None:
     """The action wherever the outputs no longer follow the inputs."""
     if not (measured.score_shift and measured.score_shift.unexplained):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from shiftwatch.arrays import Floats
+from shiftwatch.arrays import Floats, Ints
 from shiftwatch.diagnostics.row_choice import NO_LABELS, NO_OVERLAP, every_estimator
 from shiftwatch.estimation.estimators import Estimator, WeightedRows
 from shiftwatch.metrics import classification
@@ -79,6 +79,7 @@ class _ClassEstimates(NamedTuple):
     matrix: Floats | None
     rows: int
     soft: bool
+    picked: Ints | None  # the labels that bear on each class, where the rows behind a denominator mostly have none
 
     def estimate(self, metric: str, index: int) -> Estimate:
         """Wilson's interval, on as many rows as the replicates' spread stands for.
@@ -92,6 +93,8 @@ class _ClassEstimates(NamedTuple):
         wholes = [self.draws[f"{name} {index}"] for name in DENOMINATORS[metric]]
         counted = max(1.0, max(((_rows_behind(w) or self.rows) * w.value for w in wholes), default=self.rows))
         rows = min(_rows_behind(draws) or counted, np.inf if self.soft else counted)
+        if self.picked is not None and wholes:
+            rows = min(rows, max(1, int(self.picked[index])))
         return _wilson(draws.value, rows, float(stdtrit(draws.freedom, UPPER)))
 
 
@@ -116,9 +119,14 @@ def _estimate_classes(weighted: WeightedRows, estimator: Estimator) -> _ClassEst
         for outputs, labels, *_ in weighted.terms(estimator)
     )
     matrix = _as_shares(np.sum(list(by_prediction), axis=0).T)
-    rows = len((weighted.production if estimator == "observed" else weighted.validation).labels)
+    side, most = weighted.production if estimator == "observed" else weighted.validation, None
+    if side.picking:
+        labels, predicted = (
+            each[~np.isnan(side.labels)].astype(np.intp) for each in (side.labels, side.outputs.predicted)
+        )
+        most = np.bincount(np.append(labels, predicted[predicted != labels]), minlength=weighted.classes + 1)
     draws = weighted.draws(_ClassScorer(weighted.classes), estimator)
-    return _ClassEstimates(draws, matrix, rows, soft=estimator == "expected")
+    return _ClassEstimates(draws, matrix, side.label_count, estimator == "expected", most)
 
 
 def _as_shares(matrix: Floats) -> Floats | None:

@@ -121,7 +121,8 @@ def _measure(rule: Rule, populations: Populations, scorer: Scorer, confirming: B
     on_labelled, observed, rows = expected, Draws.missing(NO_LABELS), 0
     if labelled:
         judged = inside(labelled.production) & (True if confirming is None else confirming)
-        rows, seen = int(judged.sum()), labelled.weighted.where(own, judged)
+        seen = labelled.weighted.where(own, judged)
+        rows = seen.production.label_count
         observed = seen.draws(scorer, "observed")[name] if rows >= FEWEST_ROWS else too_few
         if labelled is not batch or confirming is not None:
             if confirming is not None:
@@ -133,7 +134,8 @@ def _measure(rule: Rule, populations: Populations, scorer: Scorer, confirming: B
     if populations.overall and populations.overall is not labelled:
         members = inside(populations.overall.production)
         if members.sum() > (inside(labelled.production).sum() if labelled else 0):
-            rows, seen = int(members.sum()), populations.overall.weighted.where(own, members)
+            seen = populations.overall.weighted.where(own, members)
+            rows = seen.production.label_count
             overall = seen.draws(scorer, "observed")[name] if rows >= FEWEST_ROWS else too_few
     validation = weighted.draws(scorer, "validation")[name] if validated else unsure
     shares = float(weighted.production.weights.sum()), batch.validation.share(own)
@@ -146,7 +148,7 @@ def _searched(
     """Half of the labelled rows pick the slices; the other half must agree that each is worse than the rest."""
     (definition,), side = scorer.definitions, labelled.weighted.production
     confirming = side.buckets % 2 == 1
-    rows = np.flatnonzero(~confirming)
+    rows = np.flatnonzero(~confirming & ~np.isnan(side.labels))
     rows = rows[pick(len(rows), SEARCH_ROWS, seed)]
     if len(rows) < FEWEST_SEARCHED or not confirming.any():
         return

@@ -8,10 +8,20 @@ import numpy as np
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.metrics.mass import LabelMass, Outputs
 from shiftwatch.metrics.scorer import Scorer, Tally
+from shiftwatch.metrics.sums import ratio
 from shiftwatch.stats.bootstrap import BUCKETS, PRIOR_ROWS, UNDEFINED, Draws, multipliers, prior_multipliers
-from shiftwatch.stats.sampling import effective_size
+from shiftwatch.stats.sampling import buckets_of, effective_size, scramble
 
 Estimator = Literal["validation", "ipw", "expected", "observed"]
+
+
+class Picking(NamedTuple):
+    """Of a side on which only rows that were picked have labels. Its `weights` are what those labels stand for."""
+
+    shares: Floats  # of the population, for every row
+    cells: Ints  # in each, the weights sum to the shares
+    chances: Floats  # that a row got its label
+    sampled: Floats  # that it is in the batch's sample
 
 
 @dataclass(frozen=True)
@@ -24,8 +34,21 @@ class Side:
     weights: Floats  # shares of the population; they sum to 1, or are all 0 where no weights exist
     buckets: Ints  # dependent rows share one
     own: Floats  # the rows' own weights
+    picking: Picking | None = None
 
-    def __getitem__(self, rows: Bools) -> "Side":
+    @property
+    def shares(self) -> Floats:
+        return self.picking.shares if self.picking else self.weights
+
+    @property
+    def label_count(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.labels)))
+
+    def scaled(self, labels: Floats | float, shares: Floats | float) -> "Side":
+        picking = self.picking and self.picking._replace(shares=self.picking.shares * shares)
+        return replace(self, weights=self.weights * labels, picking=picking)
+
+    def __getitem__(self, rows: Bools | slice) -> "Side":
         return Side(
             self.outputs[rows],
             self.labels[rows],
@@ -33,6 +56,7 @@ class Side:
             self.weights[rows],
             self.buckets[rows],
             self.own[rows],
+            self.picking and Picking._make(each[rows] for each in self.picking),
         )
 
 
@@ -62,6 +86,7 @@ class WeightedRows:
     expected_inflation: float = 1.0
     trust_outputs: bool = True  # False where the outputs moved more than the inputs: `expected` is then `ipw`
     arrival: Floats | None = None  # (replicates, classes + 1): the relative error of each class's weight in `observed`
+    cell_errors: Floats | None = None  # (replicates, cells): the same for each cell's, where rows were picked
 
     def where(self, validation: Bools, production: Bools) -> "WeightedRows":
         """A slice of the rows. Weights keep their scale, so mass sums to the slice's share."""
@@ -74,7 +99,7 @@ class WeightedRows:
 
     def rescaled(self, factor: float) -> "WeightedRows":
         """For a random part of the production rows, which must weigh as much as the whole."""
-        return replace(self, production=replace(self.production, weights=self.production.weights * factor))
+        return replace(self, production=self.production.scaled(factor, factor))
 
     def with_outputs(self, validation: Outputs, production: Outputs) -> "WeightedRows":
         """The same rows and replicates under another model or threshold, so that differences are paired."""
@@ -98,9 +123,11 @@ class WeightedRows:
         (side, weights, _), batch = self._labelled(estimator), self.production
         labels = LabelMass.of(side.labels, self.classes).scaled(weights)
         actual = Term(side.outputs, labels, side.buckets, "production" if estimator == "observed" else "validation")
+        if estimator == "observed" and batch.picking:
+            return [actual, actual._replace(labels=batch.soft.scaled(batch.shares - weights))]
         if estimator != "expected" or not self.trust_outputs:
             return [actual]
-        modelled = Term(batch.outputs, batch.soft.scaled(batch.weights), batch.buckets, "production")
+        modelled = Term(batch.outputs, batch.soft.scaled(batch.shares), batch.buckets, "production")
         return [modelled, actual, actual._replace(labels=side.soft.scaled(-weights))]
 
     def tallies(self, scorer: Scorer, estimator: Estimator) -> dict[str, Tally]:
@@ -114,17 +141,59 @@ class WeightedRows:
         side, weights, inflation = self._labelled(estimator)
         unseen = unseen_rows(scorer, side, weights, self.classes, self.seed, estimator == "observed")
         if estimator == "observed":
-            unseen = unseen + self.arrival_noise(scorer)
+            unseen = unseen + self.weight_noise(scorer)
         spread = Spread(unseen, inflation, effective_size(np.bincount(side.buckets, weights**2)))
-        return resample(scorer, self.tallies(scorer, estimator), self.seed, spread)
+        found = resample(scorer, self.tallies(scorer, estimator), self.seed, spread)
+        if not side.picking:
+            return found
+        # The outcome model sharpens a figure that the picked labels give. It must neither supply one nor spoil one.
+        plain = replace(self, production=replace(side, picking=None)).draws(scorer, estimator)
+        return {name: found[name] if each.defined and found[name].defined else each for name, each in plain.items()}
 
-    def arrival_noise(self, scorer: Scorer) -> Floats | float:
-        """For each replicate, what the error in the classes' weights adds to the observed sums."""
-        if self.arrival is None:
+    def picking_draws(self, scorer: Scorer) -> dict[str, Draws]:
+        """The observed metrics, with the noise of picking alone: their intervals are for this very batch's figures."""
+        side, picking = self.production, self.production.picking
+        assert picking
+        side = side.scaled(np.sqrt(1 - picking.chances), np.sqrt(1 - picking.sampled))
+        side = replace(side, buckets=buckets_of(scramble(np.arange(len(side.labels)), self.seed)))  # rows, not units
+        noisy = replace(self, production=side, cell_errors=cell_errors(side, self.seed))
+        noise = (multipliers(self.seed, True) - 1) @ noisy.tallies(scorer, "observed")["production"].bucketed
+        noise += noisy.weight_noise(scorer) + unseen_rows(scorer, side, side.weights, self.classes, self.seed, True)
+        spread = Spread(noise, 1.0, effective_size(np.bincount(side.buckets, side.weights**2)))
+        whole = self.tallies(scorer, "observed")["production"]
+        even = Tally(whole.exact, np.broadcast_to(whole.bucketed.mean(axis=0), whole.bucketed.shape))
+        return resample(scorer, {"production": even}, self.seed, spread)
+
+    def weight_noise(self, scorer: Scorer) -> Floats | float:
+        """For each replicate, what the error in the weights of the classes and the cells adds to the observed sums."""
+        side = self.production
+        if self.arrival is None and not side.picking:
             return 0.0
-        ((outputs, labels, *_),) = self.terms("observed")
-        by_class = scorer.tally(outputs, labels, self.production.labels.astype(np.intp), self.classes + 1)
-        return np.asarray(self.arrival @ by_class.bucketed)
+        groupings: list[tuple[Floats, Ints]] = []
+        if self.arrival is not None:
+            groupings.append((self.arrival, np.nan_to_num(side.labels).astype(np.intp)))
+        weighted = [LabelMass.of(side.labels, self.classes).scaled(side.weights)]
+        if side.picking and self.cell_errors is not None:
+            groupings.append((self.cell_errors, side.picking.cells))
+            weighted.append(side.soft.scaled(-side.weights))
+        return sum(
+            errors @ scorer.tally(side.outputs, labels, groups, errors.shape[1]).bucketed
+            for errors, groups in groupings
+            for labels in weighted
+        )
+
+
+def cell_errors(side: Side, seed: int) -> Floats | None:
+    """Each replicate scales the weights in a cell to the cell's size again. To first order, by this much."""
+    if not side.picking:
+        return None
+    count = int(side.picking.cells.max(initial=0)) + 1
+    places = side.buckets * count + side.picking.cells
+    shares, weights = (
+        np.bincount(places, each, BUCKETS * count).astype(float).reshape(-1, count)
+        for each in (side.shares, side.weights)
+    )
+    return np.asarray((multipliers(seed, True) - 1) @ ratio(shares - weights, weights.sum(axis=0), otherwise=0.0))
 
 
 def unseen_rows(scorer: Scorer, side: Side, weights: Floats, classes: int, seed: int, stream: int) -> Floats | float:

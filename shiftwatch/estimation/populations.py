@@ -10,8 +10,9 @@ from shiftwatch.dataset.periods import FEWEST_PERIOD_ROWS
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import Rows, judgeable, outputs_of, subset
 from shiftwatch.estimation.arrival import Arrival
-from shiftwatch.estimation.estimators import WeightedRows
+from shiftwatch.estimation.estimators import WeightedRows, cell_errors
 from shiftwatch.estimation.outcome_model import OutcomeModel
+from shiftwatch.estimation.picked import FEWEST_PICKS, Picks
 from shiftwatch.estimation.reach import out_of_reach
 from shiftwatch.settings import AuditSettings
 from shiftwatch.shift.comparison import Comparison, enough, in_order
@@ -24,6 +25,7 @@ ONE_CLASS_BY_CHANCE = 1e-3  # labels of one class that are less likely than this
 # Labelled rows were picked by output when their Kolmogorov distance from the batch passes a chosen allowance plus
 # the test's critical value at about 0.001.
 ALLOWED_DISTANCE, KOLMOGOROV_CRITICAL = 0.05, 2
+FEW_KNOWN = "Too few of the picked rows with labels are outside unknown territory."
 ONE_CLASS = "The labels that have arrived are all of one class, so they are no sample of the batch. Label the rest."
 
 
@@ -43,6 +45,7 @@ class Populations:
     labelled: Population | None  # the labelled rows that a gap can cover
     overall: Population | None  # all labelled rows; `labelled` itself unless unknown territory holds some
     why_no_gap: str = "Too few rows of the batch have labels to compare them with validation."
+    picked: bool = False  # the labelled populations then hold the whole batch, and weight its labels
 
     @property
     def advising(self) -> Population | None:
@@ -61,6 +64,7 @@ def weight_populations(
     settings: AuditSettings,
     trust_outputs: bool,
     arrival: Arrival | None,
+    picks: Picks | None,
 ) -> Populations:
     own, other = comparison.validation, comparison.production
     kept = judgeable(own.rows)
@@ -98,13 +102,23 @@ def weight_populations(
 
     in_scope = other.known | extrapolate
     sample = subset(other.rows, in_scope & other.rows.usable)
-    rows, counts = sample, np.ones(len(sample))
+    step = dataset.rows / len(dataset.sample)
+    rows, counts = sample, np.full(len(sample), step)
     if len(dataset.sample) < dataset.rows and len(dataset.rare):
         rows = Rows.concat([sample, in_order(dataset.rare[covered(dataset.rare)])])
         drawn = sum(OutcomeCounts.of(part, model.classes).predicted for part in (dataset.sample, dataset.rare))
         counts = (dataset.predicted_counts / np.maximum(1, drawn))[outputs_of(rows).predicted.astype(int)]
     all_scored = len(sample) >= NEARLY_ALL * in_scope.sum()
     batch = population(rows, counts, all_scored, trust_outputs)
+    if picks:
+        overall = inside = _picked(batch, counts, covered(picks.rows), picks, model)
+        if not batch.whole:
+            scored = subset(other.rows, other.rows.usable)
+            everything = replace(batch, production=scored, estimable=False, whole=True, extrapolated=0.0)
+            overall = _picked(everything, np.full(len(scored), step), picks.rows.usable, picks, model)
+        if inside and picks.counts.returned < picks.counts.weighted and _of_one_class(picks.rows, model):
+            return Populations(batch, replace(inside, estimable=False), overall, ONE_CLASS, picked=True)
+        return Populations(batch, inside, overall, picks.too_few or FEW_KNOWN, picked=True)
     if dataset.labelled_sample is not None:
         labelled = in_order(subset(dataset.labelled_sample, judgeable(dataset.labelled_sample)))
         rows = subset(labelled, covered(labelled))
@@ -127,11 +141,27 @@ def weight_populations(
     trust_outputs = trust_outputs or (not arrival and _picked_by_output(rows, sample))
     with_labels = population(rows, 1.0, like_the_batch, trust_outputs)
     with_labels = replace(with_labels, weighted=replace(with_labels.weighted, arrival=errors))
-    if model.classes and not like_the_batch and np.ptp(rows.labels) == 0 and enough(rows):
-        chance = np.mean(with_labels.weighted.production.soft.mass[:, int(rows.labels[0])]) ** len(rows)
-        if chance < ONE_CLASS_BY_CHANCE:
-            return Populations(batch, replace(with_labels, estimable=False), overall, ONE_CLASS)
+    if not like_the_batch and enough(rows) and _of_one_class(rows, model):
+        return Populations(batch, replace(with_labels, estimable=False), overall, ONE_CLASS)
     return Populations(batch, with_labels, overall or with_labels)
+
+
+def _picked(batch: Population, counts: Floats, kept: Bools, picks: Picks, model: OutcomeModel) -> Population | None:
+    """The same population, with the labels of the picks that are `kept`. None where it holds too few of them."""
+    rows, side = picks.weigh(batch.production, counts, kept, model)
+    if picks.too_few or side.label_count < FEWEST_PICKS:
+        return None
+    errors = picks.arrival.errors if picks.arrival else None
+    weighted = replace(batch.weighted, production=side, arrival=errors, cell_errors=cell_errors(side, model.seed))
+    return replace(batch, weighted=weighted, production=rows)
+
+
+def _of_one_class(labelled: Rows, model: OutcomeModel) -> bool:
+    """Beyond what chance explains."""
+    if not model.classes or not len(labelled) or np.ptp(labelled.labels):
+        return False
+    chance = np.mean(model.side(labelled).soft.mass[:, int(labelled.labels[0])]) ** len(labelled)
+    return bool(chance < ONE_CLASS_BY_CHANCE)
 
 
 def _picked_by_output(labelled: Rows, batch: Rows) -> bool:

@@ -71,12 +71,14 @@ class BatchAuditor:
         from shiftwatch.nightly.reader import Reader
 
         self.job, self.reader, self.mapper, self.progress = job, Reader(job), mapper, progress
+        self.picks: dict[str, bytes] | None = None  # the store's files of picked rows, on a worker that may not see it
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker reads the rows for itself, and has no need of the channels' secrets.
         source = repr(self.job.source)
         secrets = {value: name for value, name in self.job.secrets.items() if repr(value)[1:-1] in source}
-        return BatchAuditor, (replace(self.job, notify=(), heartbeat_url=None, secrets=secrets),)
+        picks = {path.name: path.read_bytes() for path in store_of(self.job).picks.glob("*.parquet")}
+        return BatchAuditor, (replace(self.job, notify=(), heartbeat_url=None, secrets=secrets),), {"picks": picks}
 
     def __call__(self, request: Request) -> Attempt:
         try:
@@ -87,11 +89,8 @@ class BatchAuditor:
             return failure(self.job, request.batch, error)
 
     def _attempt(self, request: Request) -> Audited | Unchanged:
-        from shiftwatch.pipeline.unlabelled import settle_labels
-
         job, (batch, stored, evidently, revisit, revalidate, age, _) = self.job, request
-        validation, production = self.reader.sides(batch)
-        production = settle_labels(production, job.audit, age)
+        validation, production = self.sides(batch, age)
         kept = ValidationSets(store_of(job))
         if stored and not revalidate and (own := kept.fingerprint_of(stored)) != validation.fingerprint(own):
             if copy := kept.load(own):
@@ -109,13 +108,35 @@ class BatchAuditor:
         if stored and self._is_stored(stored, validation, production, revisit, marks):
             return Unchanged(batch)
 
+        outcome = self.measure(validation, production)
+        measured = replace(self._sign(outcome.measured, batch), golden=self._check_golden(golden, outcome))
+        if self._revisited:
+            kept.keep(validation, measured.provenance.validation_fingerprint)
+        origin = measured.provenance
+        inputs = self._inputs(origin.validation_fingerprint, origin.production_fingerprint, *marks)
+        return Audited(batch, inputs, measured, outcome.periods, Comparison.of(outcome) if evidently else None)
+
+    @property
+    def _revisited(self) -> bool:
+        return bool(self.job.late_label_batches) and self.reader.keeps_the_past
+
+    def sides(self, batch: Batch, age: int) -> tuple["Table", "Table"]:
+        """Validation, and production with its labels and the weights of the rows that were picked for them."""
+        from shiftwatch.nightly.picks import recall, with_label_weights
+        from shiftwatch.pipeline.unlabelled import settle_labels
+
+        validation, production = self.reader.sides(batch)
+        production = with_label_weights(self.job, batch.name, production, recall(self.job, batch.name, self.picks))
+        return validation, settle_labels(production, self.job.audit, age)
+
+    def measure(self, validation: "Table", production: "Table") -> "Outcome":
         from shiftwatch.cache import NO_CACHE, Cache
         from shiftwatch.dataset.periods import Calendar
         from shiftwatch.pipeline.versions import measure_versions
 
-        revisited = job.late_label_batches and self.reader.keeps_the_past
+        job = self.job
         batch_cache = Cache(store_of(job).cache, "batch", FILES_A_BATCH * (job.late_label_batches + 1))
-        outcome = measure_versions(
+        return measure_versions(
             validation,
             production,
             job.batch_settings(),
@@ -123,16 +144,10 @@ class BatchAuditor:
             period=Calendar(None if job.source.batch_column else job.period, job.zone.key),
             forecast=False,
             cache=Cache(store_of(job).cache),
-            batch_cache=batch_cache if revisited and job.audit.label else NO_CACHE,
+            batch_cache=batch_cache if self._revisited and job.audit.label else NO_CACHE,
             mapper=self.mapper,
             progress=self.progress,
         )
-        measured = replace(self._sign(outcome.measured, batch), golden=self._check_golden(golden, outcome))
-        if revisited:
-            kept.keep(validation, measured.provenance.validation_fingerprint)
-        origin = measured.provenance
-        inputs = self._inputs(origin.validation_fingerprint, origin.production_fingerprint, *marks)
-        return Audited(batch, inputs, measured, outcome.periods, Comparison.of(outcome) if evidently else None)
 
     def _read_golden(self, request: Request) -> "Table | Golden | None":
         """None where the batch keeps what it has. A source without parameters speaks only for the present."""

@@ -11,6 +11,7 @@ from shiftwatch.errors import EmptyBatchError, SettingsError
 from shiftwatch.nightly.batches import MOST_BATCHES, Batch, Clock, Column
 from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.store.places import Place
+from shiftwatch.settings import LABEL_WEIGHT
 from shiftwatch.sources.loading import Warehouse
 from shiftwatch.sources.partition import Partition
 from shiftwatch.sources.quoting import quote_name
@@ -124,7 +125,13 @@ class Reader:
         audit = self.job.audit
         if labels is None or audit.id is None or audit.label is None:
             return production
-        return production.with_labels(labels, audit.id, audit.label)
+        production = production.with_labels(labels, audit.id, audit.label)
+        if weight := labels.names("the labels").find(audit.label_weight or LABEL_WEIGHT):
+            weighted = production.with_labels(labels, audit.id, weight)
+            # A batch that no weight is for stays as it was, so that it is not audited again.
+            if audit.label_weight or weighted.read([weighted.names("production").require(weight, "")])[:, 0].count():
+                return weighted
+        return production
 
     def _extract(self, warehouse: Warehouse, source: str, role: str, batch: Batch) -> Table:
         if role in self._shared:

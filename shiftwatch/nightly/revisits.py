@@ -107,10 +107,12 @@ class Revisits:
         return {batch.name: self._as_audited(batch, found[batch.name]) for batch in batches}
 
     def _as_audited(self, batch: Batch, found: Checksum) -> Checksum:
-        """With `unlabelled_as`, an audit sees no label and then all of them, whatever has arrived."""
+        """With `unlabelled_as`, an audit sees no label and then all of them, unless rows were picked."""
         if not (rule := self.job.audit.unlabelled_as):
             return found
         settled = self.age(batch) >= rule.after_batches
+        if not settled and self.past.store.picks_file(batch.name).exists():
+            return found
         return Checksum(found.rows, found.rows, found.digest) if settled else Checksum(found.rows, 0, 0)
 
 

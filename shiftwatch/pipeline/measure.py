@@ -17,6 +17,7 @@ from shiftwatch.estimation.effects import metric_effects
 from shiftwatch.estimation.forecast import Recent, with_forecasts
 from shiftwatch.estimation.outcome_model import OutcomeModel, fit_outcome_model
 from shiftwatch.estimation.periods import describe_periods
+from shiftwatch.estimation.picked import find_picks
 from shiftwatch.estimation.populations import weight_populations
 from shiftwatch.estimation.recent import describe_recent
 from shiftwatch.estimation.totals import BatchTotals, RowCounter, count_parts
@@ -50,6 +51,7 @@ class Outcome:
     production: Table
     dataset: Dataset
     periods: tuple[Period, ...] = ()
+    versions: tuple["Outcome", ...] = ()  # of each that was measured
 
 
 def measure_batch(
@@ -84,7 +86,8 @@ def measure_batch(
         report("Measuring the shift", 0.4)
         batch_cache = changed(batch_cache, last_use=dataset.labelled == dataset.rows)
         comparison, outcome_model = _fit_models(dataset, settings, scorer is not None, cache, batch_cache)
-        arrival = find_arrival(comparison.production.rows, outcome_model) if outcome_model else None
+        picks = find_picks(dataset, outcome_model) if outcome_model else None
+        arrival = find_arrival(comparison.production.rows, outcome_model) if outcome_model and not picks else None
         totals, unknown = _count_totals(
             dataset, comparison, scorer, arrival, settings, mapper, lambda done: report("Counting", 0.6 + 0.2 * done)
         )
@@ -93,7 +96,9 @@ def measure_batch(
         outputs = check_outputs(dataset, comparison, cache, settings.seed)
         performance, earlier = Performance(), Recent()
         if scorer and outcome_model:
-            populations = weight_populations(dataset, comparison, outcome_model, settings, outputs.trusted, arrival)
+            populations = weight_populations(
+                dataset, comparison, outcome_model, settings, outputs.trusted, arrival, picks
+            )
             performance = assess(dataset, comparison, populations, outcome_model, scorer, totals, settings)
             earlier = describe_recent(recent, dataset, outcome_model, scorer, settings)
         misfits = outputs.surrogate.by_period if outputs.surrogate else {}
@@ -112,6 +117,7 @@ def measure_batch(
             dataset.labelled,
             sampled,
             shortfall=_shortfall(dataset, scorer is not None),
+            picked=picks.counts.returned if picks else 0,
         ),
         step=dataset.periods.batch_step if dataset.periods else None,
         time_column=dataset.schema.time,
@@ -121,6 +127,7 @@ def measure_batch(
         primary_metric=scorer.definitions[0].name if scorer else None,
         metrics=performance.metrics or {},
         power=performance.power,
+        labels_wanted=performance.labels_wanted,
         score_shift=_score_shift(dataset, comparison, outputs),
         features=features,
         left_out=dataset.schema.left_out,
@@ -144,7 +151,7 @@ def measure_batch(
     report("Done", 1.0)
     weights = comparison.validation.as_given(comparison.weights)
     return Outcome(
-        replace(measured, notes=tuple(notes(measured, dataset, arrival))),
+        replace(measured, notes=tuple(notes(measured, dataset, picks.arrival if picks else arrival))),
         weights,
         unknown,
         validation,

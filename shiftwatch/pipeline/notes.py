@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from shiftwatch.dataset.label_weights import LabelWeightCounts
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.estimation.arrival import Arrival
-from shiftwatch.formatting import show, show_count
+from shiftwatch.formatting import counted, show, show_count
 from shiftwatch.pipeline.performance import class_shares
 from shiftwatch.results.audit import Measurements
 
@@ -12,6 +13,24 @@ BATCH_LEVEL = {
     "conditioned": "These describe the batch rather than its rows, so they are no shift, and estimates allow for them",
     "pooled": "These describe the batch, and have moved on from validation's values, so estimates pool over them",
 }
+
+
+def _of_picks(measured: Measurements, counts: LabelWeightCounts) -> Iterator[str]:
+    returned = f"Labels have come for {counts.returned:,} of the {counts.weighted:,} rows with a label weight."
+    if not measured.rows.picked:
+        if counts.drawn and measured.metrics:
+            unneeded = " Other rows have labels about as often, so all labels count alike."
+            yield returned + unneeded * bool(counts.drawn_returned)
+        return
+    yield (
+        f"{returned} They are weighted to stand for the whole batch, and the interval of an observed metric is for "
+        "the figure that labelling every row would give."
+    )
+    if aside := round((1 - counts.standing_alone) * counts.others):
+        yield (
+            f"{counted(aside, 'more label')} came unasked, on rows that the picked ones stand for. They are set aside "
+            "until nearly every row has one."
+        )
 
 
 def notes(measured: Measurements, dataset: Dataset, arrival: Arrival | None) -> Iterator[str]:
@@ -39,6 +58,7 @@ def notes(measured: Measurements, dataset: Dataset, arrival: Arrival | None) -> 
         )
     if dataset.dependence:
         yield dataset.dependence
+    yield from _of_picks(measured, dataset.label_weights)
     if arrival:
         (least, slowest), *_, (most, fastest) = sorted(zip(1 / arrival.weights, dataset.schema.classes, strict=False))
         yield (
@@ -46,7 +66,7 @@ def notes(measured: Measurements, dataset: Dataset, arrival: Arrival | None) -> 
             f"{slowest!r}. Observed figures weight the labels to stand for the whole batch, and their intervals allow "
             "for that."
         )
-    elif measured.metrics and 0 < rows.labelled < rows.production:
+    elif measured.metrics and 0 < rows.observed_share < 1:
         yield (
             f"{show(rows.labelled / rows.production, 'share')} of the batch has labels. The gap compares those rows "
             "with validation weighted to match them, so it need not equal observed minus expected."

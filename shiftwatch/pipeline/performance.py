@@ -13,13 +13,13 @@ from shiftwatch.diagnostics.challengers import ChallengerOutputs, compare_challe
 from shiftwatch.diagnostics.classes import describe_classes
 from shiftwatch.diagnostics.segments import find_segments
 from shiftwatch.diagnostics.threshold import choose_threshold
-from shiftwatch.estimation.metric_draws import NO_OUTPUTS, Measures, describe_metrics, measure, power
+from shiftwatch.estimation.metric_draws import NO_OUTPUTS, Measures, describe_metrics, labels_wanted, measure, power
 from shiftwatch.estimation.outcome_model import OutcomeModel
 from shiftwatch.estimation.populations import Population, Populations
 from shiftwatch.estimation.totals import BatchTotals
 from shiftwatch.metrics.catalogue import balanced_default, choose, guards
 from shiftwatch.metrics.scorer import Scorer
-from shiftwatch.results.audit import Metric, Power
+from shiftwatch.results.audit import LabelsWanted, Metric, Power
 from shiftwatch.results.details import Calibration, Challenger, Classes, Segment, Threshold
 from shiftwatch.settings import AuditSettings
 from shiftwatch.shift.comparison import Comparison, enough
@@ -33,6 +33,7 @@ DROP_TO_DETECT = 0.05  # five points, or 5% of a loss: a drop that anyone would 
 class Performance:
     metrics: dict[str, Metric] | None = None
     power: Power | None = None
+    labels_wanted: LabelsWanted | None = None
     segments: tuple[Segment, ...] = ()
     classes: Classes | None = None
     calibration: Calibration | None = None
@@ -86,9 +87,12 @@ def assess(
     decides = schema.task == "binary" and schema.has_scores and settings.costs is not None
     scored = subset(comparison.production.rows, comparison.production.rows.usable)
     every_row = batch.weighted.production if batch.whole else model.side(scored)
+    drop = settings.drop_to_detect or DROP_TO_DETECT
+    reach = power(measures, primary.name, len(judged), len(batch.validation), drop)
     return Performance(
         describe_metrics(measures, judged, model.metrics(every_row, scorer)),
-        power(measures, primary.name, len(judged), len(batch.validation), settings.drop_to_detect or DROP_TO_DETECT),
+        reach,
+        labels_wanted(measures, reach, drop, len(batch.validation), dataset.rows, dataset.rows - dataset.labelled),
         find_segments(populations, scored, schema.segments, encoder, scorer.only([primary.name]), settings.seed),
         describe_classes(*both, schema.classes, settings, batch.estimable) if schema.classes else None,
         check_calibration(*both, settings, batch.estimable) if schema.classes and probabilities else None,

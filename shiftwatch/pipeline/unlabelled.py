@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from shiftwatch.settings import AuditSettings
+from shiftwatch.settings import LABEL_WEIGHT, AuditSettings
 from shiftwatch.sources.cells import PENDING, as_key
 from shiftwatch.sources.table import Table
 
@@ -15,6 +15,9 @@ def settle_labels(batch: Table, settings: AuditSettings, age: int) -> Table:
         return batch
     name = batch.names("production").find(settings.label)
     if age < rule.after_batches:
+        if name and (picked := batch.names("production").find(settings.label_weight or LABEL_WEIGHT)):
+            labels, weights = batch.read([name, picked])  # someone looked at these rows, and gave either outcome
+            return batch.with_column(labels.zip_with(as_key(weights).is_not_null(), labels.clear(batch.rows)))
         return replace(batch, types={key: kind for key, kind in batch.types.items() if key != name}, digest=None)
     rest = pl.Series(name or settings.label, [rule.label]).new_from_index(0, batch.rows)
     if name is None:

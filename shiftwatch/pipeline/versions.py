@@ -1,6 +1,6 @@
 """A batch that several versions of a model scored: each is measured against its own validation rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace as changed
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from shiftwatch.arrays import Bools, Floats
+from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.errors import DataError
 from shiftwatch.pipeline.measure import Outcome, measure_batch
 from shiftwatch.results.versions import inputs_only, largest
@@ -43,7 +43,10 @@ def measure_versions(
         except DataError as error:
             raise DataError(f"Version {name}: {error}") from None
         periods = tuple(replace(period, version=name) for period in found.periods)
-        return changed(found, measured=replace(found.measured, version=name), periods=periods)
+        if wanted := found.measured.labels_wanted:  # a pick is shared out among the versions, by the root of their rows
+            shares = sum((table.rows / served[name].rows) ** 0.5 for key, table in served.items() if key in validated)
+            wanted = replace(wanted, rows=min(production.rows, round(wanted.rows * shares)))
+        return changed(found, measured=replace(found.measured, version=name, labels_wanted=wanted), periods=periods)
 
     outcomes = {name: measure(name) for name in served if name in validated}
     if outcomes:
@@ -71,7 +74,22 @@ def measure_versions(
             production_fingerprint=production.fingerprint(),
         ),
     )
-    return changed(whole, measured=measured, validation=validation, production=production)
+    return changed(
+        whole, measured=measured, validation=validation, production=production, versions=tuple(outcomes.values())
+    )
+
+
+def rows_of_versions(outcome: Outcome) -> Iterator[tuple[Ints, Outcome]]:
+    """Each measured version, with the places of its rows in the batch."""
+    if not outcome.versions:
+        yield np.arange(outcome.production.rows), outcome
+        return
+    names = _versions(outcome.production, outcome.measured.provenance.settings["model_version"])
+    yield from ((np.flatnonzero((names == each.measured.version).to_numpy()), each) for each in outcome.versions)
+
+
+def _versions(table: Table, column: str) -> pl.Series:
+    return _names(table.read([table.names("the table").require(column, "model_version")]).to_series())
 
 
 def _names(column: pl.Series) -> pl.Series:
@@ -88,7 +106,7 @@ def _gather(
     table: Table, column: str, outcomes: Mapping[str, Outcome], of: Callable[[Outcome], Floats | Bools], other: float
 ) -> Floats:
     """Each version's values for its rows, in the order of the whole table."""
-    names = _names(table.read([table.names("the table").require(column, "model_version")]).to_series())
+    names = _versions(table, column)
     values = np.full(table.rows, float(other))
     for name, outcome in outcomes.items():
         values[(names == name).to_numpy()] = of(outcome)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from shiftwatch.formatting import show, show_count, show_estimate, width_of
 from shiftwatch.report.findings import compared_with, moved_as_usual, other_findings, standing, verdict_finding
+from shiftwatch.report.labelling import labelling_advice
 from shiftwatch.report.sections.golden import golden_tally
 from shiftwatch.report.wording import extrapolation, headline_of, known_rows_only, observed_of, printable, show_range
 from shiftwatch.results.audit import Audit
@@ -26,6 +27,8 @@ def terminal_summary(audit: Audit) -> str:
     lines = [_wrap(f"{_title(audit)} [{audit.verdict.code}]"), _wrap(audit.verdict.summary, _severity(audit).upper())]
     lines += [_wrap(audit.verdict.action, "Next: "), ""]
     lines += [_wrap(text, f"  {name:<{indent}}") for name, text in facts]
+    if advice := labelling_advice(audit):  # the command is not wrapped, so that it can be copied
+        lines += ["", _wrap(f"{advice.sentence} To pick the rows:"), f"  {printable(advice.command)}"]
     return "\n".join(lines)
 
 
@@ -39,6 +42,8 @@ def markdown_summary(audit: Audit) -> str:
         _metric_table(audit),
         _table(("Check", "Result"), [*_version_facts(audit), *_shift_facts(audit)]),
     ]
+    if advice := labelling_advice(audit):
+        blocks.append(f"{_escape(advice.sentence)} To pick the rows:\n\n    {printable(advice.command)}")
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

@@ -85,6 +85,12 @@ class RowCounts(Record, frozen=True):
     sampled: int | None = None  # production rows that the models saw, where not all
     needed: int | None = None  # where the verdict is inconclusive
     shortfall: Shortfall | None = None
+    picked: int = 0  # of the labelled rows: those that were picked, and are weighted to stand for the batch
+
+    @property
+    def observed_share(self) -> float:
+        """Of the batch, that the observed figures speak for."""
+        return 1.0 if self.picked else self.labelled / self.production
 
 
 class Shift(Record, frozen=True):
@@ -166,6 +172,7 @@ class Metric(Record, frozen=True):
     decomposition: Decomposition | None = None  # of judged metrics
     modelled: float | None = None  # by the outcome model alone, over the whole batch; forecasts start from it
     bounds: tuple[float | None, float | None] = (None, None)  # of the values that the metric can take
+    observed_error: float | None = None  # from picked rows: the standard error, with the batch's own label noise
 
 
 class Power(Record, frozen=True):
@@ -175,6 +182,14 @@ class Power(Record, frozen=True):
     smallest_drop: float | None  # None without production labels
     target_drop: float
     labels_needed: int | None  # None where the validation set is too small for any number of labels to do
+
+
+class LabelsWanted(Record, frozen=True):
+    """How many more rows to pick for labelling, and what their labels would show of the primary metric."""
+
+    rows: int
+    size: float  # in the metric's own units
+    decline: bool  # whether a decline of that size would be caught, or only the metric be known to within it
 
 
 class OutputTest(Record, frozen=True):
@@ -265,6 +280,7 @@ class Measurements(Record, frozen=True, kw_only=True):
     primary_metric: str | None = None
     metrics: dict[str, Metric] = {}  # the primary metric first
     power: Power | None = None
+    labels_wanted: LabelsWanted | None = None  # None where the labels so far are enough
     score_shift: ScoreShift | None = None
     features: tuple[FeatureDrift, ...] = ()
     left_out: tuple[LeftOut, ...] = ()

@@ -20,6 +20,7 @@ PENDING = (  # what people write for a label that has not come yet
     *("in progress", "in_progress", "in review", "in_review", "under review", "under_review", "not yet"),
 )
 _UUID = r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
+FORMULA_START = r"[=+\-@\t\r]"  # an exported CSV file puts an apostrophe before such a cell
 ZERO_FRACTION = r"^(-?\d+)[.,]0+$"
 
 
@@ -45,6 +46,8 @@ def as_key(column: pl.Series) -> pl.Series:
     text = as_text(column)
     if column.dtype != pl.String:
         return text
+    if text.str.starts_with("'").any():
+        text = text.str.replace(f"^'({FORMULA_START})", "${1}")
     text = text.str.strip_chars().str.replace(ZERO_FRACTION, "${1}")
     if (uuids := text.str.contains(_UUID)).any():  # as `as_text` writes the bytes of one
         text = text.str.replace_all("-", "", literal=True).str.to_lowercase().zip_with(uuids, text)

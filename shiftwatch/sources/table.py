@@ -171,13 +171,13 @@ class Table:
         content = repr((in_order(self.columns), self.rows, digest % 2**64))
         return hashlib.sha256(content.encode()).hexdigest()[:digits]
 
-    def select_rows(self, mask: Bools) -> pl.DataFrame:
+    def select_rows(self, mask: Bools, columns: Sequence[str] | None = None) -> pl.DataFrame:
         """The original columns of some rows. From a text file, columns of plain numbers come as numbers."""
-        pieces, at = [], 0
-        for piece in self.pieces(self.columns) if mask.any() else ():
+        pieces, at, columns = [], 0, columns or self.columns
+        for piece in self.pieces(columns) if mask.any() else ():
             pieces.append(piece.filter(mask[at : at + piece.height]))
             at += piece.height
-        frame = self._stack(self.columns, pieces)
+        frame = self._stack(columns, pieces)
         return pl.DataFrame([_plain_numbers(column) for column in frame]) if self.untyped else frame
 
     def with_labels(self, labels: "Table", id: str, label: str) -> "Table":

@@ -20,7 +20,7 @@ from shiftwatch.dataset.nested.flattening import Flattening
 from shiftwatch.errors import DataError, SettingsError
 from shiftwatch.results.audit import Embedding
 from shiftwatch.results.features import QualityIssue
-from shiftwatch.settings import AuditSettings
+from shiftwatch.settings import LABEL_WEIGHT, AuditSettings
 from shiftwatch.sources import limits
 from shiftwatch.sources.names import fold, in_order
 from shiftwatch.sources.table import CHUNK_CELLS, Table
@@ -82,6 +82,7 @@ class Plan:
                 time and (time.production if index else time.validation),
                 timed=time is not None,
                 weight=self._weight(side),
+                label_weight=self._label_weight(side) if index else None,
             )
             for index, side in enumerate(self.sides)
         )
@@ -123,6 +124,7 @@ class Plan:
                 time(),
                 model.timed,
                 self._weight(side),
+                self._label_weight(side),
             )
         except SettingsError:
             return None
@@ -177,6 +179,15 @@ class Plan:
             self.sides[0].names.require(name, "weight")
         return side.numbers(found) if (found := side.names.find(name)) else None
 
+    def _label_weight(self, side: Preview) -> NumberColumn | None:
+        """An earlier batch need not have one."""
+        settings = self.settings
+        if settings.label_weight and side is self.sides[1]:
+            side.names.require(settings.label_weight, "label_weight")
+        found = side.names.find(settings.label_weight or LABEL_WEIGHT)
+        claimed = {side.names.find(name) for name in (settings.weight, *settings.ignore) if name}
+        return side.numbers(found) if found and found not in claimed else None
+
     def _candidates(self, outcomes: list[str]) -> list[str]:
         """The columns that may be features. The reasons of the others are noted."""
         settings, (ours, theirs) = self.settings, self.sides
@@ -187,6 +198,7 @@ class Plan:
         taken = {*outcomes, *self._nested, *(column for columns in self._vectors.values() for column in columns)}
         free = [name for name in in_order(ours.table.columns) if name not in taken and name not in self.left_out]
         roles = {"id": settings.id, "group": settings.group, "time": settings.time, "weight": settings.weight}
+        roles = {"label weight": settings.label_weight or LABEL_WEIGHT, **roles}
         others = {
             ours.names.find(name): f"It is the {role} column." for role, name in roles.items() if name is not None
         }
@@ -202,6 +214,8 @@ class Plan:
             listed = self._require(tuple(name for name in settings.features if name not in self._vectors), "features")
             if clash := [name for name in listed if name in outcomes]:
                 raise SettingsError(f"{clash[0]!r} is a label or a model's output. Take it out of features.")
+            if (picked := ours.names.find(settings.label_weight or LABEL_WEIGHT)) in listed:
+                raise SettingsError(f"{picked!r} says how rows were picked for labelling. Take it out of features.")
             reasons = {name: others.get(name, UNLISTED) for name in free if name not in listed} | reasons
         self.left_out |= {name: reasons[name] for name in free if name in reasons}
         return [name for name in free if name not in reasons]

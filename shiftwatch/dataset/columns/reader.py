@@ -49,6 +49,7 @@ class Reader:
     time: NumberColumn | DateColumn | None
     timed: bool = False  # the audit has a time column, so rows without one get null times
     weight: NumberColumn | None = None
+    label_weight: NumberColumn | None = None
 
     @property
     def feature_names(self) -> list[str]:
@@ -57,7 +58,7 @@ class Reader:
     def sources(self, features: Collection[str]) -> list[str]:
         """The columns to read for these features, and for everything that is not a feature."""
         columns = [column for name, column in self.features.items() if name in features]
-        columns += [*self.segments.values(), *filter(None, (self.time, self.weight))]
+        columns += [*self.segments.values(), *filter(None, (self.time, self.weight, self.label_weight))]
         vectors = [name for projection in self._projections(features) for name in projection.vectors.sources]
         return list(
             dict.fromkeys([*(c.source for c in columns), *vectors, *self.outcomes.sources, *self.keys.values()])
@@ -100,6 +101,8 @@ class Reader:
             keys.append(pl.Series("time", dtype=pl.Float64).extend_constant(None, count))
         if self.weight:
             keys.append(_weights(self.weight, frame, positions))
+        if self.label_weight:
+            keys.append(_label_weights(self.label_weight, frame, positions))
         return Rows(
             Columns({name: typed[name] for name in in_order(typed) if name in features}, count),
             Columns(segments, count),
@@ -144,6 +147,18 @@ def _weights(column: NumberColumn, frame: pl.DataFrame, positions: range) -> pl.
             "Give every row a finite weight of 0 or more."
         )
     return pl.Series("weight", values)
+
+
+def _label_weights(column: NumberColumn, frame: pl.DataFrame, positions: range) -> pl.Series:
+    numbers = column.read(frame.get_column(column.source))
+    bad = np.flatnonzero(np.isinf(numbers.values) | (numbers.values <= 0))
+    if len(bad) or numbers.words:
+        fault = f"is {numbers.values[bad[0]]:g} on row {positions[bad[0]] + 1:,}" if len(bad) else "holds text"
+        raise DataError(
+            f"The label weight {column.source!r} {fault}. It must be a positive number, one over the chance that the "
+            "row was picked for labelling. Leave it empty on the other rows."
+        )
+    return pl.Series("label_weight", numbers.values)
 
 
 def _hashed(text: pl.Series) -> pl.Series:

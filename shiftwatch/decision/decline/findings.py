@@ -146,7 +146,7 @@ def _below_expected(decline: Decline) -> str:
 def _investigate(measured: Measurements, worst: Segment | None) -> str:
     start = f", starting with rows where {worst.description}," if worst else ""
     action = check_serving(measured) or f"Investigate the model{start} and retrain it if need be."
-    if measured.rows.labelled < measured.rows.production / 2:
+    if measured.rows.observed_share < 0.5:
         return f"{action} An unmeasured shift, or labels that arrive sooner for some outcomes, would look the same."
     return f"{action} A shift in something unmeasured, or in the labelling, would look the same."
 

@@ -36,13 +36,13 @@ class Level(NamedTuple):
 
 def _allowance(measured: Measurements) -> float:
     """How many times the least change that matters a level must be off."""
-    return max(1, (1 - measured.rows.labelled / measured.rows.production) / (1 - COMPLETE))
+    return max(1, (1 - measured.rows.observed_share) / (1 - COMPLETE))
 
 
 def _can_judge(measured: Measurements) -> bool:
     known = 1 - measured.overlap.unknown_share
     has_gap = measured.primary is not None and measured.primary.expected.value is not None
-    return has_gap and known >= COMPLETE and measured.rows.labelled >= MOSTLY_LABELLED * measured.rows.production
+    return has_gap and known >= COMPLETE and measured.rows.observed_share >= MOSTLY_LABELLED
 
 
 def _levels(measured: Measurements) -> Iterator[tuple[str, Level]]:

@@ -21,6 +21,7 @@ def series(nights: Sequence[Measurements], part: Part, name: str, differ: bool) 
         metric = night.metrics[name]
         least = least_error(night, metric, night.rows.labelled)
         validation, observed = metric.validation.value or 0, metric.overall or metric.observed
+        least = max(least, metric.observed_error or 0)
         if part == "gap" and metric.gap.value is not None:
             error = max(least, min(error_of(metric.gap), error_of(metric.observed)))
             found.append(_night(metric, metric.gap.value, promised(metric.observed, metric.gap), error))

@@ -5,7 +5,7 @@ OUTPUT/JOB/{index.html, compare.html, older-BATCH.html}
 OUTPUT/JOB/audits/BATCH/links.js
 OUTPUT/JOB/audits/BATCH/REVISION/{audit.json, summary.json, report.html}
 OUTPUT/JOB/periods/HASH.json
-OUTPUT/JOB/.state/      private: alerts, cache, lock
+OUTPUT/JOB/.state/      private: alerts, picked rows, cache, lock
 """
 
 import glob
@@ -63,10 +63,14 @@ class Store:
         self.audits = self.folder / "audits"
         self.state = self.folder / ".state"
         self.cache = self.state / "cache"
+        self.picks = self.state / "picks"
         self._aside = self.state / "aside"
 
     def batch_folder(self, batch: str) -> Path:
         return folder_in(self.audits, batch)
+
+    def picks_file(self, batch: str) -> Path:
+        return self.picks / f"{hashlib.sha256(batch.encode()).hexdigest()[:16]}.parquet"
 
     def places(self) -> list[Place]:
         """Every stored batch, oldest first."""
@@ -196,6 +200,7 @@ class Store:
                 unused.update(entry.periods for entry in entries)
                 with writing(self.folder), self._scratch() as aside:
                     folder.rename(aside / "expired")
+                    self.picks_file(place.batch).unlink(missing_ok=True)
         unused.discard(None)
         remaining = self._revisions()
         while unused and (entry := next(remaining, None)):  # as a rule, the next batch has the same

@@ -95,7 +95,7 @@ def waterfall(audit: Audit) -> Waterfall | None:
     caption = "Thin lines and small figures are 95% intervals."
     if any(strip.bar and strip.bar.style == "noise" for _, strip, _ in drawn):
         caption += " A grey bar is too small or too unsure to act on."
-    if 0 < audit.rows.labelled < audit.rows.production and any(step.title == "Model" for step in steps):
+    if 0 < audit.rows.observed_share < 1 and any(step.title == "Model" for step in steps):
         caption += f" The steps from validation cover the {counted(audit.rows.labelled, 'labelled row')}."
     levels = {
         "expected" if step.style == "expected" else "observed": show_range(
@@ -126,7 +126,8 @@ def _steps(metric: Metric, audit: Audit) -> list[Step]:
         steps.insert(0, Step("Forecast", "before the batch's labels", metric.forecast, "forecast"))
     known = "for the known rows only" if known_rows_only(audit) else "for this mix of rows"
     expected = Step("Expected", known, metric.expected, "expected")
-    observed = Step("Observed", "on all labelled rows", parts.observed if parts else observed_of(metric), "observed")
+    labelled = "from the picked rows" if audit.rows.picked else "on all labelled rows"
+    observed = Step("Observed", labelled, parts.observed if parts else observed_of(metric), "observed")
     if parts is None or parts.validation.value is None or parts.data_mix.value is None:
         return [*steps, expected, observed]
     reached = parts.validation.value + parts.data_mix.value

@@ -1,0 +1,35 @@
+"""How many labels would settle the batch's question, and the command that picks them."""
+
+import shlex
+from typing import NamedTuple
+
+from shiftwatch.files import folder_name
+from shiftwatch.formatting import counted, show_change
+from shiftwatch.results.audit import Audit
+
+SETTLED = ("model_degraded", "bad_data")  # labels have answered, or the data must be fixed first
+
+
+class Advice(NamedTuple):
+    sentence: str
+    command: str
+
+
+def labelling_advice(audit: Audit) -> Advice | None:
+    if not (wanted := audit.labels_wanted) or not (metric := audit.primary) or audit.verdict.code in SETTLED:
+        return None
+    labels = counted(wanted.rows, "more label" if audit.rows.labelled else "label")
+    size = show_change(wanted.size, metric.scale, wanted.size)
+    answer = (
+        f"show a decline of {size} in {metric.title}" if wanted.decline else f"give {metric.title} to within {size}"
+    )
+    return Advice(f"About {labels} would {answer}.", _command(audit, wanted.rows))
+
+
+def _command(audit: Audit, rows: int) -> str:
+    if not (command := audit.provenance.command):
+        return f"result.rows_to_label({rows})"
+    if not audit.run:
+        return f"{command} --pick {rows} --export-picked to-label.csv"
+    out = shlex.quote(f"to-label-{folder_name(audit.run.batch)}.csv")
+    return f"{command.replace('shiftwatch run', 'shiftwatch pick', 1)} --rows {rows} --out {out}"
