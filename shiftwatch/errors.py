@@ -27,6 +27,10 @@ class SourceError(ShiftwatchError):
         super().__init__(mask_secrets(message))
 
 
+class NoFilesError(SourceError):
+    """A path leads to no data file, as that of a batch does until the batch is loaded."""
+
+
 class DataError(ShiftwatchError):
     """The rows were read, but cannot be audited as they are."""
 
@@ -50,6 +54,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
         return f"Did you mean {nearest[0]!r}?"
     shown = ", ".join(map(repr, choices[:20])) + (", ..." if len(choices) > 20 else "")
     return f"Choose from {shown}." if choices else "There is none to choose from."
+
+
+def missing_extra(what: str, extra: str) -> str:
+    return f'{what} needs the extra shiftwatch[{extra}]. In a clone of shiftwatch, run: pip install ".[{extra}]"'
 
 
 def one_line(text: str) -> str:

@@ -20,6 +20,7 @@ from shiftwatch.runtime.cluster import cluster_mapper
 from shiftwatch.runtime.logs import log_as_text
 from shiftwatch.runtime.progress import stage_bar
 from shiftwatch.runtime.startup import load_lightgbm_alone
+from shiftwatch.sources.postgres.url import without_secrets
 
 if TYPE_CHECKING:
     from shiftwatch.pipeline.measure import Outcome
@@ -32,7 +33,7 @@ EVIDENTLY = "evidently.html"
 @click.command(short_help="Audit one batch against a validation set.")
 @click.argument("validation")
 @click.argument("production")
-@click.option("--db", type=click.Path(path_type=Path), metavar="FILE", help="A DuckDB file that holds the two sides.")
+@click.option("--db", metavar="FILE|URL", help="A DuckDB file or a PostgreSQL URL that holds the two sides.")
 @click.option("--golden", metavar="SOURCE", help="Scored rows that the model must always get right.")
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Write audit.json and report.html here.")
 @click.option("--json", "as_json", is_flag=True, help="Print the audit as JSON, and nothing else.")
@@ -54,7 +55,7 @@ def audit(
     /,
     validation: str,
     production: str,
-    db: Path | None,
+    db: str | None,
     golden: str | None,
     out: Path | None,
     as_json: bool,
@@ -88,7 +89,7 @@ def audit(
         tables = reference, settle_labels(batch, settings, age=0)
         outcome = measure_versions(*tables, settings, extra_metrics=rules.floor, mapper=mapper, progress=progress)
         outcome = with_golden(outcome, *examples)
-    given = {"db": db, "golden": golden and mask_secrets(golden), **flags, "alert": alert}
+    given = {"db": db and without_secrets(db), "golden": golden and mask_secrets(golden), **flags, "alert": alert}
     command = command_line(["audit", *map(mask_secrets, (validation, production))], given)
     found = replace(
         decide_versions(outcome.measured, History(periods=outcome.periods), rules),
@@ -120,12 +121,12 @@ def _exports(flags: dict[str, Any]) -> dict[Export, Path]:
     return exports
 
 
-def _read(db: Path | None, **sources: str | None) -> list["Table"]:
-    from shiftwatch.sources.loading import Warehouse, load
+def _read(db: str | None, **sources: str | None) -> list["Table"]:
+    from shiftwatch.sources.loading import load, open_warehouse
 
     if db is None:
         return [load(source, role) for role, source in sources.items() if source is not None]
-    with Warehouse(db, wait=10) as warehouse:
+    with open_warehouse(db, wait=10) as warehouse:
         return [warehouse.extract(source, role) for role, source in sources.items() if source is not None]
 
 

@@ -19,7 +19,9 @@ from shiftwatch.zones import zone_named
 
 @click.command(short_help="Write a job from a database's tables.")
 @click.argument("path", metavar="[JOB.toml]", type=click.Path(path_type=Path), default=Path("job.toml"))
-@click.option("--db", type=click.Path(path_type=Path), metavar="FILE", help="By default, the one beside the job.")
+@click.option(
+    "--db", metavar="FILE|URL", help="A DuckDB file or a PostgreSQL URL. By default, the file beside the job."
+)
 @click.option("--validation", metavar="TABLE", help="The labelled rows that the model was validated on.")
 @click.option("--production", metavar="TABLE", help="The rows that the model has scored since.")
 @click.option("--labels", metavar="TABLE", help="Labels that arrive late, joined by --id.")
@@ -31,8 +33,8 @@ from shiftwatch.zones import zone_named
 @click.option("--batch-column", metavar="COLUMN", help="The batch that a row is in, in place of a time.")
 @click.option("--period", type=click.Choice(get_args(Period)), default="day", help="A batch's length.  [default: day]")
 @click.option("--timezone", default="UTC", show_default=True, help="The zone of the schedule and the batches.")
-def init(path: Path, db: Path | None, period: str, timezone: str, **given: str | None) -> None:
-    """Write a job from a DuckDB database. Tables and columns that you do not name are found by their names."""
+def init(path: Path, db: str | None, period: str, timezone: str, **given: str | None) -> None:
+    """Write a job from a database. Tables and columns that you do not name are found by their names."""
     from shiftwatch.nightly.setup.scaffold import scaffold
 
     if path.suffix != ".toml":
@@ -41,17 +43,17 @@ def init(path: Path, db: Path | None, period: str, timezone: str, **given: str |
         raise SettingsError(f"{path} exists already. Edit it, or name a new file.")
     zone_named(timezone)
     flags = {name.replace("_", "-"): value for name, value in given.items()}
-    text, choices = scaffold(path, db or _only_database(path.parent), flags, period, timezone)
+    text, choices, notes = scaffold(path, db or _only_database(path.parent), flags, period, timezone)
     replace_file(path, text.encode())
-    click.echo("\n".join([f"Wrote {path}, with:", *table([("", *choice) for choice in choices.items()])]))
+    click.echo("\n".join([f"Wrote {path}, with:", *table([("", *choice) for choice in choices.items()]), *notes]))
     click.echo(f"Correct what is wrong, then test it: shiftwatch check {shlex.quote(str(path))}")
 
 
-def _only_database(folder: Path) -> Path:
+def _only_database(folder: Path) -> str:
     found = [path for suffix in ("duckdb", "ddb", "db") for path in folder.glob(f"*.{suffix}")]
     if len(found) != 1:
         raise SettingsError(f"There are {len(found)} databases beside the job. Name one with --db FILE.")
-    return found[0]
+    return str(found[0])
 
 
 @click.command(short_help="Test a job without auditing.")

@@ -1,16 +1,18 @@
 """Whether batches have changed, asked of the warehouse in one query that copies only ids and hashes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 
 import polars as pl
 
 from shiftwatch.nightly.batches import Batch
-from shiftwatch.nightly.reader import PARAMETER, Reader
+from shiftwatch.nightly.reader import Reader
 from shiftwatch.nightly.store.checks import Checksum
 from shiftwatch.sources.cells import as_key
-from shiftwatch.sources.loading import Warehouse
+from shiftwatch.sources.lexing import replace_parameters
 from shiftwatch.sources.quoting import quote_name
 from shiftwatch.sources.table import Table
+from shiftwatch.sources.warehouse import Warehouse
 
 SAMPLE_ROWS = 100_000  # a change that none of so many rows shows cannot move an audit
 Roles = Mapping[str, str | None]  # the columns of the id and the label, where the rows have them
@@ -22,19 +24,25 @@ def checksums(reader: Reader, sizes: Mapping[Batch, int]) -> dict[str, Checksum]
     groups = [[batch] for batch in steps] if reader.varies(reader.source.labels) else [list(steps)]
     sums = {batch: Checksum(0, 0, 0) for batch in steps}
     with reader.warehouse() as warehouse:
-        names, audit = reader.production(warehouse, groups[0][0], most=0).names("production"), reader.job.audit
-        roles = {"id": names.find(audit.id or ""), "label": names.find(audit.label or "")}
-        hashed = _from_files if reader.files else _from_query
+        whole = warehouse.is_files(reader.source.production)
+        hashed: Callable[..., Iterator[pl.DataFrame]] = _from_files
+        if not whole:
+            hashed = partial(_from_query, roles=_roles(reader, reader.production(warehouse, groups[0][0], most=0)))
         for batches in groups:
             late = _late_labels(reader, reader.labels(warehouse, batches[0]))
-            for rows in hashed(reader, warehouse, {batch: steps[batch] for batch in batches}, roles):
+            for rows in hashed(reader, warehouse, {batch: steps[batch] for batch in batches}):
                 for place, count, labelled, digest in _totals(rows, late):
                     batch = batches[place]
-                    before, step = sums[batch], 1 if reader.files else steps[batch]
+                    before, step = sums[batch], 1 if whole else steps[batch]
                     sums[batch] = Checksum(
                         before.rows + count * step, before.labelled + labelled * step, (before.digest + digest) % 2**64
                     )
     return {batch.name: checksum for batch, checksum in sums.items()}
+
+
+def _roles(reader: Reader, table: Table) -> Roles:
+    names, audit = table.names("production"), reader.job.audit
+    return {"id": names.find(audit.id or ""), "label": names.find(audit.label or "")}
 
 
 def _from_query(
@@ -42,22 +50,22 @@ def _from_query(
 ) -> Iterator[pl.DataFrame]:
     select = reader.select(warehouse)
     key, label = (quote_name(name) if name else None for name in roles.values())
-    columns = f"{key or 'NULL::INTEGER'} AS id, {label or 'NULL::INTEGER'} AS label, hash(batch_row) AS digest"
+    columns = f"{key or 'NULL::INTEGER'} AS id, {label or 'NULL::INTEGER'} AS label"
+    digest, sampled = warehouse.hash_of("batch_row"), warehouse.hash_of(key or "batch_row")
     parts, values = [], dict[str, object]()
     for place, (batch, step) in enumerate(steps.items()):
-        rows = PARAMETER.sub(lambda found: f"{found[0].lower()}_{place}", select)  # noqa: B023 (called at once)
+        rows = replace_parameters(select, f"${{}}_{place}".format)
         values |= {f"{name}_{place}": value for name, value in reader.parameters(batch).items()}
-        sample = f"WHERE hash({key or 'batch_row'}) % {step} = 0" if step > 1 else ""
-        parts.append(f"SELECT {place} AS place, {columns} FROM ({rows}) AS batch_row {sample}")
+        sample = f"WHERE {sampled} % {step} = 0" if step > 1 else ""
+        parts.append(f"SELECT {place} AS place, {columns}, {digest} AS digest FROM ({rows}) AS batch_row {sample}")
     table = warehouse.extract(" UNION ALL ".join(parts), "production", values)
     yield from table.pieces(table.columns)  # its spool lasts only while the table is held
 
 
-def _from_files(
-    reader: Reader, warehouse: Warehouse, steps: Mapping[Batch, int], roles: Roles
-) -> Iterator[pl.DataFrame]:
+def _from_files(reader: Reader, warehouse: Warehouse, steps: Mapping[Batch, int]) -> Iterator[pl.DataFrame]:
     for place, batch in enumerate(steps):
         table = reader.production(warehouse, batch)
+        roles = _roles(reader, table)
         for piece in table.pieces(table.columns):
             columns = {role: piece.get_column(name) if name else None for role, name in roles.items()}
             yield pl.DataFrame({"digest": piece.hash_rows()}).with_columns(place=place, **columns)
@@ -76,5 +84,5 @@ def _late_labels(reader: Reader, labels: Table | None) -> pl.DataFrame:
 def _totals(rows: pl.DataFrame, late: pl.DataFrame) -> list[tuple[int, ...]]:
     rows = rows.with_columns(as_key(rows["id"]), as_key(rows["label"])).join(late, on="id", how="left")
     labelled = pl.col("label").is_not_null() | pl.col("late").is_not_null()
-    digest = pl.col("digest").sum() + pl.col("late").sum()
+    digest = pl.col("digest").cast(pl.UInt64, wrap_numerical=True).sum() + pl.col("late").sum()
     return rows.group_by("place").agg(pl.len(), labelled.sum(), digest).rows()

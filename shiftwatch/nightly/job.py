@@ -20,6 +20,7 @@ from shiftwatch.nightly.cron import check_schedule
 from shiftwatch.runtime.environment import Environment, hide
 from shiftwatch.settings import AlertRules, AuditSettings, Count, Positive, Settings, parse
 from shiftwatch.sources.files.decoding import read_text
+from shiftwatch.sources.postgres.url import is_url
 from shiftwatch.zones import zone_named
 
 Period = Literal["hour", "day", "week", "month"]
@@ -154,7 +155,8 @@ def _check(job: Job) -> None:
         raise SettingsError("source.labels is joined by id. Set audit.id and audit.label to its two columns.")
     if job.source.golden and not (job.audit.label and (job.audit.score or job.audit.prediction)):
         raise SettingsError("source.golden compares a label with an output. Set audit.label, and score or prediction.")
-    _plain_path(job.source.database or "", "source.database")
+    if not is_url(job.source.database):
+        _plain_path(job.source.database or "", "source.database")
     _plain_path(job.evidently_workspace or "", "evidently_workspace")
     for key in ("validation", "production", "labels", "golden"):
         source = getattr(job.source, key) or ""

@@ -1,24 +1,22 @@
-"""A job's rows, taken from its warehouse. The file is open only while rows are being copied out."""
+"""A job's rows, taken from its warehouse. The database is open only while rows are being copied out."""
 
 import logging
-import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import islice
 
-from shiftwatch.errors import EmptyBatchError, SettingsError
+from shiftwatch.errors import EmptyBatchError, NoFilesError, SettingsError
 from shiftwatch.nightly.batches import MOST_BATCHES, Batch, Clock, Column
 from shiftwatch.nightly.job import Job
 from shiftwatch.nightly.store.places import Place
 from shiftwatch.settings import LABEL_WEIGHT
-from shiftwatch.sources.loading import Warehouse
-from shiftwatch.sources.partition import Partition
-from shiftwatch.sources.quoting import quote_name
+from shiftwatch.sources.loading import open_warehouse
+from shiftwatch.sources.partition import FilePartition, Partition, partition_files
 from shiftwatch.sources.table import Table
+from shiftwatch.sources.warehouse import Warehouse
 
 log = logging.getLogger(__name__)
-PARAMETER = re.compile(r"\$(start|end|date|batch)\b", re.IGNORECASE)
 
 
 class Reader:
@@ -30,11 +28,12 @@ class Reader:
 
     def warehouse(self) -> Warehouse:
         job, source = self.job, self.source
-        return Warehouse(
-            job.locate(source.database),
+        return open_warehouse(
+            source.database,
             setup=source.setup,
             base=job.path.parent,
             wait=source.wait_seconds,
+            time_limit=job.time_limit_seconds,
             timezone=job.timezone,
         )
 
@@ -45,12 +44,10 @@ class Reader:
         if self.varies(self.source.production):
             raise SettingsError("batch_column picks each batch's rows. Take the $ filter out of source.production.")
         if self.files:
-            values = list(self.files.chunks)
+            values = self.files.values
         else:
             with self.warehouse() as warehouse:
-                rows = f"({warehouse.resolve(self.source.production)})"
-                distinct = f"SELECT DISTINCT {_text(column)} FROM {rows} LIMIT {MOST_BATCHES + 1}"
-                values = warehouse.fetch(distinct).to_series().to_list()
+                values = warehouse.batch_values(warehouse.resolve(self.source.production), column, MOST_BATCHES + 1)
         if len(values) > MOST_BATCHES:
             raise SettingsError(f"{column!r} has over {MOST_BATCHES:,} values. Cut batches by period instead.")
         if None in values:
@@ -95,26 +92,41 @@ class Reader:
         source = self.source.production
         if self.files:
             return self.files.batch(batch.name)
-        if self.source.batch_column or (most is not None and not warehouse.is_files(source)):
+        if warehouse.is_files(source):
+            return self._files_of(warehouse, source, "production", batch)
+        if self.source.batch_column or most is not None:
             source = self.select(warehouse)
-            source = source if most is None else f"SELECT * FROM ({source}) LIMIT {most}"
+            source = source if most is None else f"SELECT * FROM ({source}) AS batch_rows LIMIT {most}"
         return warehouse.extract(source, "production", self.parameters(batch))
 
     def select(self, warehouse: Warehouse) -> str:
         """The query for one batch's rows."""
         select, column = warehouse.resolve(self.source.production), self.source.batch_column
-        return f"SELECT * FROM ({select}) WHERE {_text(column)} = $batch" if column else select
+        return warehouse.select_batch(select, column) if column else select
 
     @cached_property
-    def files(self) -> Partition | None:
-        with self.warehouse() as warehouse:
-            if not (self.source.batch_column and warehouse.is_files(self.source.production)):
-                return None
-            table = warehouse.extract(self.source.production, "production")
-        return Partition(table, self.source.batch_column, MOST_BATCHES)
+    def files(self) -> Partition | FilePartition | None:
+        warehouse, source = self.warehouse(), self.source
+        if not (source.batch_column and warehouse.is_files(source.production)):
+            return None
+        return partition_files(warehouse.files(source.production, "production"), source.batch_column, MOST_BATCHES)
 
     def labels(self, warehouse: Warehouse, batch: Batch) -> Table | None:
-        return self._extract(warehouse, self.source.labels, "labels", batch) if self.source.labels else None
+        source = self.source.labels
+        if source and warehouse.is_files(source) and warehouse.varies(source):
+            table = self._files_of(warehouse, source, "labels", batch)
+            return table if table.columns else None
+        return self._extract(warehouse, source, "labels", batch) if source else None
+
+    def _files_of(self, warehouse: Warehouse, source: str, role: str, batch: Batch) -> Table:
+        """A batch's own path leads nowhere until its rows have come."""
+        params = self.parameters(batch)
+        try:
+            return warehouse.extract(source, role, params)
+        except NoFilesError:
+            if not warehouse.varies(source):
+                raise
+            return Table(warehouse.path_of(source, role, params), {}, ())
 
     def golden(self, batch: Batch) -> Table:
         assert self.source.golden
@@ -142,15 +154,10 @@ class Reader:
         return table
 
     def varies(self, source: str | None) -> bool:
-        with self.warehouse() as warehouse:
-            return bool(source and PARAMETER.search(warehouse.resolve(source)))
+        return source is not None and self.warehouse().varies(source)
 
     def parameters(self, batch: Batch) -> dict[str, object]:
         if batch.start is None:
             return {"batch": batch.name}
         day = batch.start.astimezone(self.job.zone).date()
         return {"batch": batch.name, "start": batch.start, "end": batch.end, "date": day}
-
-
-def _text(column: str) -> str:
-    return f"CAST({quote_name(column)} AS VARCHAR)"

@@ -1,1 +1,1 @@
-"""Files, DuckDB and frames, read as tables."""
+"""Files, databases and frames, read as tables. `loading.py` is the way in."""

@@ -3,18 +3,29 @@
 import json
 import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from shiftwatch.errors import SourceError
+from shiftwatch.sources.duck.export import extract_relation
+from shiftwatch.sources.files.listing import list_files
 from shiftwatch.sources.files.parquet import spooled
-from shiftwatch.sources.files.reading import read_files
-from shiftwatch.sources.sql.duckdb_export import extract_relation
-from shiftwatch.sources.sql.warehouse import Warehouse
+from shiftwatch.sources.postgres.url import is_url
 from shiftwatch.sources.table import Spool, Table, reading, rows_at_once
+from shiftwatch.sources.warehouse import Access, Warehouse
 
-__all__ = ["Warehouse", "load"]
+
+def open_warehouse(database: str | Path | None, **access: Any) -> Warehouse:
+    """`database` is a PostgreSQL URL, a DuckDB file, or None for queries over files. The keywords are `Access`'s."""
+    if is_url(database):
+        from shiftwatch.sources.postgres.database import Postgres
+
+        return Postgres(str(database), Access(**access))
+    from shiftwatch.sources.duck.database import DuckDB
+
+    return DuckDB(None if database is None else Path(database).expanduser(), Access(**access))
 
 
 def load(source: object, role: str) -> Table:
@@ -22,7 +33,7 @@ def load(source: object, role: str) -> Table:
     if isinstance(source, Table):
         return source
     if isinstance(source, str | os.PathLike):
-        return read_files(os.fspath(source), role)
+        return list_files(os.fspath(source), role).read()
     library, kind = type(source).__module__.partition(".")[0], type(source).__name__
     if kind == "DuckDBPyRelation":
         return extract_relation(source, role)

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from shiftwatch.sources.cells import as_text
+from shiftwatch.sources.files.listing import Listing
+from shiftwatch.sources.names import Names
 from shiftwatch.sources.table import Chunk, Table
 
 Spelling = Callable[[pl.Series], pl.Series]
@@ -42,5 +44,26 @@ class Partition:
             if len(self.chunks) > most:
                 break
 
+    @property
+    def values(self) -> list[str | None]:
+        return list(self.chunks)
+
     def batch(self, value: str) -> Table:
         return replace(self._table, chunks=tuple(self.chunks.get(value, ())), digest=None)
+
+
+class FilePartition:
+    """Files that each hold one value of the column, so that a batch is read without opening any other."""
+
+    def __init__(self, listing: Listing, column: str) -> None:
+        self._listing, self._of_files = listing, as_text(listing.partitions.get_column(column))
+        self.values: list[str | None] = self._of_files.unique().to_list()
+
+    def batch(self, value: str) -> Table:
+        chosen = (self._of_files == value).arg_true().to_list()
+        return self._listing.read(chosen) if chosen else Table(self._listing.source, {}, ())
+
+
+def partition_files(listing: Listing, column: str, most: int) -> Partition | FilePartition:
+    found = Names(listing.partitions.columns, f"production ({listing.source})").find(column)
+    return FilePartition(listing, found) if found else Partition(listing.read(), column, most)

@@ -18,7 +18,7 @@ import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
 from shiftwatch.arrays import Bools
-from shiftwatch.errors import DataError, SourceError
+from shiftwatch.errors import DataError, SourceError, StoreError
 from shiftwatch.sources.cells import PENDING, as_key, as_text
 from shiftwatch.sources.fingerprints import digest_rows, polars_digest
 from shiftwatch.sources.names import Names, in_order
@@ -28,6 +28,7 @@ CHUNK_ROWS = 122_880  # a row group, as DuckDB writes them
 CHUNK_CELLS = 8_000_000  # 64 MB of numbers
 LIST_CELLS = 512  # the width assumed of a list that has not been read
 FINGERPRINT_DIGITS, DIGITS_OF_0_1_0 = 20, 16  # the length tells which way a stored one was computed
+TEMPORARY_FULL = "Cannot write rows to the temporary folder. Free some space, or set TMPDIR."
 _READ_ERRORS = (OSError, EOFError, ValueError, zlib.error, csv.Error, PolarsError, PanicException)
 
 
@@ -76,6 +77,8 @@ def _columns(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
 
 class Spool:
     """A private temporary folder, removed with the last table that reads from it."""
+
+    ROWS = re.compile(r"shiftwatch-\w+.(tmp_)?rows\.parquet")  # finds `rows` in a message
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="shiftwatch-"))
@@ -214,6 +217,17 @@ def reading(what: object, fix: str = "Check that it is whole and of the type tha
     except _READ_ERRORS as error:
         cause = re.split(r"\n|`", str(getattr(error, "strerror", None) or error).strip())[0]  # backticks quote rows
         raise SourceError(f"Cannot read {what}: {cause.rstrip('.: ')[:200]}. {fix}") from None
+
+
+@contextmanager
+def spooling() -> Iterator[None]:
+    """A full disk is no fault of the source."""
+    try:
+        yield
+    except (OSError, PolarsError) as error:
+        if re.search("No space left|quota exceeded|File too large", str(error)):
+            raise StoreError(TEMPORARY_FULL) from None
+        raise
 
 
 def _look_up(ids: pl.Series, keys: pl.Series, labels: pl.Series, description: str) -> pl.Series:

@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 from shiftwatch.errors import DataError, EmptyBatchError, SourceError
-from shiftwatch.sources.loading import Warehouse, load
+from shiftwatch.sources.loading import load, open_warehouse
 from tests.dataset.samples import assert_same_rows, dataset_of, left_out, patients
 
 BATCH = patients(200, 2)
@@ -44,14 +44,14 @@ def writer(database):
 )
 def test_a_table_a_query_or_a_file_of_sql(database, source):
     (database.parent / "night.sql").write_bytes("-- café\r\nSELECT * FROM batch;\r\n".encode("utf-16"))
-    with Warehouse(database, base=database.parent) as warehouse:
+    with open_warehouse(database, base=database.parent) as warehouse:
         assert warehouse.extract(source, "production").fingerprint() == load(BATCH, "production").fingerprint()
         assert warehouse.fetch(f"SELECT count(*) FROM ({warehouse.resolve(source)})").item() == 200
 
 
 def test_parameters_are_bound_as_values_and_named_when_the_batch_is_empty(database):
     params = {"batch": "x' OR true --", "start": datetime(2024, 1, 1, tzinfo=UTC)}
-    with Warehouse(database) as warehouse:
+    with open_warehouse(database) as warehouse:
         empty = warehouse.extract("SELECT * FROM batch WHERE ward = $batch", "production", params)
         with pytest.raises(SourceError, match=r"\$strat, which has no value\. Did you mean 'start'"):
             warehouse.extract("SELECT $strat", "production", params)
@@ -75,14 +75,14 @@ def test_parameters_are_bound_as_values_and_named_when_the_batch_is_empty(databa
 def test_a_query_changes_nothing_and_writes_nothing(database, source, monkeypatch):
     monkeypatch.chdir(database.parent)
     before = database.read_bytes()
-    with Warehouse(database) as warehouse, pytest.raises(SourceError):
+    with open_warehouse(database) as warehouse, pytest.raises(SourceError):
         warehouse.extract(source, "production")
     assert list(database.parent.iterdir()) == [database]
     assert database.read_bytes() == before
 
 
 def test_extensions_are_never_downloaded():
-    with Warehouse(None) as warehouse:
+    with open_warehouse(None) as warehouse:
         assert not warehouse.fetch("SELECT current_setting('autoinstall_known_extensions')").item()
 
 
@@ -91,19 +91,22 @@ def test_extensions_are_never_downloaded():
     [("btach", 'Did you mean "batch"'), ("SELECT agee FROM batch", "agee"), ("SELECT FROM (", "not valid SQL")],
 )
 def test_a_wrong_query_gives_one_line(database, source, cause):
-    with Warehouse(database) as warehouse, pytest.raises(SourceError, match=cause) as error:
+    with open_warehouse(database) as warehouse, pytest.raises(SourceError, match=cause) as error:
         warehouse.extract(source, "production")
     assert "\n" not in str(error.value)
 
 
 def test_a_missing_database_is_not_created(tmp_path):
-    with Warehouse(tmp_path / "none.duckdb") as warehouse, pytest.raises(SourceError, match="does not exist"):
+    with open_warehouse(tmp_path / "none.duckdb") as warehouse, pytest.raises(SourceError, match="does not exist"):
         warehouse.extract("batch", "production")
     assert not list(tmp_path.iterdir())
 
 
 def test_a_failed_set_up_statement_quotes_no_secret():
-    with Warehouse(None, setup=["SET nothing = 'hunter2' 'hunter2'"]) as warehouse, pytest.raises(SourceError) as error:
+    with (
+        open_warehouse(None, setup=["SET nothing = 'hunter2' 'hunter2'"]) as warehouse,
+        pytest.raises(SourceError) as error,
+    ):
         warehouse.fetch("SELECT 1")
     assert "statement 1" in str(error.value)
     assert "hunter2" not in str(error.value)
@@ -111,22 +114,22 @@ def test_a_failed_set_up_statement_quotes_no_secret():
 
 def test_a_writer_is_waited_for_and_then_let_back_in(database):
     with writer(database) as process:
-        with Warehouse(database, wait=0.1) as warehouse, pytest.raises(SourceError, match="locked by a writer"):
+        with open_warehouse(database, wait=0.1) as warehouse, pytest.raises(SourceError, match="locked by a writer"):
             warehouse.extract("batch", "production")
         threading.Timer(0.3, process.stdin.close).start()
-        with Warehouse(database) as warehouse:
+        with open_warehouse(database) as warehouse:
             table = warehouse.extract("batch", "production")
     with writer(database):
         assert table.read(table.columns).equals(BATCH)
 
 
 def test_a_query_that_needs_more_memory_gets_it():
-    with Warehouse(None, setup=["SET memory_limit = '8MB'"]) as warehouse:
+    with open_warehouse(None, setup=["SET memory_limit = '8MB'"]) as warehouse:
         assert warehouse.fetch("SELECT len(list(range)) FROM range(3000000)").item() == 3_000_000
 
 
 def test_a_large_extract_is_spooled_and_cleans_up():
-    with Warehouse(None) as warehouse:
+    with open_warehouse(None) as warehouse:
         table = warehouse.extract("FROM range(300000)", "production")
     folder = table.spools[0].folder
     assert table.read(["range"])["range"].to_list() == list(range(300_000))
@@ -138,7 +141,7 @@ def test_a_large_extract_is_spooled_and_cleans_up():
 @pytest.mark.parametrize("scan", ["'late.csv'", "read_csv('late.csv')"])
 def test_a_late_fraction_in_a_queried_csv_is_not_rounded(scan, tmp_path):
     (tmp_path / "late.csv").write_text("a,b\n" + "1,2\n" * 50_000 + "1.6,2\n")
-    with Warehouse(None, base=tmp_path) as warehouse:
+    with open_warehouse(None, base=tmp_path) as warehouse:
         assert warehouse.fetch(f"SELECT a FROM {scan} WHERE a > 1").item() == 1.6
 
 
@@ -146,7 +149,7 @@ def test_a_table_or_a_subquery_comes_before_a_folder_of_its_name(database):
     for name in ("batch", "recent", "parts"):
         (database.parent / name).mkdir()
     BATCH[:7].write_parquet(database.parent / "parts" / "0.parquet")
-    with Warehouse(database, base=database.parent) as warehouse:
+    with open_warehouse(database, base=database.parent) as warehouse:
         assert warehouse.fetch("WITH recent AS (FROM batch) FROM recent UNION ALL FROM 'parts'").height == 207
 
 
@@ -154,28 +157,28 @@ def test_a_query_means_what_duckdb_takes_it_to_mean(database):
     query = """SELECT * EXCLUDE (x) REPLACE (age // 7 AS age), 0.1234567890123456789 * -x AS "a""b", 'it''s; --' AS c,
         sum(price) OVER (PARTITION BY ward ORDER BY x ROWS 2 PRECEDING) AS d, [age, 2][-2] - -1e-3 AS e
         FROM batch WHERE NOT ward ILIKE 'S%' OR age BETWEEN 30 AND 40 ORDER BY ALL LIMIT 50 OFFSET 3; -- end"""
-    with Warehouse(database) as warehouse:
+    with open_warehouse(database) as warehouse:
         found = warehouse.fetch(query)
     with duckdb.connect(database) as connection:
         assert found.equals(pl.DataFrame(connection.sql(query)))
 
 
 def test_text_after_from_need_not_be_a_file():
-    with Warehouse(None) as warehouse:
+    with open_warehouse(None) as warehouse:
         assert warehouse.fetch("SELECT extract(year FROM '2024-01-01'::DATE)").item() == 2024
 
 
 def test_a_queried_file_is_read_as_a_named_one_is(tmp_path):
     text = BATCH.with_columns(at=pl.lit("2024-01-01 10:00:00")).write_csv(separator=";", decimal_comma=True)
     (tmp_path / "batch.csv").write_bytes(f"Night report;;;;;;\n{text}Total;1;2;3;4;5;\n".encode("cp1252"))
-    with Warehouse(None, base=tmp_path) as warehouse:
+    with open_warehouse(None, base=tmp_path) as warehouse:
         query = """SELECT * FROM 'batch.csv' WHERE "at" >= $start"""
         table = warehouse.extract(query, "production", {"start": datetime(2024, 1, 1, tzinfo=UTC)})
     assert_same_rows(dataset_of(BATCH, table).sample, dataset_of(BATCH, BATCH).sample)
 
 
 def test_every_duckdb_type_is_audited_or_left_out():
-    with Warehouse(None) as warehouse, duckdb.connect() as connection:
+    with open_warehouse(None) as warehouse, duckdb.connect() as connection:
         query = "FROM test_all_types()"
         for table in (warehouse.extract(query, "production"), load(connection.sql(query), "production")):
             found = dataset_of(table, table, label=None, score=None)
@@ -227,7 +230,7 @@ def test_ids_of_128_bits_find_their_labels(key, labels, tmp_path):
     pairs = duckdb.sql(rows).fetchall()
     (tmp_path / "ids.csv").write_text("id,label\n" + "".join(f"{id},{label}\n" for id, label in pairs))
     (tmp_path / "ids.jsonl").write_text("".join(f'{{"id": {id}, "label": {label}}}\n' for id, label in pairs))
-    with Warehouse(None, base=tmp_path, setup=[f"CREATE TABLE ids AS {rows}"]) as warehouse:
+    with open_warehouse(None, base=tmp_path, setup=[f"CREATE TABLE ids AS {rows}"]) as warehouse:
         batch = warehouse.extract("SELECT id FROM ids", "production")
         joined = batch.with_labels(warehouse.extract(labels, "labels"), "id", "label")
         assert warehouse.fetch("SELECT sum(label) FROM ids").item() == 1225
@@ -241,9 +244,9 @@ def test_a_uuid_is_the_same_id_as_text_and_as_bytes():
 
 def test_attach_starts_from_the_folder_of_the_job(database):
     setup = ["ATTACH ':memory:' AS scratch; -- the ward\nattach if not exists 'ward.duckdb' AS w (READ_ONLY)"]
-    with Warehouse(None, base=database.parent, setup=setup) as warehouse:
+    with open_warehouse(None, base=database.parent, setup=setup) as warehouse:
         assert warehouse.extract("w.batch", "production").rows == 200
-    mistyped = Warehouse(None, base=database.parent, setup=["ATTACH 'wrad.duckdb'"])
+    mistyped = open_warehouse(None, base=database.parent, setup=["ATTACH 'wrad.duckdb'"])
     with mistyped, pytest.raises(SourceError, match="does not exist"):
         mistyped.fetch("SELECT 1")
 
@@ -251,7 +254,7 @@ def test_attach_starts_from_the_folder_of_the_job(database):
 def test_a_query_on_day_numbers_gets_advice_that_works(tmp_path):
     (tmp_path / "a.csv").write_text("day,x\n45291.5,1\n45292.5,2\n")
     start = {"start": datetime(2024, 1, 1, tzinfo=UTC)}
-    with Warehouse(None, base=tmp_path) as warehouse:
+    with open_warehouse(None, base=tmp_path) as warehouse:
         with pytest.raises(SourceError, match="day number is") as error:
             warehouse.fetch("FROM 'a.csv' WHERE day >= $start", start)
         advised = str(error.value).partition("day number is ")[2].partition(". Correct")[0]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
 
@@ -26,6 +27,7 @@ from shiftwatch.sources.table import Table
 Line = tuple[str, str]  # the topic, and what was found
 ALL_TIME = (datetime(1900, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC))
 STAND_IN_ROWS = 10_000  # enough to check columns, and quick to copy
+STAND_IN_BATCHES = 7  # a feed that has been dry for longer is worth an error
 
 
 def check_job(job: Job, date: str | None, now: datetime) -> Iterator[Line]:
@@ -38,10 +40,10 @@ def check_job(job: Job, date: str | None, now: datetime) -> Iterator[Line]:
     try:
         validation, production = reader.sides(batch)
         yield "batch", f"{batch.name}: {production.rows:,} rows"
-    except EmptyBatchError:
+    except EmptyBatchError as error:
         if date or batch.start is None:
             raise
-        validation, production = reader.sides(Batch(batch.name, "", *ALL_TIME), most=STAND_IN_ROWS)
+        validation, production = _stand_in(reader, batch, error)
         yield "warning", f"Batch {batch.name} has no rows, so a run now would alert. Other rows were checked instead."
     if not reader.keeps_the_past:
         yield "warning", "source.production has no $start and $end, so each run audits all of it."
@@ -51,6 +53,14 @@ def check_job(job: Job, date: str | None, now: datetime) -> Iterator[Line]:
     reader.ages(batch, ())  # refuses `unlabelled_as` where no batch can be read again
     yield from _labels(job, reader, batch)
     yield "channels", f"{len(job.notify)} set" if job.notify else "none: alerts show in the exit status and the pages"
+
+
+def _stand_in(reader: Reader, missing: Batch, error: EmptyBatchError) -> tuple[Table, Table]:
+    """Any rows of all time; or, where a source goes by `$date`, those of a recent batch."""
+    for batch in (Batch(missing.name, "", *ALL_TIME), *islice(reader.calendar.before(missing), STAND_IN_BATCHES)):
+        with suppress(EmptyBatchError):
+            return reader.sides(batch, most=STAND_IN_ROWS)
+    raise error
 
 
 def _versions(job: Job, validation: Table, production: Table) -> Iterator[Line]:

@@ -11,7 +11,8 @@ from jinja2 import Environment
 
 from shiftwatch.errors import SettingsError, suggest
 from shiftwatch.resources import resource
-from shiftwatch.sources.loading import Warehouse
+from shiftwatch.sources.loading import open_warehouse
+from shiftwatch.sources.postgres.url import Url, is_url
 from shiftwatch.sources.quoting import quote_name
 
 # For each flag, the names that people give to such a thing, likeliest first.
@@ -32,6 +33,7 @@ USUAL_NAMES = {
 }
 CLASS_SCORE = re.compile(r"((?:y_pred_proba|score|probability|proba|prob)_).+", re.IGNORECASE)
 SCHEDULES = {"hour": "10 * * * *", "day": "30 2 * * *", "week": "30 2 * * 1", "month": "30 2 1 * *"}
+PASSWORD_NOTE = "The password is not in the job. Set PGPASSWORD where it runs, or use ~/.pgpass."
 Columns = dict[str, str]  # name, type
 Given = Mapping[str, str | None]  # by flag
 
@@ -44,9 +46,10 @@ class Table(NamedTuple):
 class Scaffold(NamedTuple):
     text: str
     choices: dict[str, str]  # by flag
+    notes: list[str]
 
 
-def scaffold(path: Path, database: Path, given: Given, period: str, timezone: str) -> Scaffold:
+def scaffold(path: Path, database: str, given: Given, period: str, timezone: str) -> Scaffold:
     tables = _tables(database)
     names = _choose_tables(tables, given)
     validation, production = tables[names["validation"]], tables[names["production"]]
@@ -58,8 +61,9 @@ def scaffold(path: Path, database: Path, given: Given, period: str, timezone: st
         labels, names = None, {key: name for key, name in names.items() if key != "labels"}
     cut = _choose_cut(production.columns, given)
     time = cut.get("time-column") and quote_name(cut["time-column"])
+    url = Url.parse(database) if is_url(database) else None
     source = {
-        "database": Path(os.path.relpath(database.resolve(), path.resolve().parent)).as_posix(),
+        "database": url.public if url else _relative(Path(database), path),
         "validation": f"SELECT * FROM {validation.sql}",
         "production": f"SELECT * FROM {production.sql}"
         + (f" WHERE {time} >= $start AND {time} < $end" if time else ""),
@@ -70,21 +74,22 @@ def scaffold(path: Path, database: Path, given: Given, period: str, timezone: st
     jinja.filters["toml"] = lambda text: json.dumps(text, ensure_ascii=False).replace("${", "$${")
     template = jinja.from_string(resource("jobs", "new.toml.jinja").read_text("utf-8"))
     audit = roles | {"time": column if (column := cut.get("time-column")) in validation.columns else None}
-    text = template.render(
-        name=path.stem, schedule=SCHEDULES[period], timezone=timezone, period=period, source=source, audit=audit
-    )
-    return Scaffold(text, names | {role: column for role, column in roles.items() if column} | cut)
+    notes = [PASSWORD_NOTE] if url and url.has_secrets else []
+    keys = {"name": path.stem, "schedule": SCHEDULES[period], "timezone": timezone, "period": period}
+    text = template.render(keys, source=source, audit=audit, notes=notes)
+    return Scaffold(text, names | {role: column for role, column in roles.items() if column} | cut, notes)
 
 
-def _tables(database: Path) -> dict[str, Table]:
-    with Warehouse(database, wait=10) as warehouse:
-        columns = warehouse.fetch(
-            "SELECT schema_name, table_name, column_name, data_type FROM duckdb_columns()"
-            " WHERE database_name = current_database() AND NOT internal ORDER BY schema_name, table_name, column_index"
-        )
+def _relative(database: Path, job: Path) -> str:
+    return Path(os.path.relpath(database.expanduser().resolve(), job.resolve().parent)).as_posix()
+
+
+def _tables(database: str) -> dict[str, Table]:
+    with open_warehouse(database, wait=10) as warehouse:
+        columns = warehouse.catalog()
     tables: dict[str, Table] = {}
     for schema, table, column, kind in columns.rows():
-        parts = [table] if schema == "main" else [schema, table]
+        parts = [table] if schema is None else [schema, table]
         tables.setdefault(".".join(parts), Table(".".join(map(quote_name, parts)), {})).columns[column] = kind
     return tables
 

@@ -1,27 +1,39 @@
-"""Checks that the files of a folder together are one table."""
+"""What a folder's names mean, and whether its files together are one table."""
 
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Mapping
+from pathlib import Path, PurePath
+from typing import NoReturn
+from urllib.parse import unquote
 
 import polars as pl
 
 from shiftwatch.errors import SourceError
 from shiftwatch.sources.names import fold
 
+DELTA_LOG = "_delta_log"
 # Formats that keep replaced and deleted rows in their files, by what marks their folders.
-_TABLE_FORMATS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata/*.metadata.json*": "an Iceberg"}
+TABLE_FORMATS = {DELTA_LOG: "a Delta", ".hoodie": "a Hudi", "metadata/*.metadata.json*": "an Iceberg"}
 _NUMERIC = r"^\s*[-+]?\d[\d.,]*\s*$"
 _TWO_WAYS = r"^\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*$"
 
 
-def refuse_table_formats(files: Iterable[Path]) -> None:
-    for folder in sorted({folder for file in files for folder in file.absolute().parents}):
-        for marker, name in _TABLE_FORMATS.items():
-            if next(folder.glob(marker), None):
-                raise SourceError(
-                    f"{folder} is {name} table. Its files also hold replaced rows, so they cannot be read as they "
-                    "are. Export its current rows as Parquet, or pass them as a frame."
-                )
+def partition_of(path: PurePath, root: PurePath) -> dict[str, str | None]:
+    """The values in folder names such as region=EU, below `root`."""
+    pairs = (folder.split("=", 1) for folder in path.relative_to(root).parent.parts if "=" in folder)
+    return {unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for name, value in pairs}
+
+
+def is_hidden(file: PurePath, root: PurePath) -> bool:
+    """Writers keep their markers and unfinished files under names such as _SUCCESS and .tmp."""
+    return any(part.startswith(("_", ".", "~$")) and "=" not in part for part in file.relative_to(root).parts)
+
+
+def refuse_table_format(folder: str, marker: str) -> NoReturn:
+    fix = "Export its current rows as Parquet, or pass them as a frame."
+    raise SourceError(
+        f"{folder} is {TABLE_FORMATS[marker]} table. Its files also hold replaced rows, so they cannot be read as they "
+        f"are. {'Name that folder itself.' if marker == DELTA_LOG else fix}"
+    )
 
 
 def refuse_mixed_dialects(heads: Mapping[Path, pl.DataFrame]) -> None:

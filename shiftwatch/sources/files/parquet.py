@@ -1,19 +1,19 @@
 """Parquet files as a table, cut along their row groups."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 import polars as pl
 
 from shiftwatch.sources.names import fold
-from shiftwatch.sources.table import LIST_CELLS, Spool, Table, reading, rows_at_once
+from shiftwatch.sources.table import LIST_CELLS, Spool, Table, reading, rows_at_once, spooling
 
 MOST_STREAMED_ROWS = 2**20  # of one row group, in one worker's part
 LONG_GROUP = 2.2  # times the rows read at once; a shorter group is only a page or two a column
+Values = Mapping[str, object]  # of the columns that are the same throughout a file, and not stored in it
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class _Slice:
     rows: int
     stamp: tuple[int, int]  # size and time of change, when the rows were counted
     stored: dict[str, pl.DataType]
-    partition: dict[str, str | None]
+    partition: Values
     group: int | None = None
 
     def pieces(self, types: dict[str, pl.DataType], size: int) -> Iterator[pl.DataFrame]:
@@ -65,7 +65,11 @@ class _Slice:
                 return frame.get_column(name)
             return pl.Series(name, [self.partition.get(name)]).new_from_index(0, rows)
 
-        return pl.DataFrame([c if c.dtype == types[c.name] else c.cast(types[c.name]) for c in map(column, types)])
+        def cast(values: pl.Series, dtype: pl.DataType) -> pl.Series:
+            # Only a cast that is not strict matches fields by name, as a struct that has gained one needs.
+            return values if values.dtype == dtype else values.cast(dtype, strict=not dtype.is_nested())
+
+        return pl.DataFrame([cast(column(name), dtype) for name, dtype in types.items()])
 
 
 @dataclass(frozen=True)
@@ -87,16 +91,17 @@ class ParquetChunk:
 
 
 def parquet_table(
-    partitions: dict[Path, dict[str, str | None]], description: str, casts: Mapping[str, pl.DataType] | None = None
+    partitions: Mapping[Path, Values],
+    description: str,
+    casts: Mapping[str, pl.DataType] | None = None,
+    partition_types: Mapping[str, pl.DataType] | None = None,
 ) -> Table:
     """Files, each with the values in its folders' names. A column that a file lacks is null there."""
     files = _spelt_alike([_whole(path, partition) for path, partition in partitions.items()])
     with reading(description, "Give its files the same column types."):
         schemas = {tuple(file.stored.items()): pl.DataFrame(schema=file.stored) for file in files}
         types = dict(pl.concat(schemas.values(), how="diagonal_relaxed").schema) | dict(casts or {})
-    for name in dict.fromkeys(name for file in files for name in file.partition if name not in types):
-        values = pl.Series([file.partition.get(name) for file in files], dtype=pl.String)
-        types[name] = pl.Int64() if values.str.contains(r"^(0|-?[1-9]\d{0,17})$").all() else pl.String()
+    types |= {name: dtype for name, dtype in (partition_types or {}).items() if name not in types}
     filled = [file for file in files if file.rows]
     with reading(description):
         nested = bool(filled) and any(dtype.is_nested() for dtype in types.values())
@@ -107,6 +112,16 @@ def parquet_table(
 
 def spooled(spool: Spool, description: str, casts: Mapping[str, pl.DataType] | None = None) -> Table:
     return replace(parquet_table({spool.rows: {}}, description, casts), spools=(spool,)).in_memory()
+
+
+def spooled_frames(frames: Iterable[pl.DataFrame], description: str) -> Table:
+    """There must be at least one. Each column takes a type that holds the values of all of them."""
+    spool, files = Spool(), dict[Path, Values]()
+    for number, frame in enumerate(frames):
+        with spooling(), (path := spool.folder / f"{number}.parquet").open("wb") as file:
+            frame.write_parquet(file, compression="lz4", statistics=False)
+        files[path] = {}
+    return replace(parquet_table(files, description), spools=(spool,)).in_memory()
 
 
 class ParquetFacts(NamedTuple):
@@ -125,12 +140,6 @@ def inspect_parquet(path: Path) -> ParquetFacts:
     offset = any(mark in str(kind) for kind in schema.types for mark in ("tz=+", "tz=-"))
     noted = (schema.pandas_metadata or {}).get("columns", ())
     return ParquetFacts(not (odd or offset), [c["field_name"] for c in noted if c["pandas_type"] == "categorical"])
-
-
-def partition_of(path: Path, root: Path) -> dict[str, str | None]:
-    """The values in folder names such as region=EU, below `root`."""
-    pairs = (folder.split("=", 1) for folder in path.relative_to(root).parent.parts if "=" in folder)
-    return {unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for name, value in pairs}
 
 
 def _spelt_alike(files: list[_Slice]) -> list[_Slice]:
@@ -192,7 +201,7 @@ def _metadata(path: Path) -> Any:
     return None
 
 
-def _whole(path: Path, partition: dict[str, str | None]) -> _Slice:
+def _whole(path: Path, partition: Values) -> _Slice:
     with reading(path):
         stamp, scan = _stamp(path), _scan(path)
         rows = scan.select(pl.len()).collect().item()

@@ -1,13 +1,14 @@
 """Copies the result of a DuckDB query into Parquet that polars reads exactly."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from shiftwatch.errors import SourceError, one_line
+from shiftwatch.errors import ShiftwatchError, SourceError, one_line
 from shiftwatch.sources.files.parquet import spooled
 from shiftwatch.sources.quoting import quote_name, quote_text
 from shiftwatch.sources.table import LIST_CELLS, Spool, Table, rows_at_once
@@ -15,6 +16,7 @@ from shiftwatch.sources.table import LIST_CELLS, Spool, Table, rows_at_once
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+MISSING_EXTENSION = re.compile(r'Extension "([^"]*[/\\])?(?P<name>\w+)\.duckdb_extension" not found')
 _WIDE = ("HUGEINT", "UHUGEINT")  # as sums and hashed ids are; Parquet would round them
 _AS_TEXT = ("UUID", "BIT", "BIGNUM", "JSON", *_WIDE)
 _UNREADABLE = re.compile(r"(UNION|TUPLE|GEOMETRY)\b|(MAP|STRUCT|VARIANT).*\]$|.*(INTERVAL|\])\[\d*\]$")
@@ -22,6 +24,18 @@ _AS_JSON = re.compile(
     rf"MAP|VARIANT|.*\bSTRUCT(?!\(.[^)])|STRUCT.* ({'|'.join(_AS_TEXT)}|INTERVAL|MAP|UNION|TUPLE|VARIANT|GEOMETRY)\b"
 )
 DECIMAL_DIGITS = 38  # the most that Parquet's readers agree on
+
+
+class Failures(list[ShiftwatchError]):
+    """The errors of our own readers while DuckDB calls them, which it would retell as tracebacks."""
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        try:
+            yield
+        except ShiftwatchError as error:
+            self.append(error)
+            raise
 
 
 def connect(spill: Path) -> "DuckDBPyConnection":
@@ -104,7 +118,11 @@ def copy_json(source: Path, target: Path, shown: Path) -> None:
 
 
 def cause_of(error: Exception) -> str:
-    cause = one_line(re.split(r"\n\s*LINE \d", str(error))[0]).rstrip(".!")
+    text = re.split(r"\n\s*LINE \d", str(error))[0]
+    if missing := MISSING_EXTENSION.search(text):  # its long path would push DuckDB's hint off the line
+        text = f'Extension "{missing["name"]}.duckdb_extension" not found{text[missing.end() :]}'
+        text += ' PostgreSQL needs none: set database = "postgresql://HOST/NAME".' * ("postgres" in missing["name"])
+    cause = one_line(text).rstrip(".!")
     return cause if cause.endswith("?") else cause + "."
 
 

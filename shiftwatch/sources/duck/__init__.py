@@ -1,0 +1,1 @@
+"""Queries that DuckDB runs, on its own database or on data files."""

@@ -1,0 +1,1 @@
+"""Queries that a PostgreSQL server runs."""

@@ -1,1 +1,0 @@
-"""Queries, run by DuckDB or by a PostgreSQL server."""
