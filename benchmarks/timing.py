@@ -15,7 +15,7 @@ QUIET = {"DO_NOT_TRACK": "1", "NML_DISABLE_USAGE_LOGGING": "1", "NML_DISABLE_USE
 LAUNCHER = """
 import os, subprocess, sys
 _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
-print(os.waitstatus_to_exitcode(status), usage.ru_maxrss, flush=True)
+print(os.waitstatus_to_exitcode(status), usage.ru_maxrss, usage.ru_utime + usage.ru_stime, flush=True)
 os._exit(0)
 """
 
@@ -23,6 +23,7 @@ os._exit(0)
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
+    cpu_seconds: float
 
     def __str__(self) -> str:
         return f"{self.seconds:.1f} s, {self.megabytes:,.0f} MB"
@@ -39,10 +40,10 @@ def _once(command: list[str]) -> Cost:
         launcher = [sys.executable, "-IS", "-c", LAUNCHER]
         done = subprocess.run([*launcher, *command], cwd=folder, env=os.environ | QUIET, capture_output=True, text=True)
         seconds = time.perf_counter() - start
-    status, kilobytes = map(int, done.stdout.split())
+    status, kilobytes, cpu_seconds = map(float, done.stdout.split())
     if status not in (0, 3):
-        raise SystemExit(f"{' '.join(command)} failed with status {status}:\n{done.stderr[-2000:]}")
-    return Cost(seconds, kilobytes / 1024)
+        raise SystemExit(f"{' '.join(command)} failed with status {status:g}:\n{done.stderr[-2000:]}")
+    return Cost(seconds, kilobytes / 1024, cpu_seconds)
 
 
 def audit_command(files: Sequence[Path], settings: dict) -> list[object]:

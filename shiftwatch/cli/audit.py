@@ -33,7 +33,7 @@ EVIDENTLY = "evidently.html"
 @click.command(short_help="Audit one batch against a validation set.")
 @click.argument("validation")
 @click.argument("production")
-@click.option("--db", metavar="FILE|URL", help="A DuckDB file or a PostgreSQL URL that holds the two sides.")
+@click.option("--db", metavar="DATABASE", help="A DuckDB file or a PostgreSQL URL that holds the two sides.")
 @click.option("--golden", metavar="SOURCE", help="Scored rows that the model must always get right.")
 @click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Write audit.json and report.html here.")
 @click.option("--json", "as_json", is_flag=True, help="Print the audit as JSON, and nothing else.")

@@ -20,7 +20,7 @@ from shiftwatch.zones import zone_named
 @click.command(short_help="Write a job from a database's tables.")
 @click.argument("path", metavar="[JOB.toml]", type=click.Path(path_type=Path), default=Path("job.toml"))
 @click.option(
-    "--db", metavar="FILE|URL", help="A DuckDB file or a PostgreSQL URL. By default, the file beside the job."
+    "--db", metavar="DATABASE", help="A DuckDB file or a PostgreSQL URL. By default, the file beside the job."
 )
 @click.option("--validation", metavar="TABLE", help="The labelled rows that the model was validated on.")
 @click.option("--production", metavar="TABLE", help="The rows that the model has scored since.")

@@ -112,6 +112,13 @@ def test_a_failed_set_up_statement_quotes_no_secret():
     assert "hunter2" not in str(error.value)
 
 
+@pytest.mark.parametrize(("setup", "source"), [(["LOAD mysql"], "SELECT 1"), ([], "FROM iceberg_scan('t')")])
+def test_a_missing_extension_keeps_duckdbs_hint(setup, source, tmp_path):
+    warehouse = open_warehouse(None, setup=[f"SET extension_directory = '{tmp_path}'", *setup])
+    with pytest.raises(SourceError, match=r'Install it first using "INSTALL \w+"'), warehouse:
+        warehouse.fetch(source)
+
+
 def test_a_writer_is_waited_for_and_then_let_back_in(database):
     with writer(database) as process:
         with open_warehouse(database, wait=0.1) as warehouse, pytest.raises(SourceError, match="locked by a writer"):
