@@ -3,18 +3,22 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import polars as pl
 
 from shiftwatch.errors import SourceError, one_line, suggest
 from shiftwatch.sources.files.decoding import read_text
 from shiftwatch.sources.files.formats import format_of
-from shiftwatch.sources.files.listing import Listing, list_files
+from shiftwatch.sources.files.listing import Listing, is_s3, list_files
 from shiftwatch.sources.lexing import parameters_in
 from shiftwatch.sources.table import Table, reading
+
+if TYPE_CHECKING:
+    from shiftwatch.sources.files.s3 import S3
 
 Params = Mapping[str, object]
 NO_PARAMS: Params = MappingProxyType({})
@@ -63,7 +67,15 @@ class Warehouse(ABC):
         return table.read(table.columns)
 
     def files(self, source: str, role: str, params: Params = NO_PARAMS) -> Listing:
-        return list_files(self.path_of(source, role, params), role, self.access.base)
+        path = self.path_of(source, role, params)
+        return list_files(path, role, self.access.base, self._s3 if is_s3(path) else None)
+
+    @cached_property
+    def _s3(self) -> "S3":
+        """One client finds its credentials, and looks at each folder above the batches, only once."""
+        from shiftwatch.sources.files.s3 import S3
+
+        return S3()
 
     def path_of(self, source: str, role: str, params: Params) -> str:
         """In a path, `$date` and `$batch` stand for their values."""

@@ -80,9 +80,14 @@ class S3:
         self.app = create_backend_app("s3")
         self.opened = []  # the path of each object that was asked for
         self.cut_short = False
+        self.allowed = ""  # what every request must name, as under a role that has one prefix
 
     def __call__(self, request, respond):
         path = unquote(request["PATH_INFO"])
+        if self.allowed not in path + unquote(request["QUERY_STRING"]):
+            respond("403 Forbidden", [])
+            yield b"<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"
+            return
         is_read = request["REQUEST_METHOD"] == "GET" and "/" in path.strip("/")
         self.opened += [path] * is_read
         body = b"".join(self.app(request, respond))

@@ -27,6 +27,7 @@ SHAPES = [
     "FROM (SELECT * REPLACE (k + 1 AS k, 23 - id AS id) FROM {0}) WHERE {1}",
     "FROM (SELECT id AS k, k AS id, t, s FROM {0}) WHERE {1}",
     "FROM (SELECT * RENAME (id AS k, k AS id) FROM {0}) WHERE {1}",
+    "FROM (SELECT * EXCLUDE (a.k) FROM {0} AS a), (SELECT 2 AS k) WHERE {1}",
     "FROM (SELECT id, s.k, t, s FROM {0}) WHERE {1}",
     "FROM (SELECT id, unnest(s), t, s FROM {0}) WHERE {1}",
     "FROM (SELECT *, sum(id) OVER () FROM {0}) WHERE {1}",

@@ -129,6 +129,13 @@ def test_a_wrong_path_names_its_cause_and_no_key(lake, s3, read, path, cause):
     assert "Secret+" not in str(caught.value)
 
 
+def test_a_role_needs_only_its_own_prefix(lake, s3, monkeypatch):
+    monkeypatch.setattr(s3, "allowed", f"shop/hive/day={day(2)}/")
+    assert load(f"{lake['s3']}/hive/day={day(2)}", "production").rows == 300
+    with pytest.raises(SourceError, match=r"Access Denied\. Check the AWS keys"):
+        load(f"{lake['s3']}/delta", "production")
+
+
 def test_a_download_that_is_cut_short_gives_no_short_batch(lake, s3, monkeypatch):
     monkeypatch.setattr(s3, "cut_short", True)
     path = f"{lake['s3']}/csv/day={day(2)}/0.csv"

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import shiftwatch
 from shiftwatch.errors import SourceError
-from shiftwatch.nightly.checksums import checksums
+from shiftwatch.nightly.checksums import SAMPLE_ROWS, checksums
 from shiftwatch.nightly.reader import Reader
 from shiftwatch.sources.lexing import parameters_in
 from shiftwatch.sources.loading import open_warehouse
@@ -190,6 +190,18 @@ def test_the_server_reads_only_the_batch(postgres, job):
     reader = Reader(job(production="touchy", **source))
     assert reader.sides(batches[1])[1].read(["id"]).item() == 2
     assert checksums(reader, {batches[1]: 1})["10"].rows == 1
+
+
+def test_a_sample_of_a_large_batch_shows_a_change(postgres, job):
+    postgres.sql("CREATE TABLE large AS SELECT 1 AS run, i AS id, 0 AS x FROM generate_series(1, 4000) AS i")
+    reader = Reader(job(database=postgres.url, validation="large", production="large", batch_column="run"))
+    sizes = dict.fromkeys(reader.calendar.batches, 4 * SAMPLE_ROWS)
+    before = checksums(reader, sizes)["1"]
+    assert before.rows == pytest.approx(4000, rel=0.1)
+    postgres.sql("UPDATE large SET x = 0 WHERE id < 100")  # moves the rows, and changes none
+    assert checksums(reader, sizes)["1"] == before
+    postgres.sql("UPDATE large SET x = 1 WHERE id < 100")
+    assert checksums(reader, sizes)["1"] != before
 
 
 def test_a_job_from_init_to_late_labels_keeps_no_password(postgres, tmp_path, monkeypatch):

@@ -135,7 +135,9 @@ def _passes_through(select: Node, test: Node) -> bool:
     kept, changed, has_star = set[str](), set[str](), False
     for item in items:
         if item["class"] == "STAR":
-            if item["columns"] or item["expr"] or item["rename_list"] or item["relation_name"] not in _own(select):
+            if any(item[key] for key in ("columns", "expr", "rename_list", "qualified_exclude_list")) or item[
+                "relation_name"
+            ] not in _own(select):
                 return False
             has_star = True
             changed |= {*item["exclude_list"], *(entry["key"] for entry in item["replace_list"])}

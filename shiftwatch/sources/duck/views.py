@@ -78,7 +78,7 @@ class Views:
                 view = self._views[path, chosen] = self._create(files, chosen)
             views.append(view)
             alias = table["alias"] or table.get("table_name") or table["function"]["function_name"]
-            kept = {key: table[key] for key in ("sample", "column_name_alias")}
+            kept = {key: table.get(key) for key in ("sample", "column_name_alias", "at_clause")}
             table.clear()
             table |= table_named(view, alias) | kept
         text_files = [self._text[view] for view in dict.fromkeys(views) if view in self._text]
@@ -117,6 +117,8 @@ class Views:
         if "function" in table:
             function, arguments = table["function"].get("function_name"), table["function"].get("arguments")
             if function not in ("delta_scan", "read_parquet", "parquet_scan") or not arguments:
+                return None
+            if table["with_ordinality"] == "WITH_ORDINALITY":
                 return None
             first, *options = (argument["expression"] for argument in arguments)
             name = constant_text(first) or ""

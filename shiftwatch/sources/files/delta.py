@@ -77,7 +77,8 @@ class Delta:
         paths, spools = self.storage.fetch([self.files[place] for place in chosen])
         values = [self.partitions.row(place, named=True) if self.partitions.width else {} for place in chosen]
         table = parquet_table(dict(zip(paths, values, strict=True)), self.source, self.types)
-        return replace(table, types=self.types, spools=spools)
+        table = replace(table, types=self.types, spools=spools)
+        return table.in_memory() if spools else table
 
     def are_plain(self, chosen: Sequence[int]) -> bool:
         """Whether each of them can be read by itself."""

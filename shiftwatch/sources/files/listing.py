@@ -88,7 +88,8 @@ class Folder:
             table = read_files(partitions, self._types, self.kind, self._sheet, self.source, self._role)
         except SourceError as error:
             raise SourceError(renamed(str(error))) from None
-        return replace(table, notes=(*self._notes, *map(renamed, table.notes)), spools=(*table.spools, *spools))
+        table = replace(table, notes=(*self._notes, *map(renamed, table.notes)), spools=(*table.spools, *spools))
+        return table.in_memory() if spools else table
 
 
 def _typed(values: pl.Series) -> pl.Series:

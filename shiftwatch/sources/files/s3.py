@@ -12,7 +12,7 @@ from itertools import takewhile
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
-from pyarrow.fs import FileSelector, FileType, S3FileSystem
+from pyarrow.fs import FileInfo, FileSelector, FileType, S3FileSystem
 
 from shiftwatch.errors import SourceError
 from shiftwatch.sources.files.folders import TABLE_FORMATS, is_hidden, refuse_table_format
@@ -21,6 +21,7 @@ from shiftwatch.sources.table import Spool, spooling
 
 CONNECT_SECONDS, SILENT_SECONDS = 10, 60  # each request is tried three times
 DOWNLOADS, DOWNLOAD_BYTES = 8, 2**23  # at once: S3 is slow on one connection
+_REFUSED = "ACCESS_DENIED"
 _FIXES = {
     "NO_SUCH_BUCKET": "Check the bucket's name.",
     "ACCESS|SIGNATURE|TOKEN|AUTH": "Check the AWS keys or profile, and that they may list and read the bucket.",
@@ -70,18 +71,28 @@ class S3:
     def info(self, path: PurePath) -> Any:
         if path not in self._known:
             with requesting(path):
-                try:
-                    self._known[path] = self._client.get_file_info(str(path))
-                except OSError as error:
-                    if "No response body" in str(error):  # a refused listing says why
-                        self._client.get_file_info(FileSelector(str(path)))
-                    raise
+                self._known[path] = self._look_up(str(path))
         return self._known[path]
 
+    def _look_up(self, path: str) -> Any:
+        try:
+            return self._client.get_file_info(path)
+        except OSError as error:
+            if _REFUSED not in str(error):
+                raise
+            # A role that may list only some prefixes is refused any key that is not there. A listing also says why.
+            with suppress(FileNotFoundError):
+                self._client.get_file_info(FileSelector(path))
+                return FileInfo(path, FileType.Directory)
+            raise
+
     def is_folder(self, path: PurePath) -> bool:
-        with suppress(SourceError):  # a role may be refused whatever lies beside its own prefix
-            return len(path.parts) > 1 and self.info(path).type == FileType.Directory
-        return False
+        try:
+            return bool(self.info(path).type == FileType.Directory)
+        except SourceError as error:
+            if _REFUSED not in str(error):  # a role may be refused whatever lies beside its own prefix
+                raise
+            return False
 
     def single(self, path: PurePath) -> str | None:
         """The format of an object that is named by itself. None where there is no such object."""
