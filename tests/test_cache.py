@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from shiftwatch import cache as module
 from shiftwatch.arrays import Floats
 from shiftwatch.cache import Cache
+from shiftwatch.dataset.columns.view import Columns
 
 calls = []
 
@@ -22,12 +23,17 @@ class Fit:
     names: list[str]
 
 
-def fit(frame: pl.DataFrame, weights: Floats, scale: float = 1.0) -> Fit:
+def columns(frame):
+    return Columns(frame.to_dict(), len(frame))
+
+
+def fit(frame: Columns, weights: Floats, scale: float = 1.0) -> Fit:
     calls.append(scale)
-    return Fit(np.asfortranarray(frame.to_numpy() * weights * scale), frame.columns)
+    return Fit(np.asfortranarray(np.column_stack(list(frame)) * weights * scale), frame.names)
 
 
-FRAME, WEIGHTS = pl.DataFrame({"a": [1.0, 2.0], "b": [3.0, None]}), np.array([[1.0, 2.0], [3.0, 4.0]])
+ROWS = pl.DataFrame({"a": [1.0, 2.0], "b": [3.0, None]})
+FRAME, WEIGHTS = columns(ROWS), np.array([[1.0, 2.0], [3.0, 4.0]])
 
 
 def computes(cache, *args, **kwargs):
@@ -41,7 +47,7 @@ def computes(cache, *args, **kwargs):
 
 def test_any_change_of_an_argument_or_of_the_code_is_computed_afresh(tmp_path, monkeypatch):
     cache = Cache(tmp_path)
-    frames = [FRAME, FRAME.reverse(), FRAME.rename({"a": "c"}), FRAME.fill_null(0), FRAME.cast(pl.Float32)]
+    frames = map(columns, [ROWS, ROWS.reverse(), ROWS.rename({"a": "c"}), ROWS.fill_null(0), ROWS + 1e-12])
     cases = [(frame, WEIGHTS) for frame in frames]
     cases += [(FRAME, WEIGHTS.T), (FRAME, np.nextafter(WEIGHTS, 9)), (FRAME, WEIGHTS.view(int)), (FRAME, WEIGHTS, 2.0)]
     assert [computes(cache, *case) for case in cases * 2] == [True] * len(cases) + [False] * len(cases)

@@ -3,7 +3,8 @@
 import hashlib
 import logging
 import shlex
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -60,6 +61,14 @@ class Failure(NamedTuple):
 
 
 Attempt = Audited | Unchanged | Failure
+Step = TypeVar("Step")
+
+
+class Loaded(NamedTuple):
+    """A batch whose rows are out of the warehouse."""
+
+    cells: int
+    finish: Callable[[], Attempt]
 
 
 def failure(job: Job, batch: Batch, error: BaseException) -> Failure:
@@ -81,14 +90,21 @@ class BatchAuditor:
         return BatchAuditor, (replace(self.job, notify=(), heartbeat_url=None, secrets=secrets),), {"picks": picks}
 
     def __call__(self, request: Request) -> Attempt:
+        loaded = self.load(request)
+        return loaded.finish() if isinstance(loaded, Loaded) else loaded
+
+    def load(self, request: Request) -> Loaded | Unchanged | Failure:
+        return self._or_failure(request.batch, lambda: self._load(request))
+
+    def _or_failure(self, batch: Batch, work: Callable[[], Step]) -> Step | Failure:
         try:
-            return self._attempt(request)
+            return work()
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # noqa: BLE001 (every failure becomes an alert; a polars panic is no Exception)
-            return failure(self.job, request.batch, error)
+            return failure(self.job, batch, error)
 
-    def _attempt(self, request: Request) -> Audited | Unchanged:
+    def _load(self, request: Request) -> Loaded | Unchanged:
         job, (batch, stored, evidently, revisit, revalidate, age, _) = self.job, request
         validation, production = self.sides(batch, age)
         kept = ValidationSets(store_of(job))
@@ -108,13 +124,16 @@ class BatchAuditor:
         if stored and self._is_stored(stored, validation, production, revisit, marks):
             return Unchanged(batch)
 
-        outcome = self.measure(validation, production)
-        measured = replace(self._sign(outcome.measured, batch), golden=self._check_golden(golden, outcome))
-        if self._revisited:
-            kept.keep(validation, measured.provenance.validation_fingerprint)
-        origin = measured.provenance
-        inputs = self._inputs(origin.validation_fingerprint, origin.production_fingerprint, *marks)
-        return Audited(batch, inputs, measured, outcome.periods, Comparison.of(outcome) if evidently else None)
+        def finish() -> Audited:
+            outcome = self.measure(validation, production)
+            measured = replace(self._sign(outcome.measured, batch), golden=self._check_golden(golden, outcome))
+            if self._revisited:
+                kept.keep(validation, measured.provenance.validation_fingerprint)
+            origin = measured.provenance
+            inputs = self._inputs(origin.validation_fingerprint, origin.production_fingerprint, *marks)
+            return Audited(batch, inputs, measured, outcome.periods, Comparison.of(outcome) if evidently else None)
+
+        return Loaded(validation.cells + production.cells, lambda: self._or_failure(batch, finish))
 
     @property
     def _revisited(self) -> bool:

@@ -3,6 +3,7 @@
 from shiftwatch.errors import SettingsError
 from shiftwatch.nightly.attempts import Audited, BatchAuditor, Request
 from shiftwatch.nightly.job import Job
+from shiftwatch.nightly.lookahead import Lookahead
 from shiftwatch.nightly.recorder import Recorder, Result
 from shiftwatch.nightly.runner import attempts, write_evidently
 from shiftwatch.nightly.store.history import store_of
@@ -22,9 +23,15 @@ def backfill(job: Job, first: str, last: str, *, evidently: bool = False, schedu
     age = auditor.reader.ages(batches[-1], recorder.past.places)
     requests = [Request(batch, recorder.past.entry(batch.name), evidently, age=age(batch)) for batch in batches]
     requests[-1] = requests[-1]._replace(newest=recorder.past.is_newest(batches[-1].order))
-    with cluster_mapper(scheduler) as cluster, batch_bar(job.name, len(batches)) as advance:
+    with (
+        cluster_mapper(scheduler) as cluster,
+        batch_bar(job.name, len(batches)) as advance,
+        Lookahead(auditor) as ahead,
+    ):
+        # Evidently changes the whole process's filters of warnings, so nothing is measured beside it.
         each: Map = cluster or map
-        for attempt in attempts(job, each, auditor, requests):
+        answers = each(auditor, requests) if cluster or evidently else ahead.attempts(requests)
+        for attempt in attempts(job, requests, answers):
             with store.lock(wait):  # batch by batch, so that the nightly run need not wait for a year
                 recorder.recover()
                 results.append(recorder.record(attempt))

@@ -18,6 +18,7 @@ from shiftwatch.nightly.attempts import Attempt, Audited, BatchAuditor, Failure,
 from shiftwatch.nightly.batches import Batch, Clock, named_batch
 from shiftwatch.nightly.evidently import write_comparison
 from shiftwatch.nightly.job import Job
+from shiftwatch.nightly.lookahead import Lookahead
 from shiftwatch.nightly.recorder import Recorder, Result
 from shiftwatch.nightly.store.folders import SHORT_WAIT, BusyError
 from shiftwatch.nightly.store.history import LastRun, alerts_of, link_to, store_of
@@ -30,11 +31,13 @@ from shiftwatch.results.history import Acknowledgement
 from shiftwatch.runtime.cluster import Map, cluster_mapper
 from shiftwatch.runtime.logs import explain
 from shiftwatch.runtime.progress import stage_bar
+from shiftwatch.runtime.startup import importing
 
 if TYPE_CHECKING:
     from shiftwatch.nightly.revisits import Revisits
 
 log = logging.getLogger(__name__)
+AUDITING = ("shiftwatch.pipeline.versions", "shiftwatch.decision.models.versions", "shiftwatch.report.page")
 SAME_FAILURES = 3  # so many in a row are a fault of the job, not of a batch
 
 
@@ -121,7 +124,8 @@ class _Run:
             except Exception as error:  # noqa: BLE001 (every failure becomes an alert)
                 return Report([self.recorder.record(failure(job, _best_guess(job, plan), error))])
             auditor.mapper = cluster if plan.by_parts else None
-            revisited, results = self._audit_all(auditor, cluster if cluster and not plan.by_parts else map, revisits)
+            lookahead = stack.enter_context(Lookahead(auditor))
+            revisited, results = self._audit_all(lookahead, None if plan.by_parts else cluster, revisits)
         if plan.date is None and results[-1].entry and (late := overdue(job, due[-1], plan.moment())):
             results.append(self.recorder.record(late))
         return Report(results, revisited)
@@ -148,14 +152,17 @@ class _Run:
                 log.warning("The audit is complete, but Evidently's report is not: %s.", error.strerror)
         return result
 
-    def _audit_all(self, auditor: BatchAuditor, each: Map, revisits: "Revisits") -> tuple[list[Result], list[Result]]:
+    def _audit_all(
+        self, lookahead: Lookahead, cluster: Map | None, revisits: "Revisits"
+    ) -> tuple[list[Result], list[Result]]:
         """The earlier batches, and those that are due."""
         job, past = self.job, self.recorder.past
         newest = past.places[-1].batch if past.places else None
 
-        def run(requests: Sequence[Request]) -> list[Result]:
+        def run(requests: Sequence[Request], then: Sequence[Request] = ()) -> list[Result]:
             results = []
-            for request, attempt in zip(requests, attempts(job, each, auditor, requests), strict=True):
+            answers = cluster(lookahead.auditor, requests) if cluster else lookahead.attempts(requests, then)
+            for request, attempt in zip(requests, attempts(job, requests, answers), strict=True):
                 if not (request.revisit and isinstance(attempt, Unchanged)) or revisits.missed(request.batch):
                     results.append(self._keep(attempt))
                 revisits.done(request.batch)
@@ -172,8 +179,10 @@ class _Run:
             )
             for batch in revisits.due
         ]
-        if revisits.look():  # the earlier ones go first, since each batch is decided on those before it
-            revisited, results = run(revisits.requests()), run(due)
+        with importing(*AUDITING):
+            answered = revisits.look()
+        if answered:  # the earlier ones go first, since each batch is decided on those before it
+            revisited, results = run(revisits.requests(), then=due), run(due)
         else:  # where the warehouse itself has failed, it is tonight's batch that must say so
             revisited, results = [], run(due)
             if results[-1].state != "failed":
@@ -189,9 +198,8 @@ def _check_date(auditor: BatchAuditor, date: str, now: datetime) -> None:
         raise SettingsError(f"{date} is in the future. Correct --date, or leave it out.")
 
 
-def attempts(job: Job, each: Map, auditor: BatchAuditor, requests: Sequence[Request]) -> Iterator[Attempt]:
+def attempts(job: Job, requests: Sequence[Request], answers: Iterable[Attempt]) -> Iterator[Attempt]:
     """An attempt for each request. Once the same fault keeps coming back, the rest fail without being tried."""
-    answers: Iterable[Attempt] = each(auditor, requests)
     fault, repeats, count = "", 0, 0
     try:
         for attempt in answers:

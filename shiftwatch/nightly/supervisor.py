@@ -1,5 +1,6 @@
 """Each run in a process of its own, so that a hang, a crash or a lack of memory ends in an alert and stops no other."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -23,6 +24,7 @@ from shiftwatch.runtime.startup import load_lightgbm_alone
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 0.1
+COLLECT_AFTER = 50_000  # new objects. At the usual 700, a run spends a tenth of its time searching modules for garbage
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -101,6 +103,7 @@ def _work(job: Job, plan: Plan, sender: Connection, scratch: str, json_logs: boo
     threading.Thread(target=_end_with_parent, args=(scratch,), daemon=True).start()
     (log_as_json if json_logs else log_as_text)(job.secrets)
     tempfile.tempdir = scratch
+    gc.set_threshold(COLLECT_AFTER)
     try:
         load_lightgbm_alone()
         run_job(job, plan, sender.send)

@@ -2,6 +2,9 @@
 
 import importlib
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 ADAPTED = ("sklearn", "pandas")
 
@@ -19,3 +22,19 @@ def load_lightgbm_alone() -> None:
     finally:
         for name in hidden:
             del sys.modules[name]
+
+
+@contextmanager
+def importing(*modules: str) -> Iterator[None]:
+    """Imports on another thread, while the block waits for a database. A failure shows when a module is used."""
+
+    def load() -> None:
+        with suppress(Exception):
+            for name in modules:
+                importlib.import_module(name)
+
+    (thread := threading.Thread(target=load)).start()
+    try:
+        yield
+    finally:
+        thread.join()

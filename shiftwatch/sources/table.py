@@ -125,6 +125,11 @@ class Table:
         return sum(chunk.rows for chunk in self.chunks)
 
     @property
+    def cells(self) -> int:
+        """An estimate, where there are lists."""
+        return self.rows * sum(LIST_CELLS if dtype.is_nested() else 1 for dtype in self.types.values())
+
+    @property
     def columns(self) -> tuple[str, ...]:
         return tuple(self.types)
 

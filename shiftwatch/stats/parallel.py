@@ -3,11 +3,12 @@
 LightGBM's own threads collapse on a busy machine, and make results depend on their number.
 """
 
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import polars as pl
 from threadpoolctl import ThreadpoolController
@@ -15,12 +16,23 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 _libraries = cache(ThreadpoolController)  # finding them takes milliseconds
+_limiting = threading.Lock()
+_limits: list[Any] = []  # only the first holds the original number
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
-    """BLAS threads stall on a busy machine, and change the order of sums."""
-    limit: AbstractContextManager[object] = _libraries().limit(limits=1, user_api="blas")
-    return limit
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS threads stall on a busy machine, and change the order of sums.
+
+    The limit is the whole process's, so it lasts until the last audit that runs beside others has ended.
+    """
+    with _limiting:
+        _limits.append(_libraries().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _limiting:
+            _limits.pop().restore_original_limits()
 
 
 def side_by_side(work: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
