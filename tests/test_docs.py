@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from shiftwatch import Result
+from shiftwatch import Result, __version__
 from shiftwatch.report.glossary import TERMS
 
 ROOT = Path(__file__).parent.parent
@@ -35,3 +35,7 @@ def test_every_member_of_a_result_is_documented():
 def test_the_glossary_is_the_reports():
     rows = [line for line in (ROOT / "docs" / "glossary.md").read_text().splitlines() if line.startswith("| ")]
     assert rows[1:] == [f"| {term} | {meaning} |" for term, meaning in TERMS.items()]
+
+
+def test_the_changelog_starts_with_this_version():
+    assert re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1] == __version__
