@@ -13,8 +13,7 @@ import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Bools, Floats
-from shiftwatch.decision.history import History
-from shiftwatch.decision.models.versions import decide_versions
+from shiftwatch.conclusion import conclude_alone
 from shiftwatch.decision.rules import parse_rules
 from shiftwatch.errors import SettingsError, suggest
 from shiftwatch.files import replacing
@@ -146,6 +145,7 @@ def audit(
     psi_bins: int = 10,
     negative_share: float | None = None,
     drop_to_detect: float | None = None,
+    remedy: bool | None = None,
     golden_tolerance: float = 0.0,
     decimal: Literal[".", ","] | None = None,
     date_format: str | None = None,
@@ -160,7 +160,7 @@ def audit(
     Each is a polars, pandas or Arrow frame, a DuckDB relation, or a path.
 
     alerts: A job file's [alerts] table.
-    recent: Earlier labelled batches, oldest first, for the forecast.
+    recent: Earlier labelled batches, oldest first, for the forecast and the remedy.
     golden: Scored rows that the model must always get right.
     """
     given = {name: value for name, value in locals().items() if name in SETTINGS and value is not None}
@@ -171,7 +171,7 @@ def audit(
     tables = load(validation, "validation"), settle_labels(load(production, "production"), chosen, age=0)
     examples = None if golden is None else load(golden, "golden")
     outcome = with_golden(measure_versions(*tables, chosen, extra_metrics=rules.floor, recent=earlier), examples)
-    return Result(outcome, decide_versions(outcome.measured, History(periods=outcome.periods), rules))
+    return Result(outcome, conclude_alone(outcome, rules, earlier))
 
 
 audit.__doc__ = "\n".join([getdoc(audit) or "", *(f"{name}: {meaning}" for name, meaning in SETTINGS.items())])

@@ -99,6 +99,15 @@ def show_round(value: float, scale: str, step: float) -> str:
     return _fixed(value, -math.floor(math.log10(step) + 1e-9))
 
 
+def show_score(value: float, digits: int = 3) -> str:
+    """A threshold. Just under 1, the digits that matter come late.
+
+    >>> show_score(0.024390), show_score(0.999871), show_score(0.7123, 2), show_score(712.3, 2)
+    ('0.0244', '0.999871', '0.71', '712.3')
+    """
+    return f"{value:.{digits + int(-math.log10(1 - value)) if 0 < value < 1 else digits + 2}g}"
+
+
 def show_count(value: float) -> str:
     return f"{value:,.0f}"
 

@@ -77,6 +77,9 @@ class AuditSettings(Settings, frozen=True):
     psi_bins: Annotated[int, Meta(ge=2, le=100, description="How many quantile bins PSI cuts a number into.")] = 10
     negative_share: Annotated[Share | None, _doc("Share of negatives kept when the model was trained.")] = None
     drop_to_detect: Annotated[Share | None, _doc("State the labels needed to see a drop of this size.")] = None
+    remedy: Annotated[
+        bool | None, _doc("Try recalibrating and retraining. Default: only with a finding about the model.")
+    ] = None
     golden_tolerance: Annotated[float, Meta(ge=0, description="Largest error that passes a golden example.")] = 0.0
     decimal: Annotated[Literal[".", ","] | None, _doc("Decimal mark in text files, where it is ambiguous.")] = None
     date_format: Annotated[str | None, _doc("Format of dates in text, such as %d-%m-%Y, where ambiguous.")] = None

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from shiftwatch.cli.flags import command_line, read_rules, read_settings, setting_options
 from shiftwatch.cli.pick import FILE, new_file, warn_of_spreadsheets
 from shiftwatch.cli.status import alert_status, fail_on_option, scheduler_option
-from shiftwatch.decision.history import History
 from shiftwatch.errors import mask_secrets
 from shiftwatch.files import replacing
 from shiftwatch.nightly.evidently import Comparison, hold_place, write_comparison
@@ -80,7 +79,7 @@ def audit(
     load_lightgbm_alone()
 
     with cluster_mapper(scheduler) as mapper, stage_bar() as progress:
-        from shiftwatch.decision.models.versions import decide_versions
+        from shiftwatch.conclusion import conclude_alone
         from shiftwatch.pipeline.golden import with_golden
         from shiftwatch.pipeline.unlabelled import settle_labels
         from shiftwatch.pipeline.versions import measure_versions
@@ -92,7 +91,7 @@ def audit(
     given = {"db": db and without_secrets(db), "golden": golden and mask_secrets(golden), **flags, "alert": alert}
     command = command_line(["audit", *map(mask_secrets, (validation, production))], given)
     found = replace(
-        decide_versions(outcome.measured, History(periods=outcome.periods), rules),
+        conclude_alone(outcome, rules),
         provenance=replace(outcome.measured.provenance, command=command),
     )
 

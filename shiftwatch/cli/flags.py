@@ -63,6 +63,8 @@ def _option(field: inspect.Field) -> click.Option:
     text = (field.type.extra_json_schema or {})["description"]
     kind = field.type.type
     kind = kind.types[0] if isinstance(kind, inspect.UnionType) else kind
+    if isinstance(kind, inspect.BoolType):
+        return click.Option([f"{_flag(field.name)}/{_flag('no_' + field.name)}"], default=None, help=text)
     choices = LEARNERS if field.name == "learner" else getattr(kind, "values", None)
     several = isinstance(kind, inspect.VarTupleType | inspect.DictType | inspect.StructType)
     return click.Option(
@@ -113,5 +115,5 @@ def command_line(words: Sequence[str], flags: Mapping[str, Any]) -> str:
     line = ["shiftwatch", *words]
     for name, value in _given(flags).items():
         for item in value if isinstance(value, tuple) else (value,):
-            line += [_flag(name), str(item)]
+            line += [_flag(name if item else f"no_{name}")] if isinstance(item, bool) else [_flag(name), str(item)]
     return shlex.join(line)

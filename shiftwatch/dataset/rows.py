@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -85,7 +84,7 @@ class Rows:
             return first
         challengers = {
             name: (
-                _join([piece.challengers[name][0] for piece in pieces]),
+                Outputs.concat([piece.challengers[name][0] for piece in pieces]),
                 np.concatenate([piece.challengers[name][1] for piece in pieces]),
             )
             for name in first.challengers
@@ -93,7 +92,9 @@ class Rows:
         return Rows(
             Columns.concat([piece.features for piece in pieces]),
             Columns.concat([piece.segments for piece in pieces]),
-            None if first.outputs is None else _join([piece.outputs for piece in pieces if piece.outputs is not None]),
+            None
+            if first.outputs is None
+            else Outputs.concat([piece.outputs for piece in pieces if piece.outputs is not None]),
             np.concatenate([piece.usable for piece in pieces]),
             np.concatenate([piece.labels for piece in pieces]),
             challengers,
@@ -101,12 +102,6 @@ class Rows:
             np.concatenate([piece.positions for piece in pieces]),
             pl.concat([piece.keys for piece in pieces]),
         )
-
-
-def _join(pieces: list[Outputs]) -> Outputs:
-    scores = [piece.scores for piece in pieces if piece.scores is not None]
-    predicted: NDArray[Any] = np.concatenate([piece.predicted for piece in pieces])
-    return Outputs(predicted, np.concatenate(scores) if scores else None)
 
 
 def outputs_of(rows: Rows) -> Outputs:

@@ -9,6 +9,7 @@ from shiftwatch.decision.decline.drops import change_of, gap_of, least_error, ma
 from shiftwatch.decision.decline.noise import SUDDEN_BY_ROWS
 from shiftwatch.decision.decline.slices import mark_segments
 from shiftwatch.decision.faults.outputs import mark_outputs
+from shiftwatch.decision.models.remedy import advised
 from shiftwatch.decision.ordinary import MODERATE_PSI, Ordinary
 from shiftwatch.decision.rules import levels_that_matter
 from shiftwatch.results.audit import Measurements, Metric
@@ -30,6 +31,7 @@ def mark(measured: Measurements, ordinary: Ordinary, rules: AlertRules, courses:
             measured.shift, **{at: getattr(rules.shift_auc, at) if fixed else None for at in ("warning", "critical")}
         ),
         metrics=_metrics(measured, rules, courses, guessed=extrapolated and not ordinary.differ),
+        remedy=advised(measured),
         segments=mark_segments(measured, ordinary, rules, courses.get("gap")),
         score_shift=measured.score_shift and mark_outputs(measured.score_shift, ordinary),
         features=tuple(

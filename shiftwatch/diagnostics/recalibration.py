@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from shiftwatch.arrays import Floats
+from shiftwatch.arrays import Bools, Floats
 from shiftwatch.diagnostics.row_choice import FOLDS, ChosenRows, fold_of
 from shiftwatch.estimation.estimators import Side, WeightedRows
 from shiftwatch.metrics.mass import Outputs
@@ -40,9 +40,11 @@ def try_recalibrations(
     folds = fold_of(np.arange(len(by_bucket)))
     training = [Points.of(by_bucket[folds != fold].sum(axis=0)) for fold in range(FOLDS)]
     if all(len(points.score) for points in training):
-        slope, intercept = _fit_platt(Points.of(by_bucket.sum(axis=0)))
-        formula = f"p = sigmoid({slope:.4g} * logit(s) {'-' if intercept < 0 else '+'} {abs(intercept):.4g})"
-        yield judged("platt", [partial(_platt, *_fit_platt(points)) for points in training], formula)
+        yield judged(
+            "platt",
+            [Platt.of(points).rescore for points in training],
+            Platt.of(Points.of(by_bucket.sum(axis=0))).formula,
+        )
         yield judged("isotonic", list(map(_isotonic, training)), None)
     if negative_share is not None:
         formula = f"p = {negative_share:g} * s / ({negative_share:g} * s - s + 1)"
@@ -86,21 +88,38 @@ def _isotonic(points: Points) -> Rescore:
     return lambda scores: np.interp(scores, points.score, rates)
 
 
-def _fit_platt(points: Points) -> tuple[float, float]:
-    rates: Floats = points.events / points.mass
-    if np.abs(rates - 0.5).max() > 0.5 + 1e-9:
-        rates = fit_isotonic(points)  # pooling brings signed rates into range, where clipping would bias them
-    log_odds = _log_odds(points.score)
-    slope, intercept = fit_logistic(log_odds[:, None], np.clip(rates, 0, 1), points.mass, offset=log_odds)
-    return float(1 + slope), float(intercept)
+class Platt(NamedTuple):
+    slope: float
+    intercept: float
+
+    @staticmethod
+    def of(points: Points) -> "Platt":
+        rates: Floats = points.events / points.mass
+        if np.abs(rates - 0.5).max() > 0.5 + 1e-9:
+            rates = fit_isotonic(points)  # pooling brings signed rates into range, where clipping would bias them
+        log_odds = _log_odds(points.score)
+        slope, intercept = fit_logistic(log_odds[:, None], np.clip(rates, 0, 1), points.mass, offset=log_odds)
+        return Platt(float(1 + slope), float(intercept))
+
+    @staticmethod
+    def of_rows(scores: Floats, events: Bools) -> "Platt":
+        """With Platt's own targets, just inside 0 and 1, so that few events give no certain curve."""
+        targets = np.where(events, 1 - 1 / (events.sum() + 2), 1 / ((~events).sum() + 2))
+        mass = np.full(len(scores), 1 / len(scores))
+        return Platt.of(Points(scores, targets * mass, mass))
+
+    def rescore(self, scores: Floats) -> Floats:
+        return np.asarray(expit(self.slope * _log_odds(scores) + self.intercept))
+
+    @property
+    def formula(self) -> str:
+        return (
+            f"p = sigmoid({self.slope:.4g} * logit(s) {'-' if self.intercept < 0 else '+'} {abs(self.intercept):.4g})"
+        )
 
 
 def _log_odds(scores: Floats) -> Floats:
     return np.asarray(logit(np.clip(scores.astype(float), 1e-9, 1 - 1e-9)))
-
-
-def _platt(slope: float, intercept: float, scores: Floats) -> Floats:
-    return np.asarray(expit(slope * _log_odds(scores) + intercept))
 
 
 def prior_correction(negative_share: float, scores: Floats) -> Floats:

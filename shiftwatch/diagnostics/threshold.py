@@ -9,12 +9,15 @@ from shiftwatch.diagnostics.row_choice import FOLDS, ChosenRows, choose_rows, fo
 from shiftwatch.estimation.estimators import Side, WeightedRows
 from shiftwatch.metrics.curves import running
 from shiftwatch.metrics.custom import cost_definition, cost_matrix
-from shiftwatch.metrics.mass import Outputs
+from shiftwatch.metrics.definition import Definition
+from shiftwatch.metrics.mass import LabelMass, Outputs
 from shiftwatch.metrics.scorer import Scorer
+from shiftwatch.metrics.sums import DUST
 from shiftwatch.results.details import Threshold
 from shiftwatch.settings import AuditSettings
 
 CURVE_POINTS = 60  # enough for a smooth chart; the best threshold is sought among all scores
+CANDIDATES = 200  # for a metric that is no sum over rows; neighbours differ by under 1% of either class
 LARGEST_SCORE = 1e300  # an infinite margin still needs a finite threshold beside it
 
 
@@ -35,17 +38,6 @@ class _CostCurve(NamedTuple):
         steps = np.bincount(folds * len(scores) + ranks, if_passed - if_flagged, FOLDS * len(scores)).astype(float)
         return _CostCurve(scores, np.bincount(folds, if_flagged, FOLDS)[:, None] + running(steps.reshape(FOLDS, -1)))
 
-    def cheapest(self, costs: Floats) -> float:
-        """The middle of the first run of equally cheap thresholds."""
-        cheap = costs <= costs.min() + 1e-12 * np.abs(costs).max()
-        first = int(cheap.argmax())
-        last = first + int(np.append(cheap[first:], False).argmin()) - 1
-        if first == 0:
-            return float(self.scores[0])
-        below = self.scores[first - 1]
-        above = self.scores[min(last, len(self.scores) - 1)]
-        return float(max((below + above) / 2, np.nextafter(below, np.inf)))
-
     def points(self, marked: list[float]) -> tuple[tuple[float, float], ...]:
         """Even steps through the rows and through the range of scores, so that neither hides the dip."""
         by_rank = self.scores[np.linspace(0, len(self.scores) - 1, CURVE_POINTS // 2).astype(int)]
@@ -53,6 +45,33 @@ class _CostCurve(NamedTuple):
         thresholds = np.unique(np.concatenate([by_rank, by_value, marked]))
         costs = self.costs[:, np.searchsorted(self.scores, thresholds)].sum(axis=0)
         return tuple(zip(thresholds.tolist(), costs.tolist(), strict=True))
+
+
+def _cheapest(scores: Floats, costs: Floats) -> float:
+    """The middle of the first run of equally cheap thresholds."""
+    cheap = costs <= costs.min() + 1e-12 * np.abs(costs).max()
+    first = int(cheap.argmax())
+    last = first + int(np.append(cheap[first:], False).argmin()) - 1
+    if first == 0:
+        return float(scores[0])
+    below = scores[first - 1]
+    above = scores[min(last, len(scores) - 1)]
+    return float(max((below + above) / 2, np.nextafter(below, np.inf)))
+
+
+def best_threshold(scores: Floats, labels: LabelMass, definition: Definition) -> float:
+    """By any metric of predictions. Half of the candidates lie among the positives, however rare those are."""
+    scores = np.clip(scores, -LARGEST_SCORE, LARGEST_SCORE, dtype=float)
+    shares = labels.mass[:, :2] / (labels.mass[:, :2].sum(axis=0) + DUST)
+    steps = np.linspace(0, 1, CANDIDATES)
+    edges = np.unique(np.quantile(scores, steps, weights=shares.sum(axis=1), method="inverted_cdf"))
+    scorer, bins = Scorer([definition], 2, []), np.searchsorted(edges, scores, "right") - 1
+    passed, flagged = (scorer.tally(Outputs(np.full(len(bins), to)), labels, bins, len(edges)) for to in (0, 1))
+    (values,) = scorer.replicates(
+        flagged.bucketed.sum(axis=0) + running((passed.bucketed - flagged.bucketed).T).T
+    ).values()
+    costs = -values if definition.higher_is_better else values
+    return _cheapest(edges, np.where(np.isnan(costs), np.nanmax(costs, initial=0) + 1, costs))
 
 
 def _scores(outputs: Outputs) -> Floats:
@@ -86,7 +105,10 @@ def choose_threshold(
     matrix = cost_matrix(settings.costs, names)
     curve = _CostCurve.of(chosen, matrix)
     whole = curve.costs.sum(axis=0)
-    best, by_fold = curve.cheapest(whole), np.array([curve.cheapest(whole - fold) for fold in curve.costs])
+    best, by_fold = (
+        _cheapest(curve.scores, whole),
+        np.array([_cheapest(curve.scores, whole - fold) for fold in curve.costs]),
+    )
 
     def decided(side: Side) -> Outputs:
         return Outputs((_scores(side.outputs) >= by_fold[fold_of(side.buckets)]).astype(np.intp))

@@ -30,10 +30,8 @@ def describe_recent(
     periods: list[Period] = []
     latest: list[Rows] = []
     for step, table in list(enumerate(tables, -len(tables)))[-MOST_BATCHES:]:
-        rows, sample = type_like(dataset, table, settings.sample_rows // REFITTED_BATCHES)
-        if np.count_nonzero((rows := in_order(rows[judgeable(rows)])).weights) >= FEWEST_ROWS:
-            arrival = find_arrival(in_order(sample), model) if len(sample) else None
-            rows = arrival.reweighted(rows) if arrival else rows.reweighted(np.ones(len(rows)))  # all get the column
+        rows = labelled_rows(table, dataset, model, settings.sample_rows // REFITTED_BATCHES)
+        if np.count_nonzero(rows.weights) >= FEWEST_ROWS:
             periods.append(_as_period(rows, step, model, scorer))
             latest = [*latest, rows][-REFITTED_BATCHES:]
     if not latest or not dataset.sample.usable.any():
@@ -42,6 +40,15 @@ def describe_recent(
     choices = [latest, latest[-1:]] if len(latest) > 1 else [latest]
     refits = (fit_outcome_model(undated, Rows.concat(chosen), settings, NO_CACHE) for chosen in choices)
     return Recent(periods, [_modelled(tonight, refit, scorer) for refit in refits])
+
+
+def labelled_rows(table: Table, dataset: Dataset, model: OutcomeModel, most: int) -> Rows:
+    """A sample of a batch's labelled rows, weighted to stand for all of it."""
+    rows, sample = type_like(dataset, table, most)
+    if not len(rows := rows[judgeable(rows)]):
+        return rows
+    rows, arrival = in_order(rows), find_arrival(in_order(sample), model) if len(sample) else None
+    return arrival.reweighted(rows) if arrival else rows.reweighted(np.ones(len(rows)))  # all get the column
 
 
 def _modelled(rows: Rows, model: OutcomeModel, scorer: Scorer) -> Floats:

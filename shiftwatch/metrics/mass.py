@@ -1,8 +1,11 @@
 """What every metric is computed from: a model's outputs, and label mass on the same rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shiftwatch.arrays import Bools, Floats, Ints
 
@@ -31,6 +34,12 @@ class Outputs:
         if self.scores is None:
             return self.predicted
         return self.scores if self.scores.ndim == 1 else self.scores.max(axis=1)
+
+    @staticmethod
+    def concat(pieces: Sequence["Outputs"]) -> "Outputs":
+        scores = [piece.scores for piece in pieces if piece.scores is not None]
+        predicted: NDArray[Any] = np.concatenate([piece.predicted for piece in pieces])
+        return Outputs(predicted, np.concatenate(scores) if scores else None)
 
     def __getitem__(self, rows: Bools | Ints | slice) -> "Outputs":
         return Outputs(self.predicted[rows], None if self.scores is None else self.scores[rows])

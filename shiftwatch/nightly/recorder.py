@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -73,7 +74,8 @@ class Recorder:
         return Result(entry.batch, "unchanged", entry.summary.summary, alerts, entry, entry.order)
 
     def _store(self, audited: Audited, previous: Entry | None) -> tuple[Entry, Audit]:
-        from shiftwatch.decision.models.versions import decide_versions
+        from shiftwatch.conclusion import conclude
+        from shiftwatch.nightly.remedy import try_remedies
         from shiftwatch.report.page import render_report
         from shiftwatch.stats.parallel import one_blas_thread
 
@@ -85,7 +87,7 @@ class Recorder:
             measured = replace(self._forecast(audited.measured, history), run=run)
             if self.job.source.golden and not measured.golden and previous and previous.golden_fingerprint:
                 measured = replace(measured, golden=self.store.audit(previous).golden)
-            audit = decide_versions(measured, history, self.job.alerts)
+            audit = conclude(measured, history, self.job.alerts, partial(try_remedies, self.past, batch, history))
         evidently = f"evidently-{revision}.html" if audited.comparison else None
         if not evidently and previous and (previous.summary.rows, previous.summary.psi) == _drift(audit):
             evidently = previous.evidently  # only labels arrived, and Evidently's report shows none

@@ -10,6 +10,7 @@ from shiftwatch.report.sections import model as model_sections
 from shiftwatch.report.sections.features import features
 from shiftwatch.report.sections.golden import golden
 from shiftwatch.report.sections.overview import cost_of_fault, lead_chart
+from shiftwatch.report.sections.remedy import remedy
 from shiftwatch.report.sections.tiles import tiles
 from shiftwatch.report.sections.versions import versions
 from shiftwatch.report.templating import render_page
@@ -19,6 +20,7 @@ from shiftwatch.results.audit import Audit
 _SECTIONS = (
     golden,
     versions,
+    remedy,
     features,
     data_sections.unknown_territory,
     model_sections.metrics,

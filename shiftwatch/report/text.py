@@ -116,6 +116,8 @@ def _shift_facts(audit: Audit) -> list[tuple[str, str]]:
         share = f"{show(audit.overlap.unknown_share, 'share')} of rows are unlike validation"
         regions = _first([region.description for region in audit.overlap.regions])
         facts.append(("Unknown", f"{share}: {regions}" if regions else share))
+    if audit.remedy and audit.remedy.summary not in audit.verdict.action:
+        facts.append(("Remedy", audit.remedy.summary))
     if audit.golden:
         facts.append(("Golden", golden_tally(audit.golden)))
     if audit.left_out:

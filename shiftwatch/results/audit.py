@@ -8,6 +8,7 @@ from shiftwatch.results.details import Calibration, Challenger, Classes, Segment
 from shiftwatch.results.estimate import Estimate, Record
 from shiftwatch.results.features import Conversion, FeatureDrift, Histogram, LeftOut, QualityIssue
 from shiftwatch.results.golden import Golden
+from shiftwatch.results.remedy import Remedy
 from shiftwatch.results.summaries import NightSummary
 
 FORMAT_VERSION = 1
@@ -292,6 +293,7 @@ class Measurements(Record, frozen=True, kw_only=True):
     calibration: Calibration | None = None
     threshold: Threshold | None = None
     challengers: tuple[Challenger, ...] = ()
+    remedy: Remedy | None = None  # only with a finding about the model, or on request
     golden: Golden | None = None
     summary: NightSummary | None = None  # in a job, or where validation has periods
     version: str | None = None  # with `model_version`: the version whose figures these are

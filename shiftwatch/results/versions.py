@@ -31,6 +31,7 @@ def inputs_only(measured: M) -> M:
         calibration=None,
         threshold=None,
         challengers=(),
+        remedy=None,
         summary=summary,
         model_sketch={},
     )

@@ -9,6 +9,7 @@ from shiftwatch.decision.decline.course import Course, Decline, tonight_alone, w
 from shiftwatch.decision.decline.drops import promised, size_of
 from shiftwatch.decision.decline.noise import PRESENT
 from shiftwatch.decision.decline.series import Cause
+from shiftwatch.decision.models.remedy import what_helps
 from shiftwatch.decision.ordinary import Ordinary
 from shiftwatch.decision.phrases import check_serving, chiefly, expected_of_labelled, lower, shown
 from shiftwatch.decision.rules import DEFAULTS, grade
@@ -98,7 +99,7 @@ def expected_drop(
     state = "No labels confirm this yet" if metric.gap.value is None else "The labels show no clear fault in the model"
     if falls_short(metric):
         state = f"The labels give {shown(metric, metric.observed)[0]}, worse still but not surely the model's fault"
-    action = f"{state}. Judge whether the decline is worth retraining on the new mix."
+    action = f"{state}. {what_helps(measured, 'Judge whether the decline is worth retraining on the new mix.')}"
     found = Finding("expected_drop", decline.metric, "info", message, "shift_harmful", action)
     return [_in_course(found, decline, ordinary, rules.expected_drop, course)]
 
@@ -144,8 +145,8 @@ def _below_expected(decline: Decline) -> str:
 
 
 def _investigate(measured: Measurements, worst: Segment | None) -> str:
-    start = f", starting with rows where {worst.description}," if worst else ""
-    action = check_serving(measured) or f"Investigate the model{start} and retrain it if need be."
+    start = f" Start with rows where {worst.description}." if worst else ""
+    action = check_serving(measured) or what_helps(measured, "Investigate the model and retrain it if need be.") + start
     if measured.rows.observed_share < 0.5:
         return f"{action} An unmeasured shift, or labels that arrive sooner for some outcomes, would look the same."
     return f"{action} A shift in something unmeasured, or in the labelling, would look the same."

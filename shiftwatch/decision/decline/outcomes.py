@@ -11,6 +11,7 @@ from shiftwatch.decision.decline.drops import ROUNDING, error_of, gap_of, promis
 from shiftwatch.decision.decline.noise import Night, Noise
 from shiftwatch.decision.decline.series import noise_of, series
 from shiftwatch.decision.faults.usual import RECENT
+from shiftwatch.decision.models.remedy import what_helps
 from shiftwatch.decision.ordinary import FAULTS, FEWEST_NIGHTS, Ordinary
 from shiftwatch.decision.phrases import expected_of_labelled, shown
 from shiftwatch.decision.rules import mildest
@@ -81,7 +82,8 @@ def level(measured: Measurements, ordinary: Ordinary, switch: Switch, explained:
         return None  # neither a finding of its own nor a pass
     name, worst = max(moved.items(), key=lambda item: abs(item[1].night.size) / item[1].night.error)
     verdict: VerdictCode = "bad_data" if worst.vanished else "model_degraded"
-    action = "Check the label feed." + ("" if worst.vanished else " If it is right, recalibrate or retrain the model.")
+    remedy = what_helps(measured, "If it is right, recalibrate or retrain the model.")
+    action = "Check the label feed." + ("" if worst.vanished else f" {remedy}")
     subject = None if measured.task == "multiclass" else name  # classes move together, and are one incident
     return [Finding("level", subject, mildest(switch), worst.message, verdict, action, abs(worst.night.size))]
 

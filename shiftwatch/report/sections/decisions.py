@@ -1,8 +1,6 @@
 """The sections that inform a decision: recalibrate, move the threshold, or promote a challenger."""
 
-import math
-
-from shiftwatch.formatting import show, show_estimate, show_p
+from shiftwatch.formatting import show, show_estimate, show_p, show_score
 from shiftwatch.report.axis import Axis, axis_over
 from shiftwatch.report.blocks import Flag, Legend, Panel, Panels, Section
 from shiftwatch.report.charts import Plot, Scale, Series, line, place
@@ -97,11 +95,11 @@ def threshold(audit: Audit) -> Section | None:
     if found.saving.value is None:
         lead = f"The saving from another threshold is {show_estimate(found.saving, 'loss')}"
     elif found.saving.low is not None and found.saving.low > 0:
-        lead = f"A threshold of {_score(found.best)} would save {show_estimate(found.saving, 'loss')} per row"
-    present = "The prediction column" if found.current is None else _score(found.current)
+        lead = f"A threshold of {show_score(found.best)} would save {show_estimate(found.saving, 'loss')} per row"
+    present = "The prediction column" if found.current is None else show_score(found.current)
     rows = [
         Row([Cell("Present"), Cell(present), estimate_cell(found.current_cost, "loss")]),
-        Row([Cell("Best"), Cell(_score(found.best)), estimate_cell(found.best_cost, "loss")]),
+        Row([Cell("Best"), Cell(show_score(found.best)), estimate_cell(found.best_cost, "loss")]),
     ]
     columns = [
         Column("Rule", kind="text"),
@@ -110,18 +108,9 @@ def threshold(audit: Audit) -> Section | None:
     ]
     theory = ""
     if found.if_calibrated is not None:
-        theory = f"With perfectly calibrated scores, the best threshold would be {_score(found.if_calibrated)}."
+        theory = f"With perfectly calibrated scores, the best threshold would be {show_score(found.if_calibrated)}."
     panels = [*_cost_curve(found), Panel("Present and best", theory, [table("thresholds", columns, rows)])]
     return Section("threshold", "Threshold", f"{lead}, judging by {_LABEL_SOURCES[found.basis]}.", [Panels(panels)])
-
-
-def _score(value: float) -> str:
-    """Just under 1, the digits that matter come late.
-
-    >>> _score(0.024390), _score(0.999871)
-    ('0.0244', '0.999871')
-    """
-    return f"{value:.{3 + int(-math.log10(1 - value)) if 0 < value < 1 else 3}g}"
 
 
 def _cost_curve(found: Threshold) -> list[Panel]:

@@ -1,0 +1,1 @@
+"""Would recalibrating or retraining help? Both are tried on recent labels."""
