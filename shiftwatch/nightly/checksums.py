@@ -1,7 +1,7 @@
 """Whether batches have changed, asked of the warehouse in one query that copies only ids and hashes."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 
 import polars as pl
 
@@ -11,7 +11,7 @@ from shiftwatch.nightly.store.checks import Checksum
 from shiftwatch.sources.cells import as_key
 from shiftwatch.sources.lexing import replace_parameters
 from shiftwatch.sources.quoting import quote_name
-from shiftwatch.sources.table import Table
+from shiftwatch.sources.table import Table, narrowed
 from shiftwatch.sources.warehouse import Warehouse
 
 SAMPLE_ROWS = 100_000  # a change that none of so many rows shows cannot move an audit
@@ -31,7 +31,7 @@ def checksums(reader: Reader, sizes: Mapping[Batch, int]) -> dict[str, Checksum]
         for batches in groups:
             late = _late_labels(reader, reader.labels(warehouse, batches[0]))
             for rows in hashed(reader, warehouse, {batch: steps[batch] for batch in batches}):
-                for place, count, labelled, digest in _totals(rows, late):
+                for place, count, labelled, digest in _totals(rows, late(rows["id"])):
                     batch = batches[place]
                     before, step = sums[batch], 1 if whole else steps[batch]
                     sums[batch] = Checksum(
@@ -71,12 +71,18 @@ def _from_files(reader: Reader, warehouse: Warehouse, steps: Mapping[Batch, int]
             yield pl.DataFrame({"digest": piece.hash_rows()}).with_columns(place=place, **columns)
 
 
-def _late_labels(reader: Reader, labels: Table | None) -> pl.DataFrame:
-    """For each id that has a label, a hash of it."""
+def _late_labels(reader: Reader, labels: Table | None) -> Callable[[pl.Series], pl.DataFrame]:
+    """From ids to a hash of the label of each that has one, and perhaps of others."""
     if labels is None:
-        return pl.DataFrame(schema={"id": pl.String, "late": pl.UInt64})
+        return lambda ids: pl.DataFrame(schema={"id": pl.String, "late": pl.UInt64})
     audit, names = reader.job.audit, labels.names("the labels")
-    ids, values = labels.read([names.require(audit.id or "", "id"), names.require(audit.label or "", "label")])
+    every = labels.read([names.require(audit.id or "", "id"), names.require(audit.label or "", "label")])
+    whole = cache(partial(_hashed, every))
+    return lambda ids: whole() if (few := narrowed(every, ids)) is every else _hashed(few)
+
+
+def _hashed(labels: pl.DataFrame) -> pl.DataFrame:
+    ids, values = labels
     pairs = pl.DataFrame({"id": as_key(ids), "label": as_key(values)}).drop_nulls().unique()
     return pairs.with_columns(late=pairs.hash_rows()).group_by("id").agg(pl.col("late").sum())
 

@@ -41,7 +41,7 @@ class Health(Block):
 
 
 @dataclass
-class Reports(Block):
+class LinkList(Block):
     links: Sequence[tuple[str, str]]  # name, path
 
 
@@ -93,7 +93,7 @@ def render_older_page(job: str, title: str, batches: Sequence[BatchSummary]) -> 
 def render_older_links(job: str, title: str, reports: Sequence[tuple[str, str]]) -> str:
     """`reports` holds the name of each batch and the path of its first report, oldest first."""
     lead = "Newest first. Each link opens the batch's first revision. A later run adds the verdicts and figures."
-    return _older_page(job, title, Section("batches", "Batches", lead, [Reports(reports[::-1])]))
+    return _older_page(job, title, Section("batches", "Batches", lead, [LinkList(reports[::-1])]))
 
 
 def _older_page(job: str, title: str, section: Section | None) -> str:
@@ -263,8 +263,7 @@ def _batches(batches: Sequence[BatchSummary]) -> Section | None:
 def _older(history: JobHistory) -> Section | None:
     if not history.older:
         return None
-    rows = [Row([Cell(title, link=relative(page))]) for title, page in reversed(history.older)]
-    return Section("older", "Older batches", "Newest first.", [table("pages", [Column("Batches", kind="text")], rows)])
+    return Section("older", "Older batches", "Newest first.", [LinkList(history.older[::-1])])
 
 
 def _of_known_rows(cell: Cell) -> Cell:

@@ -18,7 +18,9 @@ _RIGHT_TO_LEFT = re.compile(f"[{_RTL}](?:[\\w{_RTL}]|[ \u200c\u200d-]+(?=[{_RTL}
 
 def _as_shown(value: object) -> object:
     """Right-to-left words are isolated, or they would carry the figures and names beside them the other way."""
-    return _RIGHT_TO_LEFT.sub("\u2068\\g<0>\u2069", printable(value)) if type(value) is str else value
+    if type(value) is not str or (value.isascii() and value.isprintable()):
+        return value
+    return _RIGHT_TO_LEFT.sub("\u2068\\g<0>\u2069", printable(value))
 
 
 _TEMPLATES = Environment(

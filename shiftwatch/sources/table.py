@@ -193,8 +193,10 @@ class Table:
         ours, theirs = self.names("production"), labels.names("the labels")
         key, present = ours.require(id, "id"), ours.find(label)
         late = labels.read([theirs.require(id, "id"), theirs.require(label, "label")])
-        ids = as_key(self.read([key]).to_series())
-        found = _look_up(ids, as_key(late.to_series(0)), late.to_series(1), labels.description).alias(present or label)
+        late = narrowed(late, ids := self.read([key]).to_series())
+        found = _look_up(as_key(ids), as_key(late.to_series(0)), late.to_series(1), labels.description).alias(
+            present or label
+        )
         if present is not None:
             found = _overlay(found, self.read([present]).to_series())
         return self.with_column(found)
@@ -233,6 +235,14 @@ def spooling() -> Iterator[None]:
         if re.search("No space left|quota exceeded|File too large", str(error)):
             raise StoreError(TEMPORARY_FULL) from None
         raise
+
+
+def narrowed(labels: pl.DataFrame, ids: pl.Series) -> pl.DataFrame:
+    """Whole numbers are matched before they become text, which saves converting a job's every earlier label."""
+    own = labels.to_series(0)
+    if not (own.dtype.is_integer() and ids.dtype.is_integer()):
+        return labels
+    return labels.filter(own.is_in(ids.cast(own.dtype, strict=False).implode()))
 
 
 def _look_up(ids: pl.Series, keys: pl.Series, labels: pl.Series, description: str) -> pl.Series:

@@ -68,7 +68,7 @@ def reports(shop):
 
 
 def plain_pages(shop):
-    return sum('class="reports"' in path.read_text() for path in shop.output.glob("older-*"))
+    return sum('class="link-list"' in path.read_text() for path in shop.output.glob("older-*"))
 
 
 @settings(derandomize=True, deadline=None)

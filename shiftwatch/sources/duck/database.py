@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,11 +11,12 @@ import polars as pl
 
 from shiftwatch.errors import SourceError, StoreError, one_line
 from shiftwatch.sources.duck.export import MISSING_EXTENSION, cause_of, connect, copy_out, extracted
-from shiftwatch.sources.duck.queries import parse_query
+from shiftwatch.sources.duck.queries import only_compared, parse_query
 from shiftwatch.sources.duck.views import Views
 from shiftwatch.sources.quoting import quote_name, quote_text
 from shiftwatch.sources.table import TEMPORARY_FULL, Spool, Table
 from shiftwatch.sources.warehouse import Access, Params, Warehouse
+from shiftwatch.zones import zone_named
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -69,16 +71,33 @@ class DuckDB(Warehouse):
         with self._querying(role, shown) as views:
             bound = views.bind(query, params, role)
             try:
-                types = _copy_read_only(views.connection, bound.select, params, spool.rows)
+                types = self._copy(views, bound.select, params, spool.rows)
             except duckdb.BinderException:
                 if not bound.narrowed:
                     raise
                 bound = views.bind(query, params, role, narrow=False)  # it may name a column that only others have
-                types = _copy_read_only(views.connection, bound.select, params, spool.rows)
+                types = self._copy(views, bound.select, params, spool.rows)
         table = extracted(spool, shown, types)
         table.untyped = bool(bound.text_files)
         table.notes = tuple(note for files in bound.text_files for note in files.notes)
         return table
+
+    def _copy(self, views: Views, select: str, params: Params, path: Path) -> dict[str, str]:
+        """Bounds go by the clock, with no zone, unless the clock shows that time twice.
+
+        To compare a plain TIMESTAMP column with an instant, DuckDB converts every row of the table and skips none.
+        """
+        import duckdb
+
+        zone, names = zone_named(self.access.timezone), only_compared(parse_query(select)) if params else ()
+        local = {
+            name: at.astimezone(zone) for name in names if isinstance(at := params.get(name), datetime) and at.tzinfo
+        }
+        clock = {name: at.replace(tzinfo=None) for name, at in local.items()}
+        if any(at.replace(fold=0).utcoffset() != at.replace(fold=1).utcoffset() for at in local.values()):
+            with suppress(duckdb.BinderException):  # a TIMESTAMP_NS can be compared with the clock alone
+                return _copy_read_only(views.connection, select, params, path)
+        return _copy_read_only(views.connection, select, {**params, **clock}, path)
 
     @contextmanager
     def _querying(self, role: str, shown: str) -> Iterator[Views]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -52,6 +53,18 @@ def parse_query(text: str) -> Query:
             option = json.loads(_call("json_serialize_sql", "FROM read_csv(sample_size = -1)"))
             reader["arguments"] += next(nodes(option, "function_name"))["arguments"]
     return Query(written(tree), json.dumps(tree))
+
+
+def only_compared(query: Query) -> set[str]:
+    """The parameters that the query uses only as a bound on a column."""
+    tree = json.loads(query.tree)
+    uses = Counter(node["identifier"].lower() for node in nodes(tree, "identifier"))
+    for node in nodes(tree, "class"):
+        if node["class"] in ("COMPARISON", "BETWEEN"):
+            operands = [node[key] for key in ("left", "right", "input", "lower", "upper") if key in node]
+            if all(each["class"] in ("COLUMN_REF", "PARAMETER") for each in operands):
+                uses.subtract(each["identifier"].lower() for each in operands if each["class"] == "PARAMETER")
+    return {name for name, others in uses.items() if not others}
 
 
 def written(tree: Node) -> str:
