@@ -1,8 +1,9 @@
 """What one audit of ten million rows costs from each source. The servers run on loopback, and are not counted.
 
-Usage: python -m benchmarks.sources [ROWS [WORD]]      (WORD picks the lines to measure)
+Usage: python -m benchmarks.sources [ROWS [PATTERN]]      (PATTERN picks the lines to measure)
 """
 
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -16,12 +17,12 @@ from benchmarks.workload import Workload
 from tests.sources.servers import postgres_server, s3_server
 
 
-def main(rows: str = "10000000", word: str = "") -> None:
+def main(rows: str = "10000000", pattern: str = "") -> None:
     workload = Workload(100_000, int(rows), 20)
     validation, production = workload.files()
 
     def line(name: str, source: object, *flags: object) -> None:
-        if word in name:
+        if re.search(pattern, name):
             taken = cost([*audit_command([validation, source], workload.settings), *flags])
             print(f"| {name} | {taken.cpu_seconds:.0f} s | {taken.megabytes:,.0f} MB |", flush=True)
 
@@ -37,7 +38,7 @@ def main(rows: str = "10000000", word: str = "") -> None:
         duckdb.connect(database := Path(folder, "empty.duckdb")).close()
         for name, place in places.items():
             line(f"A query over {name}", f"FROM '{place}'", "--db", database)
-        for file in files if word in "PostgreSQL" else ():
+        for file in files if re.search(pattern, "PostgreSQL") else ():
             postgres.append("production", pl.read_parquet(file))
         line("PostgreSQL", "production", "--db", postgres.url)
 

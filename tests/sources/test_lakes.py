@@ -129,6 +129,13 @@ def test_a_wrong_path_names_its_cause_and_no_key(lake, s3, read, path, cause):
     assert "Secret+" not in str(caught.value)
 
 
+def test_threads_that_share_an_object_each_read_their_own_part(s3, tmp_path):
+    frame = pl.DataFrame({"n": range(400_000)})
+    frame.write_parquet(tmp_path / "0.parquet", row_group_size=20_000)
+    with open_warehouse(None, setup=["SET threads = 4"]) as warehouse:
+        assert_frame_equal(warehouse.fetch(f"FROM '{s3.upload(tmp_path, 'groups')}'"), frame)
+
+
 def test_a_role_needs_only_its_own_prefix(lake, s3, monkeypatch):
     monkeypatch.setattr(s3, "allowed", f"shop/hive/day={day(2)}/")
     assert load(f"{lake['s3']}/hive/day={day(2)}", "production").rows == 300

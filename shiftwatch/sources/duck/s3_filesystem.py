@@ -2,7 +2,9 @@
 
 import io
 from datetime import datetime
+from functools import cached_property
 from pathlib import PurePath, PurePosixPath
+from threading import get_ident
 from typing import Any
 
 from fsspec import AbstractFileSystem
@@ -51,23 +53,30 @@ class S3Files(AbstractFileSystem):  # type: ignore[misc]
 
 
 class _Object(io.RawIOBase):
-    """Opened at its first read, since DuckDB also opens files whose names are all that it wants."""
+    """DuckDB's threads share one handle. Either each seeks and then reads, all at once, or they read on by turns."""
 
     def __init__(self, s3: S3, key: PurePath, failures: Failures) -> None:
         self._s3, self._key, self._failures = s3, key, failures
-        self._file: Any = None
         self._at = 0
+        self._sought: dict[int, int] = {}  # by thread
+
+    @cached_property
+    def _file(self) -> Any:
+        """Opened late, since DuckDB also opens files whose names are all that it wants."""
+        return self._s3.open(self._key)
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._at = offset
+        self._at = self._sought[get_ident()] = offset
         return offset
 
     def tell(self) -> int:
         return self._at
 
     def read(self, size: int = -1) -> bytes:
+        if (start := self._sought.pop(get_ident(), None)) is None:
+            start = self._at
+            self._sought.clear()
         with self._failures.noting(), requesting(self._key):
-            self._file = self._file or self._s3.open(self._key)
-            data: bytes = self._file.read_at(size, self._at) if self._at < self._file.size() else b""
-        self._at += len(data)
+            data: bytes = self._file.read_at(size, start) if start < self._file.size() else b""
+        self._at = start + len(data)
         return data
