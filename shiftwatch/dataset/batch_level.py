@@ -69,6 +69,10 @@ def find_batch_features(
             share = holds(ours, theirs[0]).mean()
             if 0 < share < NEARLY_ALL or (not share and has_moved_on(ours, theirs[0], _date_of(batch, periods))):
                 constants[name] = theirs[0]
+        elif (
+            periods and np.count_nonzero(profile.validation.bins) == 1 and _turns_over(validation, batch, name, periods)
+        ):
+            found.add(name)
     status: dict[str, BatchLevel] = {
         name: "conditioned" if validated(validation.features[name], batch.features[name]).mean() >= MOSTLY else "pooled"
         for name in profiles
@@ -77,6 +81,18 @@ def find_batch_features(
     # Where values recur from period to period, the outcome model learns what they do, with less noise.
     recurring = periods is not None and len(periods.ample) >= RECURRING_PERIODS
     return BatchFeatures(status, calendar, {} if recurring else _subpopulation(validation, constants))
+
+
+def _turns_over(validation: Rows, batch: Rows, name: str, periods: Periods) -> bool:
+    """Whether the calendar moves on within the batch, as the quarter does in the week of New Year."""
+    ours, theirs, times = validation.features[name], batch.features[name], batch.keys["time"]
+    if theirs.n_unique() != 2 or theirs.has_nulls() or times.has_nulls():
+        return False
+    last = holds(theirs, theirs[int(times.to_numpy().argmax())])
+    if times.to_numpy()[~last].max() > times.to_numpy()[last].min():
+        return False
+    parts = [(part.features[name][0], _date_of(part, periods)) for part in (batch[~last], batch[last])]
+    return all(holds(ours, value).any() or has_moved_on(ours, value, day) for value, day in parts)
 
 
 def _moves_errors(scale: Scale, name: str, validation: Rows, periods: Periods) -> bool:

@@ -192,3 +192,17 @@ def test_without_a_time_column_outputs_may_follow_a_year_that_moved_on():
 
     found = untimed(scored(day(0, 3000), pl.int_range(3000) % 3 + 2023), scored(day(7, 2000), 2026))
     assert found.score_shift.trusted
+
+
+@pytest.mark.parametrize(("new_year", "quiet"), [(True, True), (False, False)])
+def test_a_quarter_that_was_constant_may_turn_over_within_a_week(new_year, quiet):
+    def weeks(start, count, seed):
+        rng, rows = np.random.default_rng(seed), 300 * count
+        at = np.datetime64(start, "ms") + rng.integers(0, count * 7 * 86_400_000, rows)
+        frame = pl.DataFrame({"scored_at": at, "x": rng.normal(size=rows)})
+        return frame.with_columns(quarter=pl.col("scored_at").dt.quarter())
+
+    batch = weeks("2025-12-29", 1, 1)
+    if not new_year:  # as many rows have a 1, but not the later ones
+        batch = batch.with_columns(pl.col("quarter").shuffle(0))
+    assert (shiftwatch.audit(weeks("2025-10-06", 9, 0), batch).audit.alerts == ()) == quiet
