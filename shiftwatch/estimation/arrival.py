@@ -17,6 +17,7 @@ from shiftwatch.stats.bootstrap import BUCKETS, multipliers
 
 FEWEST_UNLABELLED = 20  # rows; fewer show no pattern
 FALSE_ARRIVAL_RATE = 0.05  # lenient: needless weights only widen intervals, and missing ones blame the model
+DECISIVE_ODDS, LEAST_CHANCE = 100, 0.02  # Jeffreys's mark of decisive evidence, which no one row may give
 LEEWAY = 3  # standard errors by which a weight may fall below 1, which would be more labels than rows
 
 
@@ -58,6 +59,22 @@ def find_arrival(batch: Rows, model: OutcomeModel) -> Arrival | None:
     # Rows that were picked by a feature can have such totals too, but then their labels are as the model expects.
     gain = -np.log(found[0, labels] * (side.soft.mass[labelled] @ (1 / found[0])))
     return Arrival(found[0], found[1:] / found[0] - 1) if weights @ gain > 0 else None
+
+
+def labelled_at_random(batch: Rows, model: OutcomeModel) -> bool:
+    """Where all labels are of one class: whether the other classes are gone, and not merely waiting for theirs.
+
+    Were they waiting, the rows that the model gives to them would lack labels more often than the rest.
+    """
+    if (labelled := judgeable(batch)).all() or not labelled.any():
+        return False
+    chance = model.side(batch).soft.mass[:, int(batch.labels[labelled][0])]
+
+    def likelihood(rate: Floats | float) -> float:
+        return float(np.log(np.where(labelled, rate, 1 - rate).clip(LEAST_CHANCE)).sum())
+
+    by_class = chance * min(1, labelled.sum() / chance.sum())
+    return bool(likelihood(labelled.mean()) - likelihood(by_class) > np.log(DECISIVE_ODDS))
 
 
 def _alike(first: Floats, second: Floats) -> bool:

@@ -9,7 +9,7 @@ from shiftwatch.dataset.parts import OutcomeCounts
 from shiftwatch.dataset.periods import FEWEST_PERIOD_ROWS
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import Rows, judgeable, outputs_of, subset
-from shiftwatch.estimation.arrival import Arrival
+from shiftwatch.estimation.arrival import Arrival, labelled_at_random
 from shiftwatch.estimation.estimators import WeightedRows, cell_errors
 from shiftwatch.estimation.outcome_model import OutcomeModel
 from shiftwatch.estimation.picked import FEWEST_PICKS, Picks
@@ -141,7 +141,7 @@ def weight_populations(
     trust_outputs = trust_outputs or (not arrival and _picked_by_output(rows, sample))
     with_labels = population(rows, 1.0, like_the_batch, trust_outputs)
     with_labels = replace(with_labels, weighted=replace(with_labels.weighted, arrival=errors))
-    if not like_the_batch and enough(rows) and _of_one_class(rows, model):
+    if not like_the_batch and enough(rows) and _of_one_class(rows, model) and not labelled_at_random(sample, model):
         return Populations(batch, replace(with_labels, estimable=False), overall, ONE_CLASS)
     return Populations(batch, with_labels, overall or with_labels)
 

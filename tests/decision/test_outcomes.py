@@ -39,6 +39,15 @@ def test_rare_positives_that_vanish_or_dwindle_are_a_finding(rate, verdict):
     assert rate or "0% of labels are '1', where this data mix should give 1" in found.verdict.summary
 
 
+@pytest.mark.parametrize("labelled", [9000, 8000])
+def test_rare_positives_that_vanish_are_a_finding_before_all_labels_are_in(labelled):
+    assert audited(rare(30_000, 0), labelled_only(rare(10_000, 1, rate=0), labelled > ROW)).verdict.code == "bad_data"
+
+
+def test_rare_positives_that_only_wait_for_their_labels_are_no_finding():
+    assert audited(rare(30_000, 0), labelled_only(rare(10_000, 1), (pl.col("label") == 0) & (ROW < 9000))).alerts == ()
+
+
 def test_a_small_batch_without_a_positive_is_no_finding():
     assert audited(rare(30_000, 0), rare(300, 1, rate=0)).alerts == ()
 
