@@ -24,7 +24,11 @@ def lower(title: str) -> str:
     >>> lower("Log loss"), lower("ROC AUC"), lower("Brier score")
     ('log loss', 'ROC AUC', 'Brier score')
     """
-    return title[0].lower() + title[1:] if title[1:2].islower() and not title.startswith(("Brier", "Huber")) else title
+    return (
+        title[0].lower() + title[1:]
+        if title[1:2].islower() and not title.startswith(("Brier", "Huber", "Matthews", "Cohen"))
+        else title
+    )
 
 
 def chief_features(measured: Measurements) -> list[str]:

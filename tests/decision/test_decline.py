@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from shiftwatch.decision.decline.noise import Night, Noise
-from shiftwatch.decision.history import Acceptance
+from shiftwatch.decision.history import Acceptance, History
+from tests.decision.measurements import decided, metric
 from tests.decision.nights import firing, live, onsets
 
 
@@ -75,3 +76,11 @@ def test_accepting_does_not_lift_a_level_that_the_user_wrote(rules):
     accepted = [Acceptance("001", rule, None) for rule in ("gap", "floor:accuracy")]
     latest, _ = live([0.1] * 4, accepted=accepted, error=0.004, rules=rules)
     assert [bool(audit.alerts) for audit in latest[2:]] == [True, True]
+
+
+def test_an_incident_speaks_of_its_own_metric_when_another_shows_the_decline():
+    first = decided(metrics={"accuracy": metric(gap=0.1), "log_loss": metric(loss=True)})
+    later = decided(history=History([first]), metrics={"accuracy": metric(), "log_loss": metric(gap=0.2, loss=True)})
+    (alert,) = later.alerts
+    assert (alert.key, alert.message.startswith("Log loss")) == ("gap/accuracy", True)
+    assert alert.message.endswith("began in accuracy, which is now 80.0%, with 80.0% expected.")

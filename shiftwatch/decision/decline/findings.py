@@ -122,9 +122,18 @@ def _in_course(found: Finding, decline: Decline, ordinary: Ordinary, levels: Lev
     severity = grade(levels, size.__ge__)
     if course and before and before.severity == "critical" and levels.critical is not None:
         severity = "critical"  # or it would be sent again each time that noise carried it past the level
-    return replace(
-        found, subject=before.subject if before else found.subject, severity=severity, size=size, onset=onset
-    )
+    subject, message = before.subject if before else found.subject, found.message
+    if subject != found.subject and (first := ordinary.measured.metrics.get(subject or "")):
+        message = f"{message} The decline began in {lower(first.title)}{_standing(first, found.cause)}."
+    return replace(found, subject=subject, message=message, severity=severity, size=size, onset=onset)
+
+
+def _standing(metric: Metric, cause: str) -> str:
+    """Tonight's figures of an incident's own metric, where another now shows the decline more plainly."""
+    if cause != "gap" or metric.gap.value is None:
+        return ""
+    observed, expected = shown(metric, metric.observed, expected_of_labelled(metric))
+    return f", which is now {observed}, with {expected} expected"
 
 
 def _metrics(decline: Decline) -> Sequence[Metric]:
