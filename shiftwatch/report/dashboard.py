@@ -13,7 +13,6 @@ from shiftwatch.report.tables import Cell, Column, Row, estimate_cell, table
 from shiftwatch.report.templating import Block, render_page
 from shiftwatch.report.timeline import relative, timeline
 from shiftwatch.report.wording import (
-    HEADLINES,
     Headline,
     headline_of,
     known_rows_only,
@@ -21,7 +20,7 @@ from shiftwatch.report.wording import (
     show_time,
     worst_first,
 )
-from shiftwatch.results.audit import QUIET_VERDICTS
+from shiftwatch.results.audit import QUIET_VERDICTS, WORST_FIRST
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.history import EVENTS_SHOWN, BatchSummary, JobHistory, JobStatus, ack_command
 
@@ -166,7 +165,7 @@ def _needs_attention(job: JobStatus, now: datetime) -> bool:
 def _rank(job: JobStatus, now: datetime) -> tuple[object, ...]:
     critical = any(alert.severity == "critical" for alert in job.firing)
     worst = (_stopped(job, now), job.failure, critical, job.undelivered, job.firing, _needs_attention(job, now))
-    verdict = list(HEADLINES).index(job.latest.verdict if job.latest else "inconclusive")
+    verdict = WORST_FIRST.index(job.latest.verdict if job.latest else "inconclusive")
     return (*(not sign for sign in worst), verdict, job.name.casefold())
 
 

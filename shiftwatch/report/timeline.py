@@ -15,8 +15,8 @@ from shiftwatch.report.blocks import Legend, Note, Panel
 from shiftwatch.report.charts import Plot, Point, Scale, Series, from_top, line, shorten
 from shiftwatch.report.findings import ColumnState, column_states
 from shiftwatch.report.templating import Block
-from shiftwatch.report.wording import HEADLINES, headline_of, known_rows_only, show_range
-from shiftwatch.results.audit import OrdinaryRanges, Range
+from shiftwatch.report.wording import headline_of, known_rows_only, show_range
+from shiftwatch.results.audit import WORST_FIRST, OrdinaryRanges, Range
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.history import BatchSummary, JobHistory
 
@@ -82,7 +82,7 @@ def _with_gaps(batches: Sequence[BatchSummary]) -> Slots:
 def _verdict_panel(slots: Slots) -> Panel:
     """A row for each verdict, so that position tells them apart as well as colour."""
     verdicts = [headline_of(batch) if batch else None for batch in slots]
-    order = {headline_of(batch).label: list(HEADLINES).index(batch.verdict) for batch in slots if batch}
+    order = {headline_of(batch).label: WORST_FIRST.index(batch.verdict) for batch in slots if batch}
     rows = [
         (label, _runs([each and (each.tone if each.label == label else "heat0") for each in verdicts]))
         for label in sorted(order, key=order.__getitem__)

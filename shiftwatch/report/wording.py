@@ -21,7 +21,6 @@ class Headline(NamedTuple):
     tone: Tone
 
 
-# Worst first: the index of jobs sorts by this order.
 HEADLINES: dict[VerdictCode, Headline] = {
     "bad_data": Headline("The data is broken", "Bad data", "bad"),
     "model_degraded": Headline("The model has got worse", "Model degraded", "bad"),

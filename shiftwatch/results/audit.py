@@ -1,6 +1,6 @@
 """The audit itself, as `audit.json` holds it."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
@@ -12,17 +12,18 @@ from shiftwatch.results.remedy import Remedy
 from shiftwatch.results.summaries import NightSummary
 
 FORMAT_VERSION = 1
-VerdictCode = Literal[
-    "inconclusive",
+VerdictCode = Literal[  # worst first
     "bad_data",
     "model_degraded",
     "outputs_changed",
     "unknown_territory",
     "shift_harmful",
     "past_limit",
+    "inconclusive",
     "shift_harmless",
     "stable",
 ]
+WORST_FIRST: tuple[VerdictCode, ...] = get_args(VerdictCode)
 QUIET_VERDICTS: tuple[VerdictCode, ...] = ("shift_harmless", "stable")  # these ask for no action
 FindingSeverity = Literal["info", "warning", "critical"]  # info raises no alert
 

@@ -1,9 +1,11 @@
 """Whatever was measured and whatever the rules, the verdict, the alerts, the exit status and the page agree."""
 
 from hypothesis import given, settings
+from msgspec.structs import replace
 
 from shiftwatch.cli.status import FIRING, QUIET, alert_status
 from shiftwatch.decision.decide import decide
+from shiftwatch.decision.models.versions import decide_versions
 from shiftwatch.decision.rules import in_force
 from shiftwatch.report.wording import headline_of
 from shiftwatch.results.audit import QUIET_VERDICTS, Audit
@@ -58,3 +60,12 @@ def test_alerts_and_the_exit_status_are_views_of_the_findings(measured, rules):
 def test_a_stored_audit_is_decided_again_as_its_measurements_are(measured, rules):
     stored = Audit.from_json(decide(measured).to_json())
     assert decide(stored, rules=rules) == decide(measured, rules=rules)
+
+
+@law
+def test_naming_the_only_version_changes_no_verdict(measured, rules):
+    named = replace(measured, version="v1")
+    assert (
+        decide_versions(replace(named, versions=(named,)), rules=rules).verdict.code
+        == decide(measured, rules=rules).verdict.code
+    )

@@ -1,6 +1,7 @@
 """Each version of a model is decided on its own past. The batch's findings are theirs, with the version named."""
 
 from collections.abc import Iterator, Sequence
+from heapq import merge
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -16,13 +17,12 @@ from shiftwatch.decision.models.releases import is_about_inputs, without_outputs
 from shiftwatch.decision.ordinary import Ordinary
 from shiftwatch.decision.rules import DEFAULTS, mildest
 from shiftwatch.formatting import counted, percent
-from shiftwatch.results.audit import QUIET_VERDICTS, Audit, Finding, Measurements, Verdict
+from shiftwatch.results.audit import QUIET_VERDICTS, WORST_FIRST, Audit, Finding, Measurements, Verdict
 from shiftwatch.results.versions import largest
 from shiftwatch.settings import AlertRules
 
 OF_THE_BATCH = ("feed", "batch_size", "golden")
 OF_COLUMNS = ("bad_data", "psi")
-WORST_FIRST = ("bad_data", "model_degraded", "outputs_changed", "unknown_territory", "shift_harmful", "past_limit")
 
 
 def decide_versions(measured: Measurements, history: History = NO_HISTORY, rules: AlertRules = DEFAULTS) -> Audit:
@@ -36,7 +36,7 @@ def decide_versions(measured: Measurements, history: History = NO_HISTORY, rules
     measured = dated(measured, history.nights)
     if (examples := golden(measured, history.nights, rules.golden)) is not None:
         whole["golden"] = [unless_accepted(each, Ordinary(measured, history), rules) for each in examples]
-    found = sorted(_findings(audits), key=lambda pair: _rank(pair[0]))
+    found = _in_order(list(_findings(audits)), audits)
     main, unvalidated = largest(audits), list(_unvalidated(measured, rules))
     found += [(finding, main) for finding in (*unvalidated, *(f for each in whole.values() for f in each or ()))]
     found.sort(key=lambda pair: (pair[0].cause, pair[0].verdict) != ("golden", "model_degraded"))
@@ -122,8 +122,19 @@ def _findings(audits: Sequence[Audit]) -> Iterator[tuple[Finding, Audit]]:
         yield replace(finding, subject=subject, message=_naming([] if everywhere else showing, finding.message)), audit
 
 
+def _in_order(found: Sequence[tuple[Finding, Audit]], audits: Sequence[Audit]) -> list[tuple[Finding, Audit]]:
+    """Each version's findings claim the verdict in their own order, and between versions the worse verdict leads."""
+    asking = [pair for pair in found if pair[0].verdict not in (None, *QUIET_VERDICTS)]
+    largest_first = sorted(audits, key=lambda each: -each.rows.production)
+    by_version = ([pair for pair in asking if pair[1] is audit] for audit in largest_first)
+    rest = sorted(
+        (pair for pair in found if pair[0].verdict in (None, *QUIET_VERDICTS)), key=lambda pair: _rank(pair[0])
+    )
+    return [*merge(*by_version, key=lambda pair: _rank(pair[0])), *rest]
+
+
 def _rank(finding: Finding) -> tuple[int, int]:
-    place = WORST_FIRST.index(finding.verdict) if finding.verdict in WORST_FIRST else len(WORST_FIRST)
+    place = WORST_FIRST.index(finding.verdict or "shift_harmless")
     return place, ("critical", "warning", "info").index(finding.severity)
 
 
