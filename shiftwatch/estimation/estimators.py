@@ -44,6 +44,11 @@ class Side:
     def label_count(self) -> int:
         return int(np.count_nonzero(~np.isnan(self.labels)))
 
+    @property
+    def inflation(self) -> float:
+        """Scaling each cell's weights adds about one label's noise, and hides as much from the replicates."""
+        return 1 + len(np.unique(self.picking.cells)) / max(1, effective_size(self.weights)) if self.picking else 1.0
+
     def scaled(self, labels: Floats | float, shares: Floats | float) -> "Side":
         picking = self.picking and self.picking._replace(shares=self.picking.shares * shares)
         return replace(self, weights=self.weights * labels, picking=picking)
@@ -112,7 +117,7 @@ class WeightedRows:
     def _labelled(self, estimator: Estimator) -> tuple[Side, Floats, float]:
         """The rows whose real labels an estimator reads, their weights, and the inflation of its error."""
         if estimator == "observed":
-            return self.production, self.production.weights, 1.0
+            return self.production, self.production.weights, self.production.inflation
         if estimator == "validation":
             return self.validation, self.validation.own, 1.0
         if estimator == "ipw" or not self.trust_outputs:
@@ -146,6 +151,7 @@ class WeightedRows:
         found = resample(scorer, self.tallies(scorer, estimator), self.seed, spread)
         if not side.picking:
             return found
+        found = _less_noise(scorer, found, inflation)
         # The outcome model sharpens a figure that the picked labels give. It must neither supply one nor spoil one.
         plain = replace(self, production=replace(side, picking=None)).draws(scorer, estimator)
         return {name: found[name] if each.defined and found[name].defined else each for name, each in plain.items()}
@@ -159,10 +165,10 @@ class WeightedRows:
         noisy = replace(self, production=side, cell_errors=cell_errors(side, self.seed))
         noise = (multipliers(self.seed, True) - 1) @ noisy.tallies(scorer, "observed")["production"].bucketed
         noise += noisy.weight_noise(scorer) + unseen_rows(scorer, side, side.weights, self.classes, self.seed, True)
-        spread = Spread(noise, 1.0, effective_size(np.bincount(side.buckets, side.weights**2)))
+        spread = Spread(noise, side.inflation, effective_size(np.bincount(side.buckets, side.weights**2)))
         whole = self.tallies(scorer, "observed")["production"]
         even = Tally(whole.exact, np.broadcast_to(whole.bucketed.mean(axis=0), whole.bucketed.shape))
-        return resample(scorer, {"production": even}, self.seed, spread)
+        return _less_noise(scorer, resample(scorer, {"production": even}, self.seed, spread), side.inflation)
 
     def weight_noise(self, scorer: Scorer) -> Floats | float:
         """For each replicate, what the error in the weights of the classes and the cells adds to the observed sums."""
@@ -181,6 +187,20 @@ class WeightedRows:
             for errors, groups in groupings
             for labels in weighted
         )
+
+
+def _less_noise(scorer: Scorer, found: dict[str, Draws], inflation: float) -> dict[str, Draws]:
+    """A calibration error from few labels is mostly noise. The replicates hold that twice, which shows how much."""
+    for name, power, least in (
+        (each.name, each.noise_power, each.bounds[0]) for each in scorer.definitions if each.noise_power
+    ):
+        if (draws := found[name]).defined:
+            raised = np.append(draws.value, draws.replicates) ** power
+            excess = max(0.0, float(np.nanmean(raised[1:]) - raised[0])) / inflation
+            less = np.append(raised[0] - excess, raised[1:] - 2 * excess)
+            less = np.maximum(less, least) ** (1 / power)
+            found[name] = replace(draws, value=float(less[0]), replicates=less[1:])
+    return found
 
 
 def cell_errors(side: Side, seed: int) -> Floats | None:

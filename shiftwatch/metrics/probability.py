@@ -82,9 +82,18 @@ def definitions(classes: int) -> Iterator[Definition]:
     yield replace(mean_loss("log_loss", "Log loss", log_loss), reads="probabilities")
     yield score
     yield replace(
-        score, name="ece", title="Calibration error", formula=_ece, needs=(top,), scale="unit", bounds=(0.0, 1.0)
+        score,
+        name="ece",
+        title="Calibration error",
+        formula=_ece,
+        needs=(top,),
+        scale="unit",
+        bounds=(0.0, 1.0),
+        noise_power=2,
     )
-    yield replace(score, name="brier_reliability", title="Brier reliability", formula=_reliability, needs=(each,))
+    yield replace(
+        score, name="brier_reliability", title="Brier reliability", formula=_reliability, needs=(each,), noise_power=1
+    )
     yield replace(
         score,
         name="brier_resolution",
@@ -93,5 +102,6 @@ def definitions(classes: int) -> Iterator[Definition]:
         needs=(each, Margins(), Total(brier)),
         higher_is_better=True,
         bounds=(-most, most),
+        noise_power=1,
     )
     yield replace(score, name="brier_uncertainty", title="Brier uncertainty", formula=_uncertainty, needs=(Margins(),))
