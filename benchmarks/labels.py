@@ -1,8 +1,9 @@
 """How many labels picking saves, and whether the intervals from picked labels hold.
 
-Run as `python -m benchmarks.labels [--cases FOLDER]`. The truth is the metric of the fully labelled batch. Each batch is
-audited once, and its models serve every draw, since no model reads a production label. `--whole N` also runs N complete
-audits of each batch, and checks that they give the same figures.
+Run as `python -m benchmarks.labels [--cases FOLDER]`. The truth is the metric of the fully labelled batch.
+Each batch is audited once, and its models serve every draw, since no model reads a production label. `--whole N` runs N
+complete audits of each batch too, and checks that they give the same figures. `--verdicts N` instead goes from report
+to pick to verdict, on N fresh pairs of sides.
 """
 
 import argparse
@@ -158,13 +159,33 @@ def real(root: Path) -> Iterator[Trial]:
                 yield Trial(f"{case.name} {name}", metric, case.validation, case.batches[name], case.settings)
 
 
+def verdicts(runs: int) -> pl.DataFrame:
+    """With as many labels as the report asks for: on a sound model, and after the decline that they should show."""
+    world, found = World(), []
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        trial = Trial("", "accuracy", _sharp(10_000, rng), _sharp(5000, rng), world.settings)
+        result = trial.audit(np.zeros(len(trial.batch)))
+        weights = result._picker.weights(result.audit.labels_wanted.rows, seed)
+        for lost in (0.0, result.audit.labels_wanted.size):
+            audit = replace(trial, batch=lose_accuracy(trial.batch, lost, rng)).audit(weights).audit
+            covered = audit.primary.gap.low <= -lost <= audit.primary.gap.high
+            found.append((lost, audit.rows.picked, audit.verdict.code == "model_degraded", covered))
+    table = pl.DataFrame(found, ["accuracy_lost", "labels", "model_degraded", "gap_coverage"], orient="row")
+    return table.group_by("accuracy_lost", maintain_order=True).mean()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=Path, help="a folder of real cases, in place of the simulation")
     parser.add_argument("--labels", type=int, default=300)
-    parser.add_argument("--draws", type=int, default=1000)
+    parser.add_argument("--draws", type=int, default=600)
     parser.add_argument("--whole", type=int, default=1)
+    parser.add_argument("--verdicts", type=int, default=0)
     options = parser.parse_args()
+    if options.verdicts:
+        print(verdicts(options.verdicts))
+        return
     trials = real(options.cases) if options.cases else simulated()
     with one_blas_thread():
         table = pl.DataFrame([judge(trial, options.labels, options.draws, options.whole) for trial in trials])

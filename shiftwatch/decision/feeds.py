@@ -41,7 +41,8 @@ def _repeated(measured: Measurements) -> float:
 def _labels_overdue(measured: Measurements, history: History) -> Iterator[tuple[str, str, str]]:
     nights = [*history.nights, measured]
     waiting = len(list(takewhile(lambda night: not night.rows.labelled, reversed(nights))))
-    waits = [night.run.label_wait for night in nights if night.run and night.run.label_wait is not None]
+    runs = [night.run for night in nights if night.run and not night.rows.picked]  # a pick promises no further labels
+    waits = [run.label_wait for run in runs if run.label_wait is not None]
     patience = 2 * max(waits) + LABEL_GRACE if waits else history.label_window
     if patience and waiting > patience:
         usual = f"Before, labels came at most {max(waits)} late." if waits else "Their ids may not match the batches'."

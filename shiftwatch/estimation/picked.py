@@ -17,6 +17,9 @@ from shiftwatch.stats.sampling import effective_size
 
 CELL_LABELS, MOST_CELLS = 25, 12  # fewer labels in a cell would bias its ratio, and more cells gain nothing
 FEWEST_PICKS = 20  # labels; fewer have no interval worth reading
+KINDS, SELDOM = 4, 0.1  # a quarter of the picks whose labels come back a tenth as often is not in the sample
+OUTNUMBERED = 5  # times: beside so many other labels, those of an unfinished pick skew little
+LOPSIDED = "The picked rows of some scores or predictions have next to no labels yet. Label the rest of the pick."
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,7 @@ class Picks:
     counts: LabelWeightCounts
     rows: Rows  # those that were drawn and have labels
     arrival: Arrival | None  # where those of one outcome came back sooner
-
-    @property
-    def too_few(self) -> str | None:
-        if self.counts.returned >= FEWEST_PICKS:
-            return None
-        count = self.counts.returned
-        return f"Labels have come for {count} of the picked rows, and it takes {FEWEST_PICKS} to speak for the batch."
+    too_few: str | None = None  # why they cannot speak for the batch yet
 
     def weigh(self, rows: Rows, counts: Floats, kept: Bools, model: OutcomeModel) -> tuple[Rows, Side]:
         """A sample of the batch and the picks that are `kept`, each weighted by what its label stands for.
@@ -60,22 +57,39 @@ class Picks:
 
 
 def find_picks(dataset: Dataset, model: OutcomeModel) -> Picks | None:
-    """None where the batch's labels do not depend on any picking."""
-    if not dataset.label_weights.matter:
+    """None where the batch's labels hardly depend on any picking."""
+    if not (counts := dataset.label_weights).matter:
         return None
     rows = in_order(subset(dataset.picked, drawn(dataset.picked)))
-    arrival = find_arrival(rows, model) if dataset.label_weights.marks_picks else None
-    return Picks(dataset.label_weights, subset(rows, judgeable(rows)), arrival)
+    arrival, too_few = None, None
+    if counts.returned < FEWEST_PICKS:
+        too_few = f"Labels have come for {counts.returned} of the picked rows, and it takes {FEWEST_PICKS}."
+    elif counts.marks_picks and counts.drawn_returned < counts.drawn:
+        arrival = find_arrival(rows, model)
+        too_few = LOPSIDED if _lopsided(model.side(rows)) else None
+    if too_few and counts.others >= OUTNUMBERED * counts.returned:
+        return None
+    return Picks(counts, subset(rows, judgeable(rows)), arrival, too_few)
+
+
+def _lopsided(picked: Side) -> bool:
+    """Whether some kind of row has next to no label back, so that unlike rows would have to stand in for it."""
+    back = ~np.isnan(picked.labels[np.argsort(_keys(picked), kind="stable")])
+    return any(part.sum() < SELDOM * back.mean() * len(part) - 1 for part in np.array_split(back, KINDS))
+
+
+def _keys(side: Side) -> Floats:
+    """Near for rows whose labels the outcome model expects to be alike."""
+    soft, predicted = side.soft, side.outputs.predicted
+    if soft.values is not None:
+        return row_dots(soft.mass, np.abs(soft.values - predicted[:, None]))
+    binary = soft.mass.shape[1] == 3
+    return np.asarray(soft.mass[:, 1] + 2 * predicted) if binary else row_cells(soft.mass, predicted)
 
 
 def _cells(side: Side, weights: Floats) -> Ints:
-    """Runs of rows whose labels the outcome model expects to be alike, each with about as many picks."""
-    soft, predicted = side.soft, side.outputs.predicted
-    if soft.values is not None:
-        keys = row_dots(soft.mass, np.abs(soft.values - predicted[:, None]))
-    else:
-        binary = soft.mass.shape[1] == 3
-        keys = soft.mass[:, 1] + 2 * predicted if binary else row_cells(soft.mass, predicted)
+    """Runs of like rows, each with about as many picks."""
+    keys = _keys(side)
     marks = np.sort(keys[weights > 0])
     count = int(np.clip(effective_size(weights) // CELL_LABELS, 1, MOST_CELLS))
     cuts = np.unique(marks[np.arange(1, count) * len(marks) // count])

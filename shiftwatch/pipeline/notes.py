@@ -19,8 +19,11 @@ def _of_picks(measured: Measurements, counts: LabelWeightCounts) -> Iterator[str
     returned = f"Labels have come for {counts.returned:,} of the {counts.weighted:,} rows with a label weight."
     if not measured.rows.picked:
         if counts.drawn and measured.metrics:
-            unneeded = " Other rows have labels about as often, so all labels count alike."
+            unneeded = " Picking hardly changed which rows have labels, so all labels count alike."
             yield returned + unneeded * bool(counts.drawn_returned)
+        return
+    if measured.primary and (observed := measured.primary.overall or measured.primary.observed).value is None:
+        yield f"{returned} There is no observed figure yet. {observed.reason}"
         return
     yield (
         f"{returned} They are weighted to stand for the whole batch, and the interval of an observed metric is for "

@@ -125,7 +125,9 @@ def test_some_labels_do_not_come_back():
     assert holds(sooner.classes.table[1].share.observed, BATCH["label"].mean())
     assert sooner.verdict.code == "stable"
     one_class = audit(returned(picked, only=pl.col("label") == 1)).audit
-    assert "one class" in one_class.primary.gap.reason
+    assert one_class.primary.gap.value is None
+    flagged = audit(returned(picked, only=pl.col("score") >= 0.5)).audit
+    assert "Label the rest of the pick" in flagged.primary.observed.reason
     few = audit(returned(picked, only=pl.col("id") <= picked["id"][6])).audit
     assert "for 7 of the picked rows" in few.primary.observed.reason
     assert few.classes.observed is few.primary.gap.value is None
