@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.dataset.columns.view import Columns
 from shiftwatch.metrics.mass import Outputs
-from shiftwatch.stats.sampling import pick
+from shiftwatch.stats.sampling import distinct_count, pick
 
 Hashes = NDArray[np.uint64]
 WILD_ERRORS = 0.001  # this share at each end is clipped, so that a few rows decide no test
@@ -52,7 +52,7 @@ class Rows:
 
     @cached_property
     def unit_count(self) -> int:
-        return len(self) if self.units is None else len(np.unique(self.units))
+        return len(self) if self.units is None else distinct_count(self.units)
 
     @property
     def weighted(self) -> bool:

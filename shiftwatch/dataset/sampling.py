@@ -9,7 +9,7 @@ from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.dataset.dependence import chance_of_equal_rows, contents
 from shiftwatch.dataset.label_weights import LabelWeightCounts, drawn
 from shiftwatch.dataset.rows import Rows
-from shiftwatch.stats.sampling import scramble
+from shiftwatch.stats.sampling import distinct_count, scramble
 
 RARE_CLASS_ROWS = 2_000  # of each predicted class: its precision is then known to about a point
 FEWEST_CLASS_ROWS = 100  # however many classes share the sample
@@ -25,7 +25,7 @@ class Lottery:
 
     @staticmethod
     def like(validation: Rows, rows: int, seed: int) -> "Lottery":
-        distinct = len(np.unique(contents(validation))) == len(validation)
+        distinct = distinct_count(contents(validation)) == len(validation)
         rich = chance_of_equal_rows(validation.features) * rows < 0.01  # hardly a row equals another by chance
         return Lottery(seed, distinct and rich and len(validation) ** 2 > rows)
 

@@ -10,9 +10,10 @@ from scipy.special import expit, logit
 from shiftwatch.arrays import Bools, Floats
 from shiftwatch.diagnostics.row_choice import FOLDS, ChosenRows, fold_of
 from shiftwatch.estimation.estimators import Side, WeightedRows
+from shiftwatch.metrics.curves import running
 from shiftwatch.metrics.mass import Outputs
 from shiftwatch.metrics.scorer import Scorer
-from shiftwatch.metrics.sums import DUST
+from shiftwatch.metrics.sums import DUST, ratio
 from shiftwatch.results.details import Recalibration
 from shiftwatch.stats.bootstrap import Draws
 from shiftwatch.stats.linear import fit_logistic
@@ -78,9 +79,10 @@ class Points(NamedTuple):
 
 
 def fit_isotonic(points: Points) -> Floats:
-    from scipy.optimize import isotonic_regression  # slow to import, and only probabilities need it
-
-    return np.asarray(isotonic_regression(points.events / points.mass, weights=points.mass).x.clip(0, 1))
+    """The max-min formula, which is quick on a few dozen bins. Importing SciPy's takes a tenth of a small audit."""
+    events, mass = (running(sums)[None, 1:] - running(sums)[:-1, None] for sums in (points.events, points.mass))
+    means = ratio(events, np.triu(mass), otherwise=-np.inf)  # of the bins from each row's to each column's
+    return np.asarray(np.minimum.accumulate(means[:, ::-1], axis=1)[:, ::-1].max(axis=0).clip(0, 1))
 
 
 def _isotonic(points: Points) -> Rescore:

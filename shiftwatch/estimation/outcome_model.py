@@ -131,14 +131,13 @@ def _predicted(
     predict: Predict, matrix: Matrix, rows: Rows, folds: Ints, classes: int, pooled: dict[int, Floats]
 ) -> LabelMass:
     """`pooled` holds columns of the matrix that replace the rows' own."""
+    whole = {at: matrix.column(rows.features, at) for at in matrix.levels} | pooled  # levels are matched once
     order, outputs = rows.features.storage_order, outputs_of(rows)
     step = int(np.clip(CHUNK_CELLS // max(2 * classes, len(matrix.features), 1), *CHUNK_ROWS))
 
     def chunk(start: int) -> LabelMass:
         at = order[start : start + step]
-        x = matrix.of_columns(rows.features.take(at))
-        for column, values in pooled.items():
-            x[:, column] = values[at]
+        x = matrix.of_columns(rows.features.take(at), {column: values[at] for column, values in whole.items()})
         return predict(x, outputs[at], folds[at])
 
     parts, back = side_by_side(chunk, range(0, max(1, len(rows)), step)), np.empty_like(order)

@@ -1,6 +1,6 @@
 """Typed rows as the arrays that the models take."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from shiftwatch.arrays import Floats, Ints
-from shiftwatch.dataset.columns.view import Columns
+from shiftwatch.dataset.columns.view import Columns, value_hashes
 from shiftwatch.dataset.dependence import contents, float32_bits
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.dataset.schema import Feature
@@ -114,12 +114,12 @@ class Matrix:
         return Matrix(features, {at: Levels.commonest(feature.name, rows.features) for at, feature in categorical})
 
     def of(self, rows: Rows) -> Floats:
-        return self.of_columns(rows.features)
+        return self.of_columns(rows.features, {})
 
-    def of_columns(self, columns: Columns) -> Floats:
+    def of_columns(self, columns: Columns, given: Mapping[int, Floats]) -> Floats:
         x = np.empty((len(self.features), len(columns)), dtype=np.float32)
         for at in range(len(x)):
-            x[at] = self.column(columns, at)
+            x[at] = given[at] if at in given else self.column(columns, at)
         return x.T
 
     def column(self, columns: Columns, at: int) -> Floats:
@@ -131,17 +131,18 @@ def canonical_order(rows: Rows) -> Ints:
 
     Labels come last, where they only swap rows that are otherwise alike.
     """
-    leading: list[np.ndarray] = []
-    if rows.outputs is not None:
-        leading = [rows.outputs.strength, rows.outputs.predicted, rows.usable]
-        order = np.argsort(leading[0])
-        if np.diff(leading[0][order]).all():
-            return order
-    trailing = [outputs.strength for outputs, _ in rows.challengers.values()]
-    trailing += [*([] if rows.units is None else [rows.units]), rows.labels, *[rows.weights] * rows.weighted]
-    columns = [*map(pl.Series, leading), *rows.features, *rows.segments, *map(pl.Series, trailing)]
-    table = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
-    return table.select(pl.arg_sort_by(table.columns)).to_series().to_numpy().astype(np.intp)
+    leading = contents(rows) if rows.outputs is None else rows.outputs.strength
+    order = np.argsort(leading)
+    equal = np.diff(leading[order]) == 0
+    places = np.flatnonzero(np.append(equal, False) | np.append(False, equal)) if len(rows) else order
+    tied = rows[order[places]]
+    keys = [leading[order[places]], *([] if tied.outputs is None else [tied.outputs.predicted, tied.usable])]
+    keys += [contents(tied), *(tied.segments.each(name, value_hashes) for name in tied.segments.names)]
+    keys += [outputs.strength for outputs, _ in tied.challengers.values()]
+    keys += [*([] if tied.units is None else [tied.units]), tied.labels, *[tied.weights] * tied.weighted]
+    table = pl.DataFrame({str(at): key for at, key in enumerate(keys)})
+    order[places] = order[places][table.select(pl.arg_sort_by(table.columns)).to_series().to_numpy()]
+    return order
 
 
 def unit_keys(rows: Rows, side: int, seed: int, part: int = 0) -> Keys:

@@ -17,7 +17,7 @@ from shiftwatch.shift.model import ShiftModel
 from shiftwatch.shift.propensity.classifier import Model, score_by_fold
 from shiftwatch.stats import boxes
 from shiftwatch.stats.bins import MISSING, Codes
-from shiftwatch.stats.sampling import pick
+from shiftwatch.stats.sampling import distinct_count, pick
 from shiftwatch.stats.support import FEWEST_ROWS, UNKNOWN_RATIO, beyond_chance, clear_between, strays, unsupported
 
 MOST_RULES = 8  # so that the list stays short to read
@@ -248,6 +248,6 @@ def _beyond_chance(shift_model: ShiftModel, inside: Bools, among: Bools | bool =
     """Dependent rows count as whole units, so that a few busy groups do not make a region."""
     sets = [rows for side in (~shift_model.side & among, shift_model.side & among) for rows in (inside & side, side)]
     few, rows, many, other_rows = (
-        len(np.unique(shift_model.keys[members])) if shift_model.dependent else int(members.sum()) for members in sets
+        distinct_count(shift_model.keys[members]) if shift_model.dependent else int(members.sum()) for members in sets
     )
     return bool(rows and other_rows and beyond_chance(few, rows, many, other_rows, tries))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftwatch.arrays import Floats
-from shiftwatch.stats.support import Span, clear_between, with_open_ends
+from shiftwatch.stats.support import Span, clear_between, value_at
 
 MISSING = 0
 BINS = 48  # of equal rows; a choice, which with the tails and spans keeps a code within one byte
@@ -64,8 +64,8 @@ def cut_points(validation: Floats, production: Floats, spans: Sequence[Span]) ->
 
 def _clear_of(validation: Floats, cuts: Floats) -> Floats:
     """Move cuts so that none parts a validation value from its rounded twin."""
-    padded, place = with_open_ends(validation), np.searchsorted(validation, cuts)
-    lowest, highest = clear_between(validation, padded[place], padded[place + 1])
+    place = np.searchsorted(validation, cuts)
+    lowest, highest = clear_between(validation, value_at(validation, place - 1), value_at(validation, place))
     return np.where(lowest > highest, (lowest + highest) / 2, np.clip(cuts, lowest, highest))
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import lightgbm as lgb
 import numpy as np
+from scipy.special import logit
 
 from shiftwatch.arrays import Floats, Ints
 from shiftwatch.stats.linear import log_loss
@@ -16,6 +18,11 @@ LOSSES: dict[Objective, Callable[[Floats, Floats], Floats]] = {
     "binary": log_loss,
     "l2": lambda raw, y: (raw - y) ** 2,
     "gamma": lambda raw, y: raw + y * np.exp(-raw),
+}
+LINKS: dict[Objective, Callable[[Floats], Floats]] = {
+    "binary": lambda p: logit(p.clip(1e-300, 1 - 1e-16)),
+    "l2": np.asarray,
+    "gamma": np.log,
 }
 FEWEST_ROWS, FEWEST_TRAINING_ROWS = 100, 40  # in all, and for one fold's model: 40 rows fill two leaves
 ROUNDS_PER_CHECK = 6  # for speed: each check scores every held-out row
@@ -59,17 +66,19 @@ def boost(problem: Problem) -> Trees:
     nothing = Trees((), 0, np.zeros(rows))
     if rows < FEWEST_ROWS or rows - max(map(len, held)) < FEWEST_TRAINING_ROWS or not (boosters := _boosters(problem)):
         return nothing
-    held_x = [problem.x[index] for index in held]
     start, added = np.zeros(rows), np.zeros(rows)
     for index, fold_start in zip(held, problem.starts, strict=True):
         start[index] = fold_start[index]
 
     def grow(fold: int) -> None:
-        done = boosters[fold].reset_parameter(QUIET).current_iteration()
+        boosters[fold].reset_parameter(QUIET)
         for _ in range(ROUNDS_PER_CHECK):
             boosters[fold].update()
-        if boosters[fold].current_iteration() > done and len(held[fold]):
-            added[held[fold]] += _raw(boosters[fold], held_x[fold], done, ROUNDS_PER_CHECK)
+        boosters[fold].eval_valid(partial(record, held[fold]))
+
+    def record(index: Ints, predictions: Floats, _: lgb.Dataset) -> list[tuple[str, float, bool]]:
+        added[index] = LINKS[problem.objective](predictions)
+        return []
 
     first = loss_of(start, problem.y)
     best, least = nothing, first
@@ -82,6 +91,8 @@ def boost(problem: Problem) -> Trees:
         if gain <= LEAST_GAIN * abs(first.mean()) + LEAST_FURTHER_GAIN * (first.mean() - least.mean()):
             break
     saved = first - least
+    for booster in boosters:
+        booster.free_dataset()
     return best if saved.mean() > problem.least_z * saved.std() / np.sqrt(rows) else nothing
 
 
@@ -95,7 +106,10 @@ def _boosters(problem: Problem) -> list[lgb.Booster]:
     for fold, start in enumerate(problem.starts):
         train = np.flatnonzero(problem.folds != fold)
         part = whole.subset(train, params=settings).construct()  # type: ignore[arg-type]
-        boosters.append(lgb.Booster(settings, part.set_init_score(start[train])))
+        booster = lgb.Booster(settings, part.set_init_score(start[train]))
+        if len(held := np.flatnonzero(problem.folds == fold)):  # LightGBM scores these from its bins as it grows
+            booster.add_valid(whole.subset(held, params=settings), "held out")  # type: ignore[arg-type]
+        boosters.append(booster)
     return boosters
 
 

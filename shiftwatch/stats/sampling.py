@@ -21,6 +21,11 @@ def scramble(values: Ints, seed: int) -> Keys:
     return keys ^ (keys >> np.uint64(31))
 
 
+def distinct_count(keys: Keys) -> int:
+    """NumPy's `unique` hashes, which takes many times longer than a sort."""
+    return int(np.count_nonzero(np.diff(np.sort(keys)))) + bool(len(keys))
+
+
 def buckets_of(keys: Keys) -> Ints:
     return (keys % np.uint64(BUCKETS)).astype(np.intp)
 
@@ -32,7 +37,7 @@ def fold_count(rows: int) -> int:
 def deal_folds(keys: Keys, strata: Ints | Bools, folds: int) -> Ints:
     """Whole units go to folds by their keys. A few are dealt in turn, stratum by stratum, to spread evenly."""
     probed = keys[:: 1 + len(keys) // PROBED_KEYS]
-    if np.bincount(strata).min() >= MANY_UNITS and len(np.unique(probed)) >= 2 * MANY_UNITS:
+    if np.bincount(strata).min() >= MANY_UNITS and distinct_count(probed) >= 2 * MANY_UNITS:
         return (keys // np.uint64(BUCKETS) % np.uint64(folds)).astype(np.intp)
     _, first, unit = np.unique(keys, return_index=True, return_inverse=True)
     turn = np.empty(len(first), dtype=np.intp)

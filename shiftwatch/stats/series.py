@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.linalg import solve_triangular
 from scipy.special import ndtri, softmax, stdtrit
 
 from shiftwatch.arrays import Bools, Floats
@@ -50,7 +49,7 @@ def predict_next(steps: Steps, values: Floats, row_noise: Floats) -> Prediction:
     fits, predictions, variances = [], [], []
     for covariance in _covariances(steps, typical):
         factor = np.linalg.cholesky(covariance)
-        surprises = solve_triangular(factor[:-1, :-1], values, lower=True, check_finite=False)
+        surprises = np.linalg.solve(factor[:-1, :-1], values)
         scale = ((surprises**2).sum(axis=0) + PRIOR_STEPS * least) / (count + PRIOR_STEPS)
         fits.append(-(count + PRIOR_STEPS) / 2 * np.log(scale) - np.log(factor.diagonal()[:-1]).sum())
         predictions.append((factor * ~unseen)[:, :-1] @ surprises)

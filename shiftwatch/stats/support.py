@@ -14,6 +14,7 @@ FALSE_REGION_RATE = 1e-3  # of each test, after its correction; a choice for a j
 FEWEST_ROWS = 10  # a region with fewer is not worth a rule; a choice
 NARROWEST_GAP = 0.1  # of the values' range; in a narrower gap, the rows on either side speak for those within
 FEWEST_STRAYS, ROWS_PER_STRAY, MOST_STRAYS = 2, 10_000, 10  # so that a few typing errors hide no region; choices
+BLOCK = 32  # sorted values that are searched for a gap at once; more than a span passes over
 # What counts as rounding. These are choices, but for the last two.
 REPEATS, GRID_VALUES, GRID_SHARE = 3, 8, 0.9  # a grid has this many repeated values, which hold this share of the rows
 CONSTANT_MARGIN, REPEAT_MARGIN = 2e-3, 0.02  # of a lone value; of the way from a repeated value to its neighbour
@@ -46,24 +47,28 @@ def unsupported(few: Ints | int, rows: int, many: Ints | int, other_rows: int, t
 
 def reach(values: Floats, of: Floats) -> Floats:
     """How far a number may differ by rounding alone from each of some of these sorted values. 0 for infinity."""
-    starts = np.append(0, np.flatnonzero(values[1:] != values[:-1]) + 1)
-    distinct, counts = values[starts], np.diff(starts, append=len(values))
-    repeated = counts >= REPEATS
-    if len(distinct) == 1:
-        margin = np.full(len(of), CONSTANT_MARGIN * abs(distinct[0]) + 1e-9)
-    elif repeated.sum() >= GRID_VALUES and counts[repeated].sum() >= GRID_SHARE * len(values):
-        margin = np.full(len(of), GRID_MARGIN * np.median(np.diff(distinct)))  # a grid, such as whole years
-    else:
-        at, padded = np.searchsorted(distinct, of).clip(max=len(distinct) - 1), with_open_ends(distinct)
-        nearest = np.minimum(padded[at + 1] - padded[at], padded[at + 2] - padded[at + 1])
-        margin = np.maximum(np.where(repeated[at], REPEAT_MARGIN * nearest, 0), FLOAT32_MARGIN * np.abs(distinct[at]))
-        if counts[repeated].sum() >= GRID_SHARE * len(values) and (distinct == np.rint(distinct)).all():
+    in_runs = np.zeros(len(values), dtype=bool)
+    run_starts = values[REPEATS - 1 :] == values[: 1 - REPEATS]
+    for step in range(REPEATS):
+        in_runs[step : step + len(run_starts)] |= run_starts
+    own = values[np.searchsorted(values, of).clip(max=len(values) - 1)]
+    first, end = np.searchsorted(values, own, "left"), np.searchsorted(values, own, "right")
+    nearest = np.minimum(own - value_at(values, first - 1), value_at(values, end) - own)
+    margin = np.maximum(np.where(in_runs[first], REPEAT_MARGIN * nearest, 0), FLOAT32_MARGIN * np.abs(own))
+    if values[0] == values[-1]:
+        margin = np.full(len(of), CONSTANT_MARGIN * abs(values[0]) + 1e-9)
+    elif np.count_nonzero(in_runs) >= GRID_SHARE * len(values):
+        is_first = np.append(True, values[1:] != values[:-1])
+        if np.count_nonzero(is_first & in_runs) >= GRID_VALUES:  # a grid, such as whole years
+            margin = np.full(len(of), GRID_MARGIN * np.median(np.diff(values[is_first])))
+        elif (values[is_first] == np.rint(values[is_first])).all():
             margin = np.maximum(margin, GRID_MARGIN)  # a few whole numbers, such as ratings, are a grid too
     return np.where(np.isfinite(of), margin, 0.0)
 
 
-def with_open_ends(values: Floats) -> Floats:
-    return np.concatenate([[-np.inf], values, [np.inf]])
+def value_at(values: Floats, places: Ints) -> Floats:
+    """Sorted values go on to infinity at both ends."""
+    return np.where(places < 0, -np.inf, np.where(places < len(values), values.take(places, mode="clip"), np.inf))
 
 
 def clear_between(values: Floats, below: Floats, above: Floats) -> tuple[Floats, Floats]:
@@ -76,15 +81,21 @@ def empty_spans(own: Floats, other: Floats, rows: int, other_rows: int, features
     """The tails and gaps of `own` that `other` fills. Both are sorted and finite; `rows` counts missing ones too."""
     if not len(own) or not len(other):
         return []
-    most, padded = min(strays(rows), len(own) - 1), with_open_ends(own)
+    most = min(strays(rows), len(own) - 1)
     width = own[len(own) * 99 // 100] - own[len(own) // 100]  # without outliers
     narrowest = NARROWEST_GAP * width
     # A span runs from one of the values to a later one, and passes over the strays between them.
-    wide = np.flatnonzero(padded[most + 1 :] - padded[: -most - 1] > narrowest)
+    steps = np.diff(own[BLOCK - 1 :: BLOCK], prepend=-np.inf, append=np.inf)
+    blocks = np.flatnonzero(steps > narrowest / 2)  # a span lies in two blocks at most
+    near = np.unique((BLOCK * blocks[:, None] + np.arange(-BLOCK, BLOCK)).clip(0, len(own) - most))
+    wide = near[value_at(own, near + most) - value_at(own, near - 1) > narrowest]
     starts = np.union1d(wide, np.arange(len(own) - most, len(own) + 1))
     first, skipped = (grid.ravel() for grid in np.meshgrid(starts, np.arange(most + 1)))
     first, skipped = first[first + skipped <= len(own)], skipped[first + skipped <= len(own)]
-    low, high = clear_between(own, padded[first], padded[first + skipped + 1])
+    low, high = value_at(own, first - 1), value_at(own, first + skipped)
+    crowded = np.searchsorted(other, high) - np.searchsorted(other, low) >= FEWEST_ROWS
+    first, skipped, low, high = first[crowded], skipped[crowded], low[crowded], high[crowded]
+    low, high = clear_between(own, low, high) if len(first) else (low, high)
     inside = np.maximum(0, np.searchsorted(other, high, "left") - np.searchsorted(other, low, "right"))
     tries = features * np.where(np.isinf(high - low), 2, len(own))
     found = np.flatnonzero((high - low > narrowest) & unsupported(skipped, rows, inside, other_rows, tries))

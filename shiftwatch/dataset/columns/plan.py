@@ -23,6 +23,7 @@ from shiftwatch.results.features import QualityIssue
 from shiftwatch.settings import LABEL_WEIGHT, AuditSettings
 from shiftwatch.sources import limits
 from shiftwatch.sources.names import fold, in_order
+from shiftwatch.sources.read_ahead import read_ahead
 from shiftwatch.sources.table import CHUNK_CELLS, Table
 
 IGNORED = "It is listed in ignore, or names the batch."
@@ -34,13 +35,20 @@ def preview(role: str, table: Table, settings: AuditSettings) -> Preview:
     """Rows from all over validation, which decides the types, or the first rows of a batch."""
     flat = [name for name, dtype in table.types.items() if not dtype.is_nested()]
     most = max(1000, min(PREVIEW_ROWS, CHUNK_CELLS // max(1, len(flat))))
-    frame = table.read(flat, 1 + table.rows // (most + 1)) if role == "validation" else table.head(most, flat)
+    wanted = table.rows if role == "validation" else most
+    now, table = read_ahead(table, flat, wanted if settings.features is None else 0)
+    frame = now.read(flat, 1 + table.rows // (most + 1)) if role == "validation" else _copy(now.head(most, flat))
     nested = [
         pl.Series(name, dtype=dtype).extend_constant(None, frame.height)
         for name, dtype in table.types.items()
         if dtype.is_nested()
     ]
     return Preview.of(role, table, pl.DataFrame([*frame, *nested]), settings)
+
+
+def _copy(frame: pl.DataFrame) -> pl.DataFrame:
+    """The head of a frame would keep all of it in memory."""
+    return frame.reverse().reverse()
 
 
 class Plan:

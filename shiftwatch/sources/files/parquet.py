@@ -38,9 +38,8 @@ class _Slice:
             elif self.group is None:
                 columns = [pl.nth(index).alias(name) for index, name in present.items()]
                 frame = _scan(self.path).slice(self.offset, self.rows).select(columns).collect()
-                yield from self._completed(frame, self.rows, types).iter_slices(
-                    size if self.rows > 2 * size else self.rows
-                )
+                unpacks = self.rows > 2 * size and any(dtype.is_nested() for dtype in types.values())
+                yield from self._completed(frame, self.rows, types).iter_slices(size if unpacks else self.rows)
             else:
                 yield from (self._completed(frame, frame.height, types) for frame in self._streamed(present, size))
 
