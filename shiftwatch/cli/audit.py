@@ -18,7 +18,7 @@ from shiftwatch.results.audit import Audit
 from shiftwatch.runtime.cluster import cluster_mapper
 from shiftwatch.runtime.logs import log_as_text
 from shiftwatch.runtime.progress import stage_bar
-from shiftwatch.runtime.startup import load_lightgbm_alone
+from shiftwatch.runtime.startup import tune_process
 from shiftwatch.sources.postgres.url import without_secrets
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ def audit(
         raise click.UsageError("--pick N and --export-picked FILE go together. Give both.")
     settings, rules = read_settings(flags), read_rules(alert)
     log_as_text()
-    load_lightgbm_alone()
+    tune_process()
 
     with cluster_mapper(scheduler) as mapper, stage_bar() as progress:
         from shiftwatch.conclusion import conclude_alone

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from shiftwatch.errors import ShiftwatchError
 from shiftwatch.nightly.store.history import store_of
 from shiftwatch.runtime.logs import log_as_text
-from shiftwatch.runtime.startup import load_lightgbm_alone
+from shiftwatch.runtime.startup import tune_process
 
 
 @click.command(short_help="See it work, on an invented hospital's readmission model.")
@@ -27,7 +27,7 @@ def demo(out: Path, evidently: bool) -> None:
     from shiftwatch.nightly.runner import Plan, run_job
     from shiftwatch.nightly.setup.demo import JOB, nights, set_up
 
-    load_lightgbm_alone()
+    tune_process()
     job = replace(set_up(out), evidently=evidently)
     log_as_text(job.secrets)
     folder, report = store_of(job).folder, ""

@@ -30,7 +30,7 @@ from shiftwatch.nightly.store.history import store_of
 from shiftwatch.nightly.store.pages import check_ownership, show_fault
 from shiftwatch.report.text import terminal_summary
 from shiftwatch.runtime.logs import explain, log_as_json, log_as_text
-from shiftwatch.runtime.startup import load_lightgbm_alone
+from shiftwatch.runtime.startup import tune_process
 
 if TYPE_CHECKING:
     from shiftwatch.nightly.recorder import Result
@@ -165,7 +165,7 @@ def backfill(
     job = load_job(path)
     log_as_text(job.secrets)
     check_ownership(job)
-    load_lightgbm_alone()
+    tune_process()
     try:
         results = fill(job, first, last, evidently=evidently, scheduler=scheduler)
     except Exception as error:  # noqa: BLE001 (its text may hold a secret)

@@ -12,7 +12,7 @@ from shiftwatch.nightly.job import load_job
 from shiftwatch.nightly.store.pages import check_ownership
 from shiftwatch.runtime.logs import explain, log_as_text
 from shiftwatch.runtime.progress import stage_bar
-from shiftwatch.runtime.startup import load_lightgbm_alone
+from shiftwatch.runtime.startup import tune_process
 
 if TYPE_CHECKING:
     import polars as pl
@@ -51,7 +51,7 @@ def pick(path: Path, date: str | None, rows: int, out: Path, seed: int) -> None:
     job = load_job(path)
     log_as_text(job.secrets)
     check_ownership(job)
-    load_lightgbm_alone()
+    tune_process()
     from shiftwatch.estimation.picked import FEWEST_PICKS
     from shiftwatch.nightly.picking import pick_rows
 

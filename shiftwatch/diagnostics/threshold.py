@@ -29,7 +29,7 @@ class _CostCurve(NamedTuple):
 
     @staticmethod
     def of(chosen: ChosenRows, matrix: Floats) -> "_CostCurve":
-        terms = chosen.weighted.terms(chosen.estimator)
+        terms = list(chosen.weighted.terms(chosen.estimator))
         mass = np.concatenate([term.labels.mass for term in terms])
         counted = mass.any(axis=1)
         if_passed, if_flagged = (mass[counted] @ np.vstack([matrix, matrix.max(axis=0)]) / mass.sum()).T

@@ -1,5 +1,6 @@
 """The four ways to a metric: each is label mass on some rows, summed by the same scorer."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -13,6 +14,8 @@ from shiftwatch.stats.bootstrap import BUCKETS, PRIOR_ROWS, UNDEFINED, Draws, mu
 from shiftwatch.stats.sampling import buckets_of, effective_size, scramble
 
 Estimator = Literal["validation", "ipw", "expected", "observed"]
+SideName = Literal["validation", "production"]
+BLOCK_ROWS = 10_000  # a regressor's soft labels are two dozen numbers a row, and this many fit the processor's cache
 
 
 class Picking(NamedTuple):
@@ -53,7 +56,22 @@ class Side:
         picking = self.picking and self.picking._replace(shares=self.picking.shares * shares)
         return replace(self, weights=self.weights * labels, picking=picking)
 
-    def __getitem__(self, rows: Bools | slice) -> "Side":
+    def terms(self, name: SideName, classes: int, real: Floats | None, soft: Floats | None) -> Iterator["Term"]:
+        """The real labels and the soft ones, each with these weights."""
+        labels = None if real is None else LabelMass.of(self.labels, classes, real)
+        if soft is not None and classes:
+            mass = self.soft.scaled(soft).mass
+            labels = LabelMass(mass if labels is None else np.add(mass, labels.mass, out=mass))
+        elif soft is not None:
+            for rows in (slice(start, start + BLOCK_ROWS) for start in range(0, max(1, len(soft)), BLOCK_ROWS)):
+                yield Term(self.outputs[rows], self.soft[rows].scaled(soft[rows]), self.buckets[rows], name)
+        if labels is not None:
+            yield Term(self.outputs, labels, self.buckets, name)
+
+    def __getitem__(self, members: Bools | slice) -> "Side":
+        if not isinstance(members, slice) and members.all():
+            return self
+        rows = np.arange(len(self.labels))[members]
         return Side(
             self.outputs[rows],
             self.labels[rows],
@@ -69,7 +87,7 @@ class Term(NamedTuple):
     outputs: Outputs
     labels: LabelMass
     buckets: Ints
-    side: Literal["validation", "production"]
+    side: SideName
 
 
 class Spread(NamedTuple):
@@ -124,16 +142,17 @@ class WeightedRows:
             return self.validation, self.validation.weights, self.ipw_inflation
         return self.validation, self.correction, self.expected_inflation
 
-    def terms(self, estimator: Estimator) -> list[Term]:
+    def terms(self, estimator: Estimator) -> Iterator[Term]:
         (side, weights, _), batch = self._labelled(estimator), self.production
-        labels = LabelMass.of(side.labels, self.classes).scaled(weights)
-        actual = Term(side.outputs, labels, side.buckets, "production" if estimator == "observed" else "validation")
-        if estimator == "observed" and batch.picking:
-            return [actual, actual._replace(labels=batch.soft.scaled(batch.shares - weights))]
-        if estimator != "expected" or not self.trust_outputs:
-            return [actual]
-        modelled = Term(batch.outputs, batch.soft.scaled(batch.shares), batch.buckets, "production")
-        return [modelled, actual, actual._replace(labels=side.soft.scaled(-weights))]
+        if estimator == "observed":
+            yield from side.terms(
+                "production", self.classes, weights, batch.shares - weights if batch.picking else None
+            )
+        elif estimator == "expected" and self.trust_outputs:
+            yield from batch.terms("production", self.classes, None, batch.shares)
+            yield from side.terms("validation", self.classes, weights, -weights)
+        else:
+            yield from side.terms("validation", self.classes, weights, None)
 
     def tallies(self, scorer: Scorer, estimator: Estimator) -> dict[str, Tally]:
         totals: dict[str, Tally] = {}
@@ -178,7 +197,7 @@ class WeightedRows:
         groupings: list[tuple[Floats, Ints]] = []
         if self.arrival is not None:
             groupings.append((self.arrival, np.nan_to_num(side.labels).astype(np.intp)))
-        weighted = [LabelMass.of(side.labels, self.classes).scaled(side.weights)]
+        weighted = [LabelMass.of(side.labels, self.classes, side.weights)]
         if side.picking and self.cell_errors is not None:
             groupings.append((self.cell_errors, side.picking.cells))
             weighted.append(side.soft.scaled(-side.weights))
@@ -227,7 +246,8 @@ def unseen_rows(scorer: Scorer, side: Side, weights: Floats, classes: int, seed:
         return 0.0
     if classes:
         kinds = outputs.predicted if classes == 2 else np.zeros(len(weights))
-        groups = [np.flatnonzero((kinds == kind) & (weights > 0)) for kind in np.unique(kinds[weights > 0])]
+        groups = [np.flatnonzero((kinds == kind) & (weights > 0)) for kind in (0, 1)]
+        groups = [group for group in groups if len(group)]
         scores = outputs.scores if outputs.scores is not None and classes == 2 else kinds
         rows = np.repeat([group[np.argsort(scores[group])[len(group) // 2]] for group in groups], 2)
         labels = (outputs.predicted[rows] + np.arange(len(rows)) % 2) % classes
@@ -235,7 +255,7 @@ def unseen_rows(scorer: Scorer, side: Side, weights: Floats, classes: int, seed:
     else:
         rows = np.argmax(weights * np.nan_to_num(side.labels - outputs.predicted) ** 2, keepdims=True)
         labels, mass = side.labels[rows], weights[rows]
-    unseen = LabelMass.of(labels.astype(float), classes).scaled(mass)
+    unseen = LabelMass.of(labels.astype(float), classes, mass)
     tally = scorer.tally(outputs[rows], unseen, np.arange(len(rows)), PRIOR_ROWS)
     return prior_multipliers(seed, stream) @ tally.bucketed
 

@@ -1,8 +1,9 @@
 """The outcome model with the labelled rows behind it, and those rows weighted to match a batch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from shiftwatch.arrays import Bools, Floats, Ints
 from shiftwatch.cache import Cache
@@ -38,10 +39,28 @@ class OutcomeModel:
     seed: int
     inputs: tuple[np.ndarray, ...]  # all that the fit depends on
     batch_level: tuple[str, ...]
+    known: tuple[Ints, LabelMass] | None = None  # places in the batch, and their soft labels
 
     def side(self, rows: Rows, counts: Floats | float = 1.0) -> Side:
-        """Production rows, each scored by one fold's model, as a held-out row is. `counts` undo an uneven sample."""
-        weights = rows.weights * counts
+        """Production rows. `counts` undo an uneven sample."""
+        weights, buckets = rows.weights * counts, buckets_of(unit_keys(rows, 1, self.seed))
+        soft = self._soft(rows)
+        return Side(outputs_of(rows), rows.labels, soft, weights / (weights.sum() or 1), buckets, rows.weights)
+
+    def knowing(self, rows: Rows) -> "OutcomeModel":
+        """The model for one batch alone, with these rows of it predicted once for all the populations they are in."""
+        return replace(self, known=(rows.positions, self._soft(rows)))
+
+    def _soft(self, rows: Rows) -> LabelMass:
+        """Each row is scored by one fold's model, as a held-out row is."""
+        if self.known and np.array_equal(self.known[0], rows.positions):
+            return self.known[1]
+        if self.known:
+            places = pl.Series(rows.positions).replace_strict(
+                self.known[0], np.arange(len(self.known[0])), default=None
+            )
+            if not places.has_nulls():
+                return self.known[1][places.cast(pl.Int64).to_numpy()]
         pooled = {}
         for at, feature in enumerate(self.matrix.features):
             if feature.name in self.batch_level:  # a value that validation lacks is pooled over those that it has
@@ -50,9 +69,7 @@ class OutcomeModel:
                 pooled[at] = self.matrix.column(rows.features, at).copy()
                 pooled[at][new] = self.matrix.column(self.rows.features.take(donors), at)
         folds = np.arange(len(rows)) % self.fold_count
-        soft = _predicted(self.predict, self.matrix, rows, folds, self.classes, pooled)
-        buckets = buckets_of(unit_keys(rows, 1, self.seed))
-        return Side(outputs_of(rows), rows.labels, soft, weights / (weights.sum() or 1), buckets, rows.weights)
+        return _predicted(self.predict, self.matrix, rows, folds, self.classes, pooled)
 
     def weighted(
         self, production: Side, weighting: Weighting | None, known: Bools, trust_outputs: bool, extrapolated: float
@@ -140,7 +157,12 @@ def _predicted(
         x = matrix.of_columns(rows.features.take(at), {column: values[at] for column, values in whole.items()})
         return predict(x, outputs[at], folds[at])
 
-    parts, back = side_by_side(chunk, range(0, max(1, len(rows)), step)), np.empty_like(order)
-    back[order] = np.arange(len(order))
-    values = None if classes else np.concatenate([part.values for part in parts]).take(back, axis=0)
-    return LabelMass(np.concatenate([part.mass for part in parts]).take(back, axis=0), values)
+    first = chunk(0)  # shows the width of a regressor's labels
+    table = np.empty((len(rows), first.mass.shape[1]))
+
+    def fill(start: int) -> None:
+        part = chunk(start) if start else first
+        table[order[start : start + step]] = part.mass if classes else part.values
+
+    side_by_side(fill, range(0, len(rows), step))
+    return LabelMass(table) if classes else LabelMass(np.broadcast_to(first.mass[:1], table.shape), table)

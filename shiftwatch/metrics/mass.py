@@ -57,15 +57,25 @@ class LabelMass:
     values: Floats | None = None
 
     def __getitem__(self, rows: Bools | Ints | slice) -> "LabelMass":
-        return LabelMass(self.mass[rows], None if self.values is None else self.values[rows])
+        def taken(table: Floats) -> Floats:
+            if isinstance(rows, slice) or rows.dtype == bool:
+                return table[rows]
+            if not table.strides[0]:  # every row of a regressor's soft labels has the same mass, held once
+                return np.broadcast_to(table[:1], (len(rows), table.shape[1]))
+            return table.take(rows, axis=0)  # several times faster than indexing
+
+        return LabelMass(taken(self.mass), None if self.values is None else taken(self.values))
 
     def scaled(self, weights: Floats) -> "LabelMass":
         return LabelMass(self.mass * weights[:, None], self.values)
 
     @staticmethod
-    def of(labels: Floats, classes: int) -> "LabelMass":
+    def of(labels: Floats, classes: int, weights: Floats | float = 1.0) -> "LabelMass":
         """Real labels: class indices, or numbers where `classes` is 0. NaN is no label, and has no mass."""
         present = ~np.isnan(labels)
+        known, weighted = np.where(present, labels, 0.0), np.where(present, weights, 0.0)
         if not classes:
-            return LabelMass(present[:, None].astype(float), np.where(present, labels, 0.0)[:, None])
-        return LabelMass((labels[:, None] == np.arange(classes + 1)).astype(float))
+            return LabelMass(weighted[:, None], known[:, None])
+        mass = np.zeros((len(labels), classes + 1))
+        mass.put(np.arange(0, mass.size, classes + 1) + known.astype(np.intp), weighted)
+        return LabelMass(mass)

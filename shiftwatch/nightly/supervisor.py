@@ -1,6 +1,5 @@
 """Each run in a process of its own, so that a hang, a crash or a lack of memory ends in an alert and stops no other."""
 
-import gc
 import logging
 import multiprocessing
 import os
@@ -20,11 +19,11 @@ from shiftwatch.nightly.runner import Plan, Report, record_failure, run_job
 from shiftwatch.nightly.store.history import store_of
 from shiftwatch.nightly.store.killed import mark_end
 from shiftwatch.runtime.logs import explain, log_as_json, log_as_text
-from shiftwatch.runtime.startup import load_lightgbm_alone
+from shiftwatch.runtime.startup import tune_process
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 0.1
-COLLECT_AFTER = 50_000  # new objects. At the usual 700, a run spends a tenth of its time searching modules for garbage
+
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -103,9 +102,8 @@ def _work(job: Job, plan: Plan, sender: Connection, scratch: str, json_logs: boo
     threading.Thread(target=_end_with_parent, args=(scratch,), daemon=True).start()
     (log_as_json if json_logs else log_as_text)(job.secrets)
     tempfile.tempdir = scratch
-    gc.set_threshold(COLLECT_AFTER)
     try:
-        load_lightgbm_alone()
+        tune_process()
         run_job(job, plan, sender.send)
     except Exception as error:  # noqa: BLE001 (the parent raises the alert)
         kind = SettingsError if isinstance(error, SettingsError) else ShiftwatchError

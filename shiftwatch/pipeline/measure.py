@@ -11,7 +11,7 @@ from shiftwatch.arrays import Bools, Floats
 from shiftwatch.cache import NO_CACHE, Cache
 from shiftwatch.dataset.periods import LIKE_THE_BATCH, Calendar
 from shiftwatch.dataset.reading import Dataset, Mapper, map_locally, read_dataset
-from shiftwatch.dataset.rows import judgeable, mean_output, subset
+from shiftwatch.dataset.rows import Rows, judgeable, mean_output, subset
 from shiftwatch.estimation.arrival import Arrival, find_arrival
 from shiftwatch.estimation.effects import metric_effects
 from shiftwatch.estimation.forecast import Recent, with_forecasts
@@ -28,7 +28,7 @@ from shiftwatch.results.audit import Measurements, Provenance, RowCounts, ScoreS
 from shiftwatch.results.features import FeatureDrift
 from shiftwatch.results.periods import Period
 from shiftwatch.settings import AuditSettings
-from shiftwatch.shift.comparison import FEWEST_UNITS, Comparison, arrange, compare, enough, rows_needed
+from shiftwatch.shift.comparison import FEWEST_UNITS, Comparison, arrange, compare, enough, in_order, rows_needed
 from shiftwatch.shift.drift import feature_drift, score_drift
 from shiftwatch.shift.output_check import OutputCheck, check_outputs, compare_scales
 from shiftwatch.shift.records import describe_overlap, describe_shift, describe_weights
@@ -86,24 +86,30 @@ def measure_batch(
         report("Measuring the shift", 0.4)
         batch_cache = changed(batch_cache, last_use=dataset.labelled == dataset.rows)
         comparison, outcome_model = _fit_models(dataset, settings, scorer is not None, cache, batch_cache)
-        picks = find_picks(dataset, outcome_model) if outcome_model else None
-        arrival = find_arrival(comparison.production.rows, outcome_model) if outcome_model and not picks else None
-        totals, unknown = _count_totals(
-            dataset, comparison, scorer, arrival, settings, mapper, lambda done: report("Counting", 0.6 + 0.2 * done)
-        )
-        report("Estimating metrics", 0.8)
-        shift = describe_shift(comparison, settings)
-        outputs = check_outputs(dataset, comparison, cache, settings.seed)
-        performance, earlier = Performance(), Recent()
-        if scorer and outcome_model:
-            populations = weight_populations(
-                dataset, comparison, outcome_model, settings, outputs.trusted, arrival, picks
+        with ThreadPoolExecutor(1) as beside:
+            shifting = beside.submit(describe_shift, comparison, settings)
+            drifting = beside.submit(_features, dataset, comparison, scorer, settings.seed)
+            model = outcome_model and outcome_model.knowing(_scored(dataset, comparison))
+            picks = find_picks(dataset, model) if model else None
+            arrival = find_arrival(comparison.production.rows, model) if model and not picks else None
+            totals, unknown = _count_totals(
+                dataset,
+                comparison,
+                scorer,
+                arrival,
+                settings,
+                mapper,
+                lambda done: report("Counting", 0.6 + 0.2 * done),
             )
-            performance = assess(dataset, comparison, populations, outcome_model, scorer, totals, settings)
-            earlier = describe_recent(recent, dataset, outcome_model, scorer, settings)
+            report("Estimating metrics", 0.8)
+            outputs = check_outputs(dataset, comparison, cache, settings.seed)
+            performance, earlier = Performance(), Recent()
+            if scorer and model and outcome_model:
+                populations = weight_populations(dataset, comparison, model, settings, outputs.trusted, arrival, picks)
+                performance = assess(dataset, comparison, populations, model, scorer, totals, settings)
+                earlier = describe_recent(recent, dataset, outcome_model, scorer, settings)
         misfits = outputs.surrogate.by_period if outputs.surrogate else {}
         periods = describe_periods(dataset.periods, outcome_model, scorer, misfits, settings, cache)
-        features = _features(dataset, comparison, scorer, settings.seed)
         summary = None
         if period != LIKE_THE_BATCH or (dataset.periods and dataset.periods.comparable):  # there are nights to compare
             summary, periods = with_summaries(dataset, periods, cache)
@@ -121,7 +127,7 @@ def measure_batch(
         ),
         step=dataset.periods.batch_step if dataset.periods else None,
         time_column=dataset.schema.time,
-        shift=shift,
+        shift=shifting.result(),
         weights=describe_weights(comparison, performance.ess),
         overlap=describe_overlap(comparison, totals.by_rule, totals.mass, performance.extrapolated),
         primary_metric=scorer.definitions[0].name if scorer else None,
@@ -129,7 +135,7 @@ def measure_batch(
         power=performance.power,
         labels_wanted=performance.labels_wanted,
         score_shift=_score_shift(dataset, comparison, outputs),
-        features=features,
+        features=drifting.result(),
         left_out=dataset.schema.left_out,
         converted=dataset.schema.converted,
         embeddings=dataset.schema.embeddings,
@@ -169,6 +175,12 @@ def _fit_models(
     with ThreadPoolExecutor(1) as pool:
         fitting = pool.submit(fit_outcome_model, dataset, validation[0], settings, cache) if labelled else None
         return compare(dataset, validation, settings, batch_cache), fitting.result() if fitting else None
+
+
+def _scored(dataset: Dataset, comparison: Comparison) -> Rows:
+    """The rows that the label-free estimate may use."""
+    sides = [comparison.production.rows, *([in_order(dataset.rare)] if len(dataset.rare) else [])]
+    return Rows.concat([subset(rows, rows.usable) for rows in sides])
 
 
 def _count_totals(

@@ -24,6 +24,7 @@ from shiftwatch.results.details import Calibration, Challenger, Classes, Segment
 from shiftwatch.settings import AuditSettings
 from shiftwatch.shift.comparison import Comparison, enough
 from shiftwatch.shift.encoding import fit_encoder
+from shiftwatch.stats.parallel import thread_pool
 from shiftwatch.stats.sampling import effective_size
 
 DROP_TO_DETECT = 0.05  # five points, or 5% of a loss: a drop that anyone would want to see
@@ -77,25 +78,39 @@ def assess(
 ) -> Performance:
     schema, primary, batch, labelled = dataset.schema, scorer.definitions[0], populations.batch, populations.labelled
     assert schema.task
-    measures = measure(populations, scorer, totals, _why_no_estimate(comparison, batch), settings.seed)
-    judged = _judged(measures, [primary.name, *guards(schema.task)])
     encoder = comparison.shift_model.encoder if comparison.shift_model else None
     if encoder and labelled and dataset.batch_features.status:  # the model may fail in one kind of weather
         encoder = fit_encoder(schema.features, labelled.production.features, labelled.production.features)
     both = batch.weighted, populations.advising.weighted if populations.advising else None
     probabilities = schema.has_scores and not not_probabilities(dataset)
+    calibrates = bool(schema.classes) and probabilities
     decides = schema.task == "binary" and schema.has_scores and settings.costs is not None
     scored = subset(comparison.production.rows, comparison.production.rows.usable)
     every_row = batch.weighted.production if batch.whole else model.side(scored)
+    only_primary = scorer.only([primary.name])
+    with thread_pool() as pool:
+        measuring = pool.submit(
+            measure, populations, scorer, totals, _why_no_estimate(comparison, batch), settings.seed
+        )
+        calibration = pool.submit(check_calibration, *both, settings, batch.estimable) if calibrates else None
+        segments = pool.submit(
+            find_segments, populations, scored, schema.segments, encoder, only_primary, settings.seed
+        )
+        modelled = pool.submit(model.metrics, every_row, scorer)
+        classes = (
+            pool.submit(describe_classes, *both, schema.classes, settings, batch.estimable) if schema.classes else None
+        )
+    measures = measuring.result()
+    judged = _judged(measures, [primary.name, *guards(schema.task)])
     drop = settings.drop_to_detect or DROP_TO_DETECT
     reach = power(measures, primary.name, len(judged), len(batch.validation), drop)
     return Performance(
-        describe_metrics(measures, judged, model.metrics(every_row, scorer)),
+        describe_metrics(measures, judged, modelled.result()),
         reach,
         labels_wanted(measures, reach, drop, len(batch.validation), dataset.rows, dataset.rows - dataset.labelled),
-        find_segments(populations, scored, schema.segments, encoder, scorer.only([primary.name]), settings.seed),
-        describe_classes(*both, schema.classes, settings, batch.estimable) if schema.classes else None,
-        check_calibration(*both, settings, batch.estimable) if schema.classes and probabilities else None,
+        segments.result(),
+        classes.result() if classes else None,
+        calibration.result() if calibration else None,
         choose_threshold(*both, schema.classes, settings, schema.threshold, probabilities, batch.estimable)
         if decides
         else None,

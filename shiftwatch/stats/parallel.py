@@ -35,7 +35,13 @@ def one_blas_thread() -> Iterator[None]:
             _limits.pop().restore_original_limits()
 
 
-def side_by_side(work: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
+def thread_pool() -> ThreadPoolExecutor:
     # Polars sizes its pool by the container's CPU quota, which os.cpu_count() does not see.
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+    return ThreadPoolExecutor(pl.thread_pool_size())
+
+
+def side_by_side(work: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
+    if len(items := list(items)) == 1:
+        return [work(items[0])]
+    with thread_pool() as pool:
         return list(pool.map(work, items))
