@@ -39,6 +39,8 @@ def demo(out: Path, evidently: bool) -> None:
             raise ShiftwatchError(result.message)
         report = result.entry.summary.report
         click.echo(f"  {click.style(result.entry.summary.verdict, bold=True)}: {result.message}")
+        if remedy := store_of(job).audit(result.entry).remedy:
+            click.echo(f"  {remedy.summary}")
     path = shlex.quote(str(out / JOB))
     click.echo(f"\nNext, try: shiftwatch history {path}")
     click.echo(f"To choose which of last night's rows to label: shiftwatch pick {path} --rows 200 --out to-label.csv")

@@ -64,6 +64,7 @@ def _try(rows: Rows, moments: Ints, validation: Rows, dataset: Dataset, model: O
     control = Trial.of(validation, None, features, goal, trial.training_rows)
     gains, before = _gains(trial), _gains(control)
     fitted = fit_recalibration(trial.labelled(), goal) if gains[0].value is not None else None
+    given, threshold = outputs_of(rows), fitted.threshold if fitted else None
     observed, validated = (-goal.loss(outputs_of(each), _mass(each, goal)) for each in (rows, model.rows))
     expected = goal.sign * float(model.metrics(model.side(rows), scorer.only([goal.definition.name]))[0])
     log_loss = next((each for each in scorer.definitions if each.name == "log_loss" and not each.unavailable), None)
@@ -76,7 +77,10 @@ def _try(rows: Rows, moments: Ints, validation: Rows, dataset: Dataset, model: O
         observed=_finite(goal.sign * observed),
         below_expected=_finite(expected - observed),
         below_validation=_finite(validated - observed),
-        threshold=fitted.threshold if fitted else None,
+        threshold=threshold,
+        flagged=None
+        if threshold is None
+        else (rows.share(given.predicted == 1), rows.share(given.given_scores >= threshold)),
         formula=fitted.formula if fitted else None,
         probabilities=_probabilities(trial, control, changed(goal, definition=log_loss)) if log_loss else None,
         in_time_order=trial.in_time_order,

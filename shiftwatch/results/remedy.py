@@ -31,6 +31,7 @@ class Remedy(Record, frozen=True, kw_only=True):
     below_expected: float | None = None
     below_validation: float | None = None
     threshold: float | None = None  # on the deployed model's own score, where the metric depends on one
+    flagged: tuple[float, float] | None = None  # the shares of rows, by the deployed model and at that threshold
     formula: str | None = None  # for new probabilities or predictions, where the metric depends on those
     probabilities: Probabilities | None = None
     rows: int = 0

@@ -37,6 +37,7 @@ def test_the_demo_tells_its_story_and_can_be_run_twice(tmp_path):
         assert words in batch.summary
     assert batches[2].psi["admission"] > 0.25 < batches[3].psi["temperature"]  # quiet, though far from validation
     assert batches[-1].labelled == 0
+    assert "Moving the threshold to" in first.stdout
     assert Path(first.stdout.splitlines()[-1].split(": ")[1]).is_file()
     assert cli("demo", "--out", tmp_path).stdout == first.stdout
     assert len(list(tmp_path.rglob("audit.json"))) == 9

@@ -51,6 +51,7 @@ def test_the_gain_and_the_threshold_are_the_true_ones():
     assert remedy.recalibrate.low < best - deployed < remedy.recalibrate.high < remedy.recalibrate.low + 0.04
     assert remedy.threshold == pytest.approx(expit(2.5), abs=0.03)
     assert found.verdict.action.startswith("Moving the threshold to 0.9")
+    assert remedy.flagged == pytest.approx((0.5, (fresh["score"] >= remedy.threshold).mean()), abs=0.02)
     assert "Advised" in render_report(found)
     assert decide(Audit.from_json(found.to_json())).verdict == found.verdict
 

@@ -19,6 +19,7 @@ MOST = 0.75  # of what retraining recovers; a choice
 SURELY = 1.645  # standard errors: one-sided at 5%
 STILL_STEEP = 0.8  # of validation's calibration slope; flipping one label in twenty flattens it about so far
 MISCALIBRATED = 0.02  # a gain in log loss, on the scale of the levels: as much as would raise `gap`
+DRASTIC = 3  # times more or fewer rows flagged: the metric may like that, and the model's users must know
 NEW_CLASSES = 0.01  # of the labels; fewer are stray values
 
 
@@ -130,7 +131,10 @@ class _Words(NamedTuple):
         remedy, way = self.remedy, self._simple_way()
         if advice == "recalibrate":
             more = f"would add {self._size(extra.gain)}" if extra.clear else "adds nothing clear"
-            return f"{way[0].upper()}{way[1:]} {self._recovers(simple)}; retraining {more}."
+            text = f"{way[0].upper()}{way[1:]} {self._recovers(simple)}; retraining {more}."
+            before, after = remedy.flagged or (0, 0)
+            drastic = min(before, after) * DRASTIC < max(before, after)
+            return text + f" That threshold flags {percent(after)} of rows, against {percent(before)} now." * drastic
         if advice == "retrain":
             some = simple.clear and simple.recovered > 0
             alone = f"recovers only {self._size(simple.recovered)}" if some else "recovers nothing clear"

@@ -1,6 +1,6 @@
 """Would recalibrating or retraining help?"""
 
-from shiftwatch.formatting import counted, show, show_score, width_of
+from shiftwatch.formatting import counted, percent, show, show_score, width_of
 from shiftwatch.report.blocks import Flag, Note, Section
 from shiftwatch.report.tables import Cell, Column, Row, estimate_cell, table
 from shiftwatch.results.audit import Audit
@@ -14,13 +14,14 @@ def remedy(audit: Audit) -> Section | None:
     if not (found.advice and metric and found.observed is not None):
         return section
     how = found.formula or "From the model's outputs alone."
-    if found.threshold is not None:
-        how = f"Flag scores of {show_score(found.threshold)} or more."
+    if found.threshold is not None and found.flagged:
+        before, after = map(percent, found.flagged)
+        how = f"Flag scores of {show_score(found.threshold, 2)} or more: {after} of rows, against {before} now."
     options = {
         "recalibrate": (how, found.recalibrate, found.recalibrate_in_validation),
         "retrain": ("A booster on the model's output and the features.", found.retrain, found.retrain_in_validation),
     }
-    width = width_of(found.recalibrate, found.retrain)
+    width = width_of(found.recalibrate, found.retrain, found.recalibrate_in_validation, found.retrain_in_validation)
     rows = [
         Row(
             [
