@@ -2,7 +2,7 @@
 
 Run as `python -m benchmarks.labels [--cases FOLDER]`. The truth is the metric of the fully labelled batch.
 Each batch is audited once, and its models serve every draw, since no model reads a production label. `--whole N` runs N
-complete audits of each batch too, and checks that they give the same figures. `--verdicts N` instead goes from report
+complete audits of each batch too, and says how far their figures differ. `--verdicts N` instead goes from report
 to pick to verdict, on N fresh pairs of sides.
 """
 
@@ -96,18 +96,19 @@ def judge(trial: Trial, labels: int, draws: int, whole: int) -> dict[str, object
     estimates = [each[trial.metric] for each in found]
     errors = np.array([each.value for each in estimates]) - truth
     error = float(np.sqrt(np.mean(errors**2)))
+    differences = [0.0]  # copies of a row can swap places once some have labels
     for each, estimate in zip(weights[:whole], estimates, strict=False):
         metric = trial.audit(each).audit.metrics[trial.metric]
         found = metric.overall or metric.observed
-        assert np.allclose([found.value, found.low, found.high], [estimate.value, estimate.low, estimate.high]), (
-            trial.name
-        )
+        apart = np.subtract([found.value, found.low, found.high], [estimate.value, estimate.low, estimate.high])
+        differences.append(np.abs(apart).max() / (found.high - found.low))
     return {
         "batch": trial.name,
         "metric": trial.metric,
         "truth": truth,
         "bias_in_errors": float(errors.mean() / error),
         "labels_saved": 1 - labels / uniform_labels(trial, truth, error, labels),
+        "whole_differs_by_widths": float(max(differences)),
         "coverage": float(np.mean([each.low <= truth <= each.high for each in estimates])),
     }
 

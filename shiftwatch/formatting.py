@@ -167,3 +167,16 @@ def percent(share: float) -> str:
     if 0 < share < 0.001:
         return "under 0.1%"
     return f"{share:.1%}".replace(".0%", "%") if share < 0.095 or share > 0.99 else f"{share:.0%}"
+
+
+def lower(title: str) -> str:
+    """A metric's title inside a sentence.
+
+    >>> lower("Log loss"), lower("ROC AUC"), lower("Brier score")
+    ('log loss', 'ROC AUC', 'Brier score')
+    """
+    return (
+        title[0].lower() + title[1:]
+        if title[1:2].islower() and not title.startswith(("Brier", "Huber", "Matthews", "Cohen"))
+        else title
+    )

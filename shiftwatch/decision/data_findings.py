@@ -5,9 +5,9 @@ from collections.abc import Collection
 
 from shiftwatch.decision.decline.drops import size_of
 from shiftwatch.decision.ordinary import Ordinary
-from shiftwatch.decision.phrases import chief_features, how_to_pick, lower, shown
+from shiftwatch.decision.phrases import chief_features, how_to_pick, shown
 from shiftwatch.decision.rules import DEFAULTS, adapts, grade, levels_that_matter, mildest
-from shiftwatch.formatting import counted, show, show_count
+from shiftwatch.formatting import counted, lower, show, show_count
 from shiftwatch.results.audit import Finding, Measurements
 from shiftwatch.settings import AlertRules
 

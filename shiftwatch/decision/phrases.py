@@ -18,19 +18,6 @@ def expected_of_labelled(metric: Metric) -> Estimate:
     return Estimate(promised(metric.observed, metric.gap), metric.expected.low, metric.expected.high)
 
 
-def lower(title: str) -> str:
-    """A metric's title inside a sentence.
-
-    >>> lower("Log loss"), lower("ROC AUC"), lower("Brier score")
-    ('log loss', 'ROC AUC', 'Brier score')
-    """
-    return (
-        title[0].lower() + title[1:]
-        if title[1:2].islower() and not title.startswith(("Brier", "Huber", "Matthews", "Cohen"))
-        else title
-    )
-
-
 def chief_features(measured: Measurements) -> list[str]:
     return [feature.name for feature in measured.features if feature.importance >= CHIEF_SHARE]
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from shiftwatch.decision.decline.drops import size_of
 from shiftwatch.decision.decline.findings import falls_short
 from shiftwatch.decision.ordinary import Ordinary
-from shiftwatch.decision.phrases import chiefly, expected_of_labelled, lower, shown
+from shiftwatch.decision.phrases import chiefly, expected_of_labelled, shown
 from shiftwatch.decision.rules import DEFAULTS
-from shiftwatch.formatting import counted, show_estimate
+from shiftwatch.formatting import counted, lower, show_estimate
 from shiftwatch.results.audit import QUIET_VERDICTS, Finding, Measurements, Metric, Verdict
 
 NOTHING = "Nothing."

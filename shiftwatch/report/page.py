@@ -1,7 +1,7 @@
 """The report of one audit, as one HTML file."""
 
 from shiftwatch.formatting import counted
-from shiftwatch.report.blocks import Code, Findings, Flag, Panel, severity_flag
+from shiftwatch.report.blocks import Findings, Flag, severity_flag
 from shiftwatch.report.findings import compared_with, other_findings, standing, verdict_finding
 from shiftwatch.report.labelling import labelling_advice
 from shiftwatch.report.sections import data as data_sections
@@ -68,7 +68,7 @@ def render_report(audit: Audit, *, job_page: str | None = None, evidently: str |
         compared=compared_with(audit),
         chart=lead_chart(audit),
         tiles=tiles(audit),
-        labelling=_labelling(audit),
+        labelling=labelling_advice(audit),
         scope=_scope(audit),
         notes=audit.notes,
         sections=sections,
@@ -80,13 +80,6 @@ def _findings(audit: Audit) -> Findings:
     lines = [(severity_flag(standing(each)), each.message) for each in other_findings(audit)]
     title = "Also in this batch" if verdict_finding(audit) else "In this batch"
     return Findings(title, lines, "" if audit.alerts else "This batch raises no alert.")
-
-
-def _labelling(audit: Audit) -> Panel | None:
-    if not (advice := labelling_advice(audit)):
-        return None
-    caption = f"{advice.sentence} This picks the rows that say most, with weights that make them stand for the batch."
-    return Panel("Which rows to label", caption, [Code(advice.command, "command")])
 
 
 def _scope(audit: Audit) -> str:

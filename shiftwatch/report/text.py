@@ -28,7 +28,7 @@ def terminal_summary(audit: Audit) -> str:
     lines += [_wrap(audit.verdict.action, "Next: "), ""]
     lines += [_wrap(text, f"  {name:<{indent}}") for name, text in facts]
     if advice := labelling_advice(audit):  # the command is not wrapped, so that it can be copied
-        lines += ["", _wrap(f"{advice.sentence} To pick the rows:"), f"  {printable(advice.command)}"]
+        lines += ["", _wrap(f"{advice.sentence} To pick the rows:"), f"  {printable(advice.code.text)}"]
     return "\n".join(lines)
 
 
@@ -43,7 +43,7 @@ def markdown_summary(audit: Audit) -> str:
         _table(("Check", "Result"), [*_version_facts(audit), *_shift_facts(audit)]),
     ]
     if advice := labelling_advice(audit):
-        blocks.append(f"{_escape(advice.sentence)} To pick the rows:\n\n    {printable(advice.command)}")
+        blocks.append(f"{_escape(advice.sentence)} To pick the rows:\n\n    {printable(advice.code.text)}")
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

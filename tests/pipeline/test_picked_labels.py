@@ -95,6 +95,7 @@ def test_repeated_draws_are_unbiased_and_covered(world, metric, saved):
     rng = np.random.default_rng(0)
     found = judge(Trial("", metric, world.draw(1500, rng), world.draw(1500, rng), world.settings), 150, 80, whole=1)
     assert abs(found["bias_in_errors"]) < 0.35
+    assert found["whole_differs_by_widths"] < 1e-6
     assert found["coverage"] > 0.87
     assert found["labels_saved"] > saved
 

@@ -82,6 +82,7 @@ def audit(code="model_degraded", name="age", **changes):
         metrics={"accuracy": metric()},
         decomposition=a.Decomposition("accuracy", *steps),
         power=a.Power("accuracy", 0.021, 0.02, 5_600),
+        labels_wanted=a.LabelsWanted(600, 0.02, decline=True),
         score_shift=a.ScoreShift(0.2, 0.01, 0.4, False, histogram()),
         features=(
             feature(name, 0.4, 0.6, level=name),

@@ -11,9 +11,9 @@ from shiftwatch.decision.decline.noise import PRESENT
 from shiftwatch.decision.decline.series import Cause
 from shiftwatch.decision.models.remedy import what_helps
 from shiftwatch.decision.ordinary import Ordinary
-from shiftwatch.decision.phrases import check_serving, chiefly, expected_of_labelled, lower, shown
+from shiftwatch.decision.phrases import check_serving, chiefly, expected_of_labelled, shown
 from shiftwatch.decision.rules import DEFAULTS, grade
-from shiftwatch.formatting import show, show_change, width_of
+from shiftwatch.formatting import lower, show, show_change, width_of
 from shiftwatch.results.audit import Audit, Finding, Measurements, Metric
 from shiftwatch.results.details import Segment
 from shiftwatch.settings import AlertRules, Levels

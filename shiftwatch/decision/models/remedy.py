@@ -6,8 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from shiftwatch.decision.decline.drops import error_of, size_of
-from shiftwatch.decision.phrases import lower
-from shiftwatch.formatting import percent, show_change, show_score, width_of
+from shiftwatch.formatting import lower, percent, show_change, show_score, width_of
 from shiftwatch.results.audit import Audit, Measurements, Metric
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.remedy import Advice, Remedy
