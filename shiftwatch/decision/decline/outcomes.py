@@ -77,8 +77,9 @@ def level(measured: Measurements, ordinary: Ordinary, switch: Switch, explained:
     clear = {name: each for name, each in tonight.items() if abs(each.night.size) >= max(1, least * each.night.error)}
     if not (unusual := {name: each for name, each in clear.items() if _is_unusual(name, each, ordinary)}):
         return []
-    allowance = _allowance(measured)  # for labels that are missing; a class that only waits for its own gives no level
-    moved = {name: each for name, each in unusual.items() if each.vanished or abs(each.night.size) >= allowance}
+    # Where one of two classes only waits for its labels there is no level, so one that has vanished needs no allowance.
+    gone = measured.task == "binary" and any(each.vanished for each in unusual.values())
+    moved = {name: each for name, each in unusual.items() if gone or abs(each.night.size) >= _allowance(measured)}
     if not (moved := {name: each for name, each in moved.items() if each.vanished or not explained}):
         return None  # neither a finding of its own nor a pass
     name, worst = max(moved.items(), key=lambda item: abs(item[1].night.size) / item[1].night.error)
