@@ -25,13 +25,18 @@ class Lookahead(ThreadPoolExecutor):
         """`then` holds those that will be asked for next."""
         queue = [*requests, *then[:1]]
         for at, request in enumerate(requests):
-            started = self._ahead.pop(request.batch.name, None) or self._start(request)
-            for following in queue[at + 1 : at + 2] if started.running else ():
-                self._ahead[following.batch.name] = self._start(following)
+            following = queue[at + 1 : at + 2]
+            started = self._ahead.pop(request.batch.name, None) or self._start(request, last=not following)
+            if following and started.running:
+                self._ahead[following[0].batch.name] = self._start(following[0], last=True)
+            self.auditor.reader.release()
             yield started.result()
 
-    def _start(self, request: Request) -> _Started:
+    def _start(self, request: Request, *, last: bool) -> _Started:
+        """`last` of the reads that come in a row."""
         loaded = self.auditor.load(request)
+        if last:
+            self.auditor.reader.release()
         if not isinstance(loaded, Loaded):
             return _Started(lambda: loaded, running=False)
         if loaded.cells > MOST_CELLS or self.auditor.mapper:

@@ -17,6 +17,7 @@ from shiftwatch.sources.table import Table
 from shiftwatch.sources.warehouse import Warehouse
 
 log = logging.getLogger(__name__)
+HELD_ROWS = 100_000  # with more, a writer would wait while their labels are joined and they are hashed
 
 
 class Reader:
@@ -25,10 +26,21 @@ class Reader:
     def __init__(self, job: Job) -> None:
         self.job, self.source = job, job.source
         self._shared: dict[str, Table] = {}
+        self._held: Warehouse | None = None
+
+    def hold(self) -> None:
+        """The reads until `release` share one connection. For small batches, opening it is most of their cost."""
+        self._held = self.warehouse()
+        self._held.stays_open = True
+
+    def release(self) -> None:
+        if self._held:
+            self._held.close()
+        self._held = None
 
     def warehouse(self) -> Warehouse:
         job, source = self.job, self.source
-        return open_warehouse(
+        return self._held or open_warehouse(
             source.database,
             setup=source.setup,
             base=job.path.parent,
@@ -85,6 +97,8 @@ class Reader:
                     fix = "That batch has not ended yet: check the date."
                 raise EmptyBatchError(f"Batch {batch.name} has no rows in {production.description}. {fix}")
             labels = self.labels(warehouse, batch)
+        if production.rows > HELD_ROWS:
+            self.release()
         return validation, self._join(production, labels)
 
     def production(self, warehouse: Warehouse, batch: Batch, most: int | None = None) -> Table:

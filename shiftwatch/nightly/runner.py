@@ -124,6 +124,9 @@ class _Run:
             except Exception as error:  # noqa: BLE001 (every failure becomes an alert)
                 return Report([self.recorder.record(failure(job, _best_guess(job, plan), error))])
             auditor.mapper = cluster if plan.by_parts else None
+            if not cluster:
+                auditor.reader.hold()
+                stack.callback(auditor.reader.release)
             lookahead = stack.enter_context(Lookahead(auditor))
             revisited, results = self._audit_all(lookahead, None if plan.by_parts else cluster, revisits)
         if plan.date is None and results[-1].entry and (late := overdue(job, due[-1], plan.moment())):

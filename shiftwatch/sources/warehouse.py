@@ -39,6 +39,7 @@ class Warehouse(ABC):
     """Holds the database from its first query to the end of `with`. Tables that it extracts outlive it."""
 
     has_tables = True
+    stays_open = False  # after a `with` that has gone well
 
     def __init__(self, access: Access) -> None:
         self.access = access
@@ -46,8 +47,9 @@ class Warehouse(ABC):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, error: object, *_: object) -> None:
+        if error or not self.stays_open:
+            self.close()
 
     def extract(self, source: str, role: str, params: Params = NO_PARAMS) -> Table:
         if self.is_files(source):

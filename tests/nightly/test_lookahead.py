@@ -5,6 +5,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from shiftwatch.nightly import lookahead
 from shiftwatch.nightly.attempts import Audited, BatchAuditor, Failure, Request
 from shiftwatch.nightly.lookahead import Lookahead
+from shiftwatch.nightly.runner import Plan, run_job
+from shiftwatch.sources.duck.database import DuckDB
 from shiftwatch.stats import parallel
 from tests.nightly.shop import day
 
@@ -43,3 +45,15 @@ def test_the_blas_limit_lasts_until_the_last_audit_has_ended():
         assert threads() == {1}
         second.__exit__(None, None, None)
         assert threads() == {2}
+
+
+def test_a_night_with_late_labels_opens_the_warehouse_once(shop, monkeypatch):
+    labels, _ = (shop.night(number, late=True) for number in (1, 2))
+    shop.append("outcomes", labels.clear())
+    run_job(job := shop.job(source='labels = "outcomes"'), Plan(date=day(1)))
+    shop.append("outcomes", labels)
+    opened, connect = [], DuckDB._connect
+    monkeypatch.setattr(DuckDB, "_connect", lambda self, scratch: opened.append(self) or connect(self, scratch))
+    report = run_job(job, Plan(date=day(2)))
+    assert [result.state for result in (*report.revisited, *report.results)] == ["audited", "audited"]
+    assert [warehouse._views for warehouse in opened] == [None]  # and has closed it

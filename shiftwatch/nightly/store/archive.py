@@ -66,8 +66,7 @@ def refresh_archive(store: Store, job: str, *, whole: bool) -> tuple[tuple[str, 
         for path in store.folder.glob("older-*.html"):
             if path.name not in files:
                 path.unlink()
-    if files != before:
-        store.remember("archive", Archive(files=files))
+    store.remember("archive", Archive(files=files))
     return tuple((page.title, page.file) for page in pages)
 
 

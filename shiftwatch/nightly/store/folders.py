@@ -14,7 +14,7 @@ import logging
 import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -211,7 +211,11 @@ class Store:
                     path.unlink()
 
     def remember(self, name: str, record: Record) -> None:
-        replace_file(self.state / f"{name}.json", msgspec.json.encode(record))
+        path, content = self.state / f"{name}.json", msgspec.json.encode(record)
+        with suppress(OSError):
+            if path.read_bytes() == content:
+                return
+        replace_file(path, content)
 
     def recall(self, name: str, model: type[R]) -> R | None:
         return read_record(self.state / f"{name}.json", model)

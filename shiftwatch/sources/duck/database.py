@@ -138,24 +138,33 @@ class DuckDB(Warehouse):
         return connection
 
     def _attach(self, connection: "DuckDBPyConnection", database: Path) -> None:
-        import tenacity
+        import duckdb
 
         if not database.is_file():
             raise SourceError(f"The database {str(database)!r} does not exist. Check the path.")
+        statement = f"ATTACH {quote_text(str(database.absolute()))} (READ_ONLY)"
+        try:
+            connection.execute(statement)
+        except duckdb.Error:
+            self._wait_for(connection, database, statement)
+        [(name,)] = connection.execute("SELECT database_name FROM duckdb_databases() WHERE path IS NOT NULL").fetchall()
+        connection.execute(f"USE {quote_name(name)}")
+
+    def _wait_for(self, connection: "DuckDBPyConnection", database: Path, statement: str) -> None:
+        import tenacity  # which takes longer than a small query
+
         patiently = tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda error: bool(_LOCKED.search(str(error)))),
             wait=tenacity.wait_exponential(multiplier=0.05, max=2),
             stop=tenacity.stop_after_delay(self.access.wait),
         )
         try:
-            patiently(connection.execute, f"ATTACH {quote_text(str(database.absolute()))} (READ_ONLY)")
+            patiently(connection.execute, statement)
         except tenacity.RetryError:
             raise SourceError(
                 f"The database {str(database)!r} is locked by a writer, still after {self.access.wait:g} s. "
                 "Close that connection, or run when it has finished."
             ) from None
-        [(name,)] = connection.execute("SELECT database_name FROM duckdb_databases() WHERE path IS NOT NULL").fetchall()
-        connection.execute(f"USE {quote_name(name)}")
 
     def _from_job_folder(self, attach: re.Match[str]) -> str:
         """DuckDB has no setting for the folder that ATTACH starts from."""
