@@ -4,7 +4,7 @@ import logging
 import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from itertools import islice, takewhile
 from typing import IO, TYPE_CHECKING, NamedTuple
@@ -104,6 +104,8 @@ def record_failure(job: Job, plan: Plan, message: str) -> Report:
 class _Run:
     def __init__(self, job: Job, plan: Plan, later: IO[bytes]) -> None:
         self.job, self.plan, self.later = job, plan, later
+        with suppress(StoreError):  # so that new folders are opened only once. The run says if it cannot write
+            store_of(job).refresh_catalogue()
         self.recorder = Recorder(job, quiet=False)
 
     def audit(self) -> Report:
