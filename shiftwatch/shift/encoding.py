@@ -60,11 +60,12 @@ class Encoder:
     features: Sequence[Feature]
     columns: Sequence[Numbers | Levels]
 
-    def encode(self, rows: Rows) -> Codes:
-        values = np.empty((len(self.features), len(rows)), dtype=np.uint8)
+    def encode(self, *sides: Rows) -> Codes:
+        values = np.empty((len(self.features), sum(map(len, sides))), dtype=np.uint8)
 
         def fill(at: int) -> None:
-            values[at] = rows.features.each(self.features[at].name, self.columns[at].encode)
+            name, encode = self.features[at].name, self.columns[at].encode
+            np.concatenate([rows.features.each(name, encode) for rows in sides], out=values[at])
 
         side_by_side(fill, range(len(self.features)))
         return Codes(values, [c.size for c in self.columns], [isinstance(c, Numbers) for c in self.columns])

@@ -7,11 +7,11 @@ import numpy as np
 
 from shiftwatch.arrays import Bools, Floats
 from shiftwatch.cache import NO_CACHE, Cache
-from shiftwatch.dataset.columns.view import value_hashes
+from shiftwatch.dataset.profile import LevelScale
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.dataset.schema import Feature
 from shiftwatch.settings import AuditSettings
-from shiftwatch.shift.encoding import Encoder, fit_encoder, unit_keys
+from shiftwatch.shift.encoding import Encoder, fit_encoder, level_counts, unit_keys
 from shiftwatch.shift.propensity.classifier import Propensity, fit_propensity, log_odds, shuffled_losses
 from shiftwatch.shift.propensity.long_tail import LongTail, fit_long_tail
 from shiftwatch.shift.propensity.weights import Weighting, weigh
@@ -51,7 +51,10 @@ class ShiftModel:
         return values[: len(self.validation)], values[len(self.validation) :]
 
     def separation(self) -> Separation:
-        own, other = (np.unique(keys, return_inverse=True)[1] for keys in self.split(self.keys))
+        own, other = (
+            np.unique(keys, return_inverse=True)[1] if self.dependent else np.arange(len(keys))
+            for keys in self.split(self.keys)
+        )
         return separation(*self.split(self.logit), own, other, self.weights)
 
     def weighting(self, known: Bools, seed: int) -> Weighting:
@@ -88,8 +91,7 @@ def fit_shift_model(
     features: Sequence[Feature], validation: Rows, production: Rows, settings: AuditSettings, cache: Cache = NO_CACHE
 ) -> ShiftModel:
     encoder = cache.call(fit_encoder, features, validation.features, production.features)
-    own, other = encoder.encode(validation), encoder.encode(production)
-    codes = Codes(np.hstack([own.values, other.values]), own.sizes, own.ordered)
+    codes = encoder.encode(validation, production)
     side = np.arange(len(codes)) >= len(validation)
     keys = np.concatenate([unit_keys(validation, 0, settings.seed), unit_keys(production, 1, settings.seed)])
     weights = np.concatenate([rows.weights / rows.weights.mean() for rows in (validation, production)])
@@ -98,8 +100,9 @@ def fit_shift_model(
     logit, tails = propensity.logit + log_odds(side), {}
     for at in codes.categorical:
         if np.mean(codes.values[at] == codes.sizes[at] - 1) >= LEAST_TAIL_SHARE:
-            hashes = [rows.features.each(features[at].name, value_hashes) for rows in (validation, production)]
-            levels = np.unique(np.concatenate(hashes), return_inverse=True)[1]
+            sides, name = (validation.features, production.features), features[at].name
+            scale = LevelScale(level_counts(name, *sides)["level"].sort())
+            levels = np.concatenate([columns.each(name, scale.place) for columns in sides])
             if tail := fit_long_tail(levels, side, logit, propensity.folds, weights):
                 logit, tails[at] = logit + tail.held_out, tail
     return ShiftModel(validation, production, encoder, codes, side, keys, weights, propensity, tails)

@@ -26,7 +26,9 @@ class Codes:
     ordered: Sequence[bool]
 
     def __getitem__(self, rows: NDArray[np.integer] | NDArray[np.bool_] | slice) -> "Codes":
-        at = np.arange(len(self))[rows]  # `take` is several times faster than indexing
+        if isinstance(rows, slice):
+            return Codes(self.values[:, rows], self.sizes, self.ordered)
+        at = np.flatnonzero(rows) if rows.dtype == bool else rows  # `take` is several times faster than indexing
         return Codes(self.values.take(at, axis=1), self.sizes, self.ordered)
 
     def __len__(self) -> int:

@@ -107,6 +107,11 @@ class NumberColumn:
         return f"nullif({value}, 'NaN')" if respelt else value
 
 
+def _plain(text: pl.Series) -> bool:
+    """Whether a cast reads every value. Most columns need no slower look."""
+    return not text.cast(pl.Float64, strict=False).has_nulls()
+
+
 def _bare(column: pl.Series) -> pl.Series:
     """Some distinct values, without signs, currencies and units."""
     text = as_text(column).drop_nulls().head(SPELLING_ROWS).unique(maintain_order=True).str.normalize("NFKC")
@@ -141,6 +146,10 @@ class DecimalMarks:
             return "."
         if self._setting:
             return self._setting
+        if _plain(text := as_text(column).drop_nulls().head(SPELLING_ROWS)):
+            dotted = text.filter(text.str.contains(".", literal=True))
+            if dotted.is_empty() or not dotted.str.contains(_TWO_WAYS).all():
+                return "."
         bare = _bare(column)
         if len(own := _marks(bare)) == 1:
             return own.pop()
@@ -164,6 +173,7 @@ def common_unit(column: pl.Series) -> str:
     """The suffix of a column such as '12 kg', '7.5 kg', where it has exactly one."""
     if not is_text(column.dtype):
         return ""
-    text = as_text(column).drop_nulls().head(SPELLING_ROWS).str.normalize("NFKC").str.strip_chars()
-    units = text.str.extract(_UNIT).drop_nulls()
+    if _plain(text := as_text(column).drop_nulls().head(SPELLING_ROWS)):
+        return ""
+    units = text.str.normalize("NFKC").str.strip_chars().str.extract(_UNIT).drop_nulls()
     return str(units[0]) if units.len() > text.len() / 2 and units.n_unique() == 1 else ""

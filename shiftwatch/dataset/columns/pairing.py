@@ -195,8 +195,11 @@ def _are_whole(column: pl.Series) -> bool:
 
 
 def _only_truth(column: pl.Series) -> bool:
-    words = LevelColumn("", codes=True).tidy(as_text(column).unique()).drop_nulls().str.to_lowercase()
-    return words.is_in([*TRUTH, "0", "1", "na", "none"]).all()
+    def only_truth(cells: pl.Series) -> bool:
+        words = LevelColumn("", codes=True).tidy(as_text(cells).unique()).drop_nulls().str.to_lowercase()
+        return words.is_in([*TRUTH, "0", "1", "na", "none"]).all()
+
+    return only_truth(column.head(100)) and only_truth(column)  # a first look settles most columns
 
 
 def _shortest(levels: pl.Series) -> int:

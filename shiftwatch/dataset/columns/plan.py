@@ -25,6 +25,7 @@ from shiftwatch.sources import limits
 from shiftwatch.sources.names import fold, in_order
 from shiftwatch.sources.read_ahead import read_ahead
 from shiftwatch.sources.table import CHUNK_CELLS, Table
+from shiftwatch.stats.parallel import side_by_side
 
 IGNORED = "It is listed in ignore, or names the batch."
 UNLISTED = "It is not in features."
@@ -237,12 +238,14 @@ class Plan:
         return Pair(ours, theirs, column, column.clear() if partner is None else theirs.frame[partner], self.settings)
 
     def _features(self, candidates: list[str]) -> dict[str, Typed]:
-        features = {}
-        for name in candidates:
+        def decide(name: str) -> tuple[Pair, Typed | str]:
             pair = self._pair(name)
             if name not in self._partners:
                 pair = replace(pair, production=pair.validation)
-            typed = pair.typed(categorical=name in self._categorical, listed=self.settings.features is not None)
+            return pair, pair.typed(categorical=name in self._categorical, listed=self.settings.features is not None)
+
+        features = {}
+        for name, (pair, typed) in zip(candidates, side_by_side(decide, candidates), strict=True):
             if isinstance(typed, str):
                 self.left_out[name] = typed
                 if identifiers.may_be_input(name, typed):

@@ -56,11 +56,12 @@ def fit_propensity(
 
         models = [fit_learner(learner, fitted, side[train], folds[train] != f, candidates, seed) for f in range(count)]
         used = np.arange(len(codes.sizes))
-    logit[unscored] = score_by_fold(models, codes[unscored], folds[unscored])
+    logit[unscored] = score_by_fold(models, codes, np.where(unscored, folds, -1))[unscored]
     return Propensity(models, folds, logit, candidates, used)
 
 
 def score_by_fold(models: Sequence[Model], codes: Codes, folds: Ints) -> Floats:
+    """Rows in no fold get 0."""
     logit = np.zeros(len(codes))
 
     def score(piece: tuple[int, int]) -> None:

@@ -2,7 +2,9 @@
 
 import shutil
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import polars as pl
@@ -64,9 +66,13 @@ def _convert(path: Path, kind: str, sheet: str | None, role: str, scratch: Path,
                 if kind == "excel"
                 else read_delimited(path, scratch, skipped)
             )
-            for index, block in enumerate(blocks):
-                piece = scratch.with_suffix(f".{index}.parquet")
-                block.write_parquet(piece, compression="lz4", statistics=False)
-                yield piece
+            with ThreadPoolExecutor(1) as parser:  # reads the next block while this one is written
+                coming = parser.submit(next, blocks, None)
+                for index in count():
+                    if (block := coming.result()) is None:
+                        break
+                    coming, piece = parser.submit(next, blocks, None), scratch.with_suffix(f".{index}.parquet")
+                    block.write_parquet(piece, compression="lz4", statistics=False)
+                    yield piece
             notes += skipped.notes()
     scratch.unlink(missing_ok=True)
