@@ -35,6 +35,13 @@ CASES = {
     "Costs and threshold": (USUAL, {"costs": {"fp": 1, "fn": 5}}),
     "A challenger": (USUAL, {"challengers": ["f0"]}),
     "Groups": (replace(USUAL, levels=100_000), {"group": "f9"}),
+    "CSV": (replace(USUAL, form="csv"), {}),
+    "Features in a JSON payload": (replace(USUAL, form="json"), {}),
+    "Row weights": (replace(USUAL, form="weights"), {}),
+    "10 model versions": (replace(USUAL, form="versions"), {}),
+    "A time column, 60 periods": (replace(USUAL, form="dated"), {}),
+    "2% picked for labelling": (replace(USUAL, form="picked"), {}),
+    "Remedies, on request": (USUAL, {"remedy": True}),
     "Logistic learner": (USUAL, {"learner": "logistic"}),
     "Forest learner": (USUAL, {"learner": "forest"}),
 }

@@ -52,5 +52,7 @@ def audit_command(files: Sequence[Path], settings: dict) -> list[object]:
             return ",".join(f"{key}={number}" for key, number in value.items())
         return ",".join(value) if isinstance(value, list) else str(value)
 
-    flags = [part for name, value in settings.items() for part in (f"--{name}", word(value))]
+    flags = [
+        f"--{name.replace('_', '-')}" + f"={word(value)}" * (value is not True) for name, value in settings.items()
+    ]
     return [SHIFTWATCH, "audit", *files, *flags, "--out", "out"]

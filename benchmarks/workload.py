@@ -1,8 +1,10 @@
 """Synthetic scored tables of any size, for timing. They are written once and kept under benchmarks/.work."""
 
 import shutil
+from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,6 +12,36 @@ from scipy.special import expit, softmax
 
 WORK = Path(__file__).parent / ".work"
 FILE_ROWS = 1_000_000
+ROW, FEATURES = pl.int_range(pl.len()), pl.col(r"^f\d+$")
+LOT = ROW.hash(1) % 1000
+
+
+class Form(NamedTuple):
+    """A way in which users hold the same rows. `change` also learns whether they are production's."""
+
+    change: Callable[[pl.DataFrame, bool], pl.DataFrame] = lambda rows, moved: rows
+    settings: dict[str, object] = {}
+
+
+def _picked(rows: pl.DataFrame, moved: bool) -> pl.DataFrame:
+    kept = pl.when(LOT < 20)
+    return rows.with_columns(label=kept.then("label"), label_weight=kept.then(50.0)) if moved else rows
+
+
+def _dated(rows: pl.DataFrame, moved: bool) -> pl.DataFrame:
+    seconds = 60 * 86_400 + ROW * 86_400 // pl.len() if moved else ROW * 60 * 86_400 // pl.len()
+    return rows.with_columns(scored_at=pl.datetime(2026, 1, 1) + pl.duration(seconds=seconds))
+
+
+FORMS = {
+    "parquet": Form(),
+    "csv": Form(),
+    "json": Form(lambda rows, _: rows.with_columns(inputs=pl.struct(FEATURES).struct.json_encode()).drop(FEATURES)),
+    "weights": Form(lambda rows, _: rows.with_columns(w=1 + LOT / 300), {"weight": "w"}),
+    "versions": Form(lambda rows, _: rows.with_columns(v=LOT % 10), {"model_version": "v"}),
+    "picked": Form(_picked),
+    "dated": Form(_dated),
+}
 
 
 @dataclass(frozen=True)
@@ -22,6 +54,7 @@ class Workload:
     classes: int = 2  # 0 for regression
     levels: int = 400  # of the widest text feature
     embedding: int = 0
+    form: str = "parquet"  # or another of FORMS
 
     def __str__(self) -> str:
         return f"{self.validation:,} / {self.production:,} x {self.features}"
@@ -29,21 +62,28 @@ class Workload:
     @property
     def settings(self) -> dict[str, object]:
         score = {0: {}, 2: {"score": "score"}}.get(self.classes, {"score": "score_{class}"})
-        return {"label": "label", "prediction": "prediction", **score}
+        return {"label": "label", "prediction": "prediction", **score, **FORMS[self.form].settings}
 
     def files(self) -> tuple[Path, Path]:
         """The validation file, and production's file or, beyond a million rows, its folder of files."""
         folder = WORK / "-".join(map(str, astuple(self)))
-        production = folder / ("production.parquet" if self.production <= FILE_ROWS else "production")
-        if not (folder / "validation.parquet").exists():
+        suffix = ".csv" if self.form == "csv" else ".parquet"
+        validation = folder / f"validation{suffix}"
+        production = folder / (f"production{suffix}" if self.production <= FILE_ROWS else "production")
+
+        def write(count: int, moved: bool, path: Path) -> None:
+            rows = FORMS[self.form].change(self.rows(count, moved, rng), moved)
+            (rows.write_csv if suffix == ".csv" else rows.write_parquet)(path)
+
+        if not validation.exists():
             shutil.rmtree(folder, ignore_errors=True)
             (folder if production.suffix else production).mkdir(parents=True)
-            rng = np.random.default_rng(astuple(self))
+            rng = np.random.default_rng(astuple(self)[:-1])
             for start in range(0, self.production, FILE_ROWS):
-                path = production if production.suffix else production / f"{start:012}.parquet"
-                self.rows(min(FILE_ROWS, self.production - start), True, rng).write_parquet(path)
-            self.rows(self.validation, False, rng).write_parquet(folder / "validation.parquet")
-        return folder / "validation.parquet", production
+                path = production if production.suffix else production / f"{start:012}{suffix}"
+                write(min(FILE_ROWS, self.production - start), True, path)
+            write(self.validation, False, validation)
+        return validation, production
 
     def rows(self, count: int, moved: bool, rng: np.random.Generator) -> pl.DataFrame:
         drivers = rng.standard_normal((4, count)) + moved * np.array([[0.55], [0], [-0.25], [0]])

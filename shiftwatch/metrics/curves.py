@@ -16,7 +16,7 @@ from shiftwatch.metrics.sums import DUST, Chunk, Shape, Summer, ratio, row_cells
 MOST_CELLS = 2**21  # over all classes; a larger grid is thinned
 FEWEST_BINS = 32  # for each class's curve, however many classes share the bins; a choice
 POINT_BINS = 256  # a metric read at one point of a curve needs finer bins for its replicates than an area does
-REMEMBERED = 2  # an audit sums its two sides several times each, and finding their cells is most of the work
+REMEMBERED = 3  # an audit sums validation, the batch and its known rows several times, and finding cells is slow
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from shiftwatch.sources.names import in_order
 
 Hashes = NDArray[np.uint64]
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
+_BLOCK_BYTES = 2**21  # of a column are hashed at once, since the work takes several times as much memory
 _WIDE = (pl.Int128, pl.UInt128)
 _NULL = np.uint64(0x6E756C6C6E756C6C)  # any word that data is unlikely to hold
 
@@ -21,7 +22,10 @@ def digest_rows(frame: pl.DataFrame, coded: Mapping[str, CodedText] = {}) -> int
     def words(name: str) -> Hashes:
         if name in coded and frame.get_column(name).dtype in (pl.String, pl.Categorical, pl.Enum):
             return _words(coded[name].values).take(coded[name].codes)
-        return _words(frame.get_column(name))
+        column = frame.get_column(name)
+        step = max(1, _BLOCK_BYTES * len(column) // max(1, int(column.estimated_size())))
+        blocks = [_words(column.slice(at, step)) for at in range(0, max(1, len(column)), step)]
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
     return int(_mixed(_of_columns(map(words, in_order(frame.columns)), frame.height)).sum())
 

@@ -23,12 +23,10 @@ class _KeptChunk:
 
     def pieces(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         found = {name: column for name in columns if (column := self.kept.pop(name, None)) is not None}
-        if not found:
-            yield from self.chunk.pieces(columns)
-            return
-        if others := [name for name in columns if name not in found]:
-            found |= pl.concat(self.chunk.pieces(others)).to_dict()
-        yield pl.DataFrame([found[name] for name in columns])
+        others, at = [name for name in columns if name not in found], 0
+        for piece in self.chunk.pieces(others) if others else [pl.DataFrame(height=self.rows)]:
+            yield pl.DataFrame([found[n].slice(at, piece.height) if n in found else piece[n] for n in columns])
+            at += piece.height
 
 
 def read_ahead(table: Table, columns: Sequence[str], rows: int) -> tuple[Table, Table]:
