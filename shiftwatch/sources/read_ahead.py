@@ -30,7 +30,7 @@ class _KeptChunk:
 
 
 def read_ahead(table: Table, columns: Sequence[str], rows: int) -> tuple[Table, Table]:
-    """The table twice, sharing one reading of these columns of the first rows. Drop the first soon."""
+    """Two tables that share one reading of the first rows: one to read these columns from now, and the whole."""
     now, later = list(table.chunks), list(table.chunks)
     for at, (chunk, start) in enumerate(zip(table.chunks, table.starts(), strict=True)):
         if start >= rows or (start + chunk.rows) * len(columns) > MOST_CELLS:

@@ -24,7 +24,8 @@ def test_rows_are_the_same_whether_kept_read_again_or_sent_to_a_worker(stored):
     now, later = read_ahead(load(path, "production"), ["a", "b"], 150_000)
     sent = pickle.dumps(later)
     assert len(sent) < 10_000
-    for table in (now, later, later, pickle.loads(sent)):
+    assert now.read(["b", "a"]).equals(frame["b", "a"])
+    for table in (later, later, pickle.loads(sent)):
         assert table.read(["c", "b", "a"]).equals(frame["c", "b", "a"])
 
 
