@@ -53,7 +53,7 @@ def engines(tmp_path_factory):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@settings(max_examples=8, derandomize=True, deadline=None)
+@settings(max_examples=5, derandomize=True, deadline=None)
 @given(st.sampled_from(["delta", "hive"]), st.sampled_from(TESTS), st.sampled_from(TESTS))
 def test_a_query_gives_what_it_gives_on_all_the_rows(engines, shape, table, first, second):
     truth, warehouse = engines

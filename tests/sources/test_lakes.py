@@ -149,6 +149,8 @@ def test_a_download_that_is_cut_short_gives_no_short_batch(lake, s3, monkeypatch
     for read in (lambda: load(path, "production"), lambda: fetch(f"FROM read_csv('{path}')")):
         with pytest.raises(SourceError, match=r"^Cannot read s3://.*connection failed or was lost"):
             read()
+    with pytest.raises(SourceError, match=r"Delta table s3://lake/shop/delta: [ -~]*error reading a body"):
+        load(f"{lake['s3']}/delta", "production")
 
 
 @pytest.mark.parametrize("configuration", [{}, {"delta.columnMapping.mode": "name"}])

@@ -1,5 +1,6 @@
 """The current version of a Delta table. Its log says which files count, and what each can hold."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 # With any other feature, a data file is more than plain Parquet, and only Delta's own engine can read it.
 _PLAIN_FEATURES = {"timestampNtz", "deletionVectors", "v2Checkpoint", "vacuumProtocolCheck", "columnMapping"}
+_COLOURED_ARROW = re.compile(r"\s*\x1b\[31m.\x1b\[0m\s*")  # the library puts one before each cause
 STATISTICS_STEP = timedelta(milliseconds=1)  # the log cuts a file's greatest timestamp down to this
 
 
@@ -106,7 +108,8 @@ class Delta:
         try:
             yield
         except Exception as error:  # noqa: BLE001 (the library raises plain Exceptions too)
-            cause = one_line(str(error).partition("<?xml")[0]).rstrip(".: ")  # S3's answer quotes the request's keys
+            text = re.split(r"<\?xml|<Error>", str(error))[0]  # S3's answer can quote the request's keys
+            cause = one_line(_COLOURED_ARROW.sub(": ", text)).rstrip(".: ")
             fix = "Check that its log and its files are whole, and can be read."
             raise SourceError(f"Cannot read the Delta table {self.storage.shown(self._root)}: {cause}. {fix}") from None
 
