@@ -6,7 +6,7 @@ import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, get_type_hints
@@ -35,6 +35,11 @@ class Cache:
     kind: str = "validation"  # each kind has its own room in the folder, where the least recently used go first
     most_files: int = MOST_FILES
     last_use: bool = False  # nothing is added, and what is read is deleted
+    scope: bytes = b""  # a part of every key
+
+    def within(self, key: object) -> "Cache":
+        """For several values that depend on the same things."""
+        return replace(self, scope=self._hash(key))
 
     def call(self, function: Callable[Arguments, Value], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Value:
         """The result of a function that depends on its arguments alone."""
@@ -48,7 +53,7 @@ class Cache:
         """`key` holds all that `compute` depends on: records, arrays, plain values and objects with a `cache_key`."""
         if not self.folder:
             return compute()
-        name = hashlib.sha256(msgspec.msgpack.encode((_code(), key), enc_hook=_digest)).hexdigest()
+        name = self._hash(key).hex()
         path = self.folder / f"{name}.{self.kind}"
         with suppress(OSError, msgspec.DecodeError):
             content = memoryview(path.read_bytes())
@@ -61,6 +66,9 @@ class Cache:
             with suppress(OSError):
                 self._store(path, msgspec.msgpack.encode(computed, enc_hook=_encoded))
         return computed
+
+    def _hash(self, key: object) -> bytes:
+        return hashlib.sha256(msgspec.msgpack.encode((_code(), self.scope, key), enc_hook=_digest)).digest()
 
     def _store(self, path: Path, content: bytes) -> None:
         if len(content) > MOST_BYTES // 2:  # it would push out all the others

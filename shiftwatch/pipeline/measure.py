@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from dataclasses import replace as changed
+from functools import partial
 
 from msgspec.structs import replace
 
 from shiftwatch.arrays import Bools, Floats
 from shiftwatch.cache import NO_CACHE, Cache
+from shiftwatch.dataset.dependence import contents
 from shiftwatch.dataset.periods import LIKE_THE_BATCH, Calendar
 from shiftwatch.dataset.reading import Dataset, Mapper, map_locally, read_dataset
 from shiftwatch.dataset.rows import Rows, judgeable, mean_output, subset
@@ -24,9 +26,10 @@ from shiftwatch.estimation.totals import BatchTotals, RowCounter, count_parts
 from shiftwatch.metrics.scorer import Scorer
 from shiftwatch.pipeline.notes import notes
 from shiftwatch.pipeline.performance import Performance, assess, make_scorer
-from shiftwatch.results.audit import Measurements, Provenance, RowCounts, ScoreShift, Shortfall
+from shiftwatch.results.audit import Measurements, Provenance, RowCounts, ScoreShift, Shift, Shortfall
 from shiftwatch.results.features import FeatureDrift
 from shiftwatch.results.periods import Period
+from shiftwatch.results.summaries import NightSummary
 from shiftwatch.settings import AuditSettings
 from shiftwatch.shift.comparison import FEWEST_UNITS, Comparison, arrange, compare, enough, in_order, rows_needed
 from shiftwatch.shift.drift import feature_drift, score_drift
@@ -86,9 +89,13 @@ def measure_batch(
         report("Measuring the shift", 0.4)
         batch_cache = changed(batch_cache, last_use=dataset.labelled == dataset.rows)
         comparison, outcome_model = _fit_models(dataset, settings, scorer is not None, cache, batch_cache)
+        label_free = _label_free(batch_cache, dataset, production, settings, period)
+
+        def drift() -> tuple[Shift, tuple[FeatureDrift, ...]]:
+            return describe_shift(comparison, settings), _features(dataset, comparison, scorer, settings.seed)
+
         with ThreadPoolExecutor(1) as beside:
-            shifting = beside.submit(describe_shift, comparison, settings)
-            drifting = beside.submit(_features, dataset, comparison, scorer, settings.seed)
+            drifting = beside.submit(label_free.value, tuple[Shift, tuple[FeatureDrift, ...]], "drift", drift)
             model = outcome_model and outcome_model.knowing(_scored(dataset, comparison))
             picks = find_picks(dataset, model) if model else None
             arrival = find_arrival(comparison.production.rows, model) if model and not picks else None
@@ -102,7 +109,9 @@ def measure_batch(
                 lambda done: report("Counting", 0.6 + 0.2 * done),
             )
             report("Estimating metrics", 0.8)
-            outputs = check_outputs(dataset, comparison, cache, settings.seed)
+            outputs = label_free.value(
+                OutputCheck, "outputs", lambda: check_outputs(dataset, comparison, cache, settings.seed)
+            )
             performance, earlier = Performance(), Recent()
             if scorer and model and outcome_model:
                 populations = weight_populations(dataset, comparison, model, settings, outputs.trusted, arrival, picks)
@@ -112,7 +121,9 @@ def measure_batch(
         periods = describe_periods(dataset.periods, outcome_model, scorer, misfits, settings, cache)
         summary = None
         if period != LIKE_THE_BATCH or (dataset.periods and dataset.periods.comparable):  # there are nights to compare
-            summary, periods = with_summaries(dataset, periods, cache)
+            summarise = partial(with_summaries, dataset, periods, cache)
+            summary, periods = label_free.value(tuple[NightSummary, tuple[Period, ...]], periods, summarise)
+    shift, features = drifting.result()
     fingerprints = dataset.validation_fingerprint, dataset.production_fingerprint
     sampled = len(dataset.sample) if len(dataset.sample) < dataset.rows else None
     measured = Measurements(
@@ -127,7 +138,7 @@ def measure_batch(
         ),
         step=dataset.periods.batch_step if dataset.periods else None,
         time_column=dataset.schema.time,
-        shift=shifting.result(),
+        shift=shift,
         weights=describe_weights(comparison, performance.ess),
         overlap=describe_overlap(comparison, totals.by_rule, totals.mass, performance.extrapolated),
         primary_metric=scorer.definitions[0].name if scorer else None,
@@ -135,7 +146,7 @@ def measure_batch(
         power=performance.power,
         labels_wanted=performance.labels_wanted,
         score_shift=_score_shift(dataset, comparison, outputs),
-        features=drifting.result(),
+        features=features,
         left_out=dataset.schema.left_out,
         converted=dataset.schema.converted,
         embeddings=dataset.schema.embeddings,
@@ -175,6 +186,18 @@ def _fit_models(
     with ThreadPoolExecutor(1) as pool:
         fitting = pool.submit(fit_outcome_model, dataset, validation[0], settings, cache) if labelled else None
         return compare(dataset, validation, settings, batch_cache), fitting.result() if fitting else None
+
+
+def _label_free(cache: Cache, dataset: Dataset, production: Table, settings: AuditSettings, period: Calendar) -> Cache:
+    """For results that depend on anything but the batch's labels. A sampled batch is too large to hash again."""
+    if not cache.folder or len(dataset.sample) < dataset.rows:
+        return NO_CACHE
+    label = production.names("production").find(settings.label or "")
+    others = changed(production, types={n: kind for n, kind in production.types.items() if n != label}, digest=None)
+    orders = [contents(rows, with_outputs=True) for rows in (dataset.validation, dataset.sample)]  # for last digits
+    notes = [issue for issue in dataset.quality if issue.column in dataset.profiles]
+    origin = dataset.validation_fingerprint, others.fingerprint(), settings.record(), period
+    return cache.within((origin, orders, dataset.schema, notes))
 
 
 def _scored(dataset: Dataset, comparison: Comparison) -> Rows:

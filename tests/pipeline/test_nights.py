@@ -206,3 +206,21 @@ def test_a_quarter_that_was_constant_may_turn_over_within_a_week(new_year, quiet
     if not new_year:  # as many rows have a 1, but not the later ones
         batch = batch.with_columns(pl.col("quarter").shuffle(0))
     assert (shiftwatch.audit(weeks("2025-10-06", 9, 0), batch).audit.alerts == ()) == quiet
+
+
+def test_late_labels_reuse_all_that_they_cannot_change_and_a_correction_shows(tmp_path, monkeypatch):
+    def with_cache(batch):
+        found = measure(VALIDATION, batch, cache=Cache(tmp_path), batch_cache=Cache(tmp_path, "batch"))
+        return found.measured, found.periods
+
+    batch = day(50)
+    corrected = batch.with_columns(score=pl.col("score") + 1e-12)
+    truths = [(found.measured, found.periods) for found in (measure(VALIDATION, each) for each in (batch, corrected))]
+    with_cache(batch.drop("label"))
+    with monkeypatch.context() as patch:
+        for name in ("describe_shift", "check_outputs", "with_summaries"):
+            patch.setattr(f"shiftwatch.pipeline.measure.{name}", lambda *_: 1 / 0)
+        assert with_cache(batch) == truths[0]
+    assert not list(tmp_path.glob("*.batch"))
+    with_cache(batch.drop("label"))
+    assert with_cache(corrected) == truths[1]
