@@ -209,7 +209,7 @@ class WeightedRows:
 
 
 def _less_noise(scorer: Scorer, found: dict[str, Draws], inflation: float) -> dict[str, Draws]:
-    """A calibration error from few labels is mostly noise. The replicates hold that twice, which shows how much."""
+    """Noise inflates some metrics, as a calibration error. The replicates hold it twice, which shows by how much."""
     for name, power, least in (
         (each.name, each.noise_power, each.bounds[0]) for each in scorer.definitions if each.noise_power
     ):

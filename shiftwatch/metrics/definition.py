@@ -27,7 +27,7 @@ class Definition:
     reads: Literal["predictions", "scores", "probabilities", "either"] = "predictions"
     undefined_when: str = NO_ROWS
     unavailable: str | None = None  # why this model's outputs cannot give it on any rows
-    noise_power: int = 0  # where it measures a distance: the power of it to which noise adds its variance
+    noise_power: int = 0  # where noise inflates it: the power of it to which noise adds its variance
 
     @property
     def is_loss(self) -> bool:

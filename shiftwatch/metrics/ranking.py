@@ -111,7 +111,9 @@ def definitions(classes: int, settings: AuditSettings, nearest: RowLoss) -> Iter
     top = f"in the top {100 * share:g}%"
     auc = replace(metric("roc_auc", "ROC AUC", _roc_auc, area), scale="unit")
     yield auc
-    yield replace(metric("average_precision", "Average precision", _average_precision, area), scale="unit")
+    yield replace(
+        metric("average_precision", "Average precision", _average_precision, area), scale="unit", noise_power=1
+    )
     yield metric("precision_at_k", f"Precision {top}", partial(_precision_at, share), point)
     lift = metric("lift_at_k", f"Lift {top}", partial(_lift_at, share), point, most=1 / share)
     yield replace(lift, scale="loss", bounds=NOT_NEGATIVE)
