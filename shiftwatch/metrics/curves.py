@@ -13,7 +13,7 @@ from shiftwatch.arrays import Floats, Ints
 from shiftwatch.metrics.mass import Outputs
 from shiftwatch.metrics.sums import DUST, Chunk, Shape, Summer, ratio, row_cells
 
-MOST_CELLS = 2**21  # over all classes; a larger grid is thinned
+MOST_CELLS, MOST_CELLS_A_CURVE = 2**21, 2**18  # over all classes, and for one; a larger grid is thinned
 FEWEST_BINS = 32  # for each class's curve, however many classes share the bins; a choice
 POINT_BINS = 256  # a metric read at one point of a curve needs finer bins for its replicates than an area does
 REMEMBERED = 3  # an audit sums validation, the batch and its known rows several times, and finding cells is slow
@@ -55,7 +55,7 @@ class _Grid:
         sides = [need.scores(outputs) for outputs in reference]
         for curve in range(curves):
             keys = np.sort(-np.concatenate([np.empty(0), *(side[curve] for side in sides)]))
-            knots = _knots(keys, MOST_CELLS // curves)
+            knots = _knots(keys, min(MOST_CELLS // curves, MOST_CELLS_A_CURVE))
             self._knots.append(knots)
             self._bin_of_cell.append(_bin_of_cell(keys, knots, self._bins))
         layers = 3 if need.with_scores else 2

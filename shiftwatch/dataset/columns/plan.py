@@ -24,18 +24,19 @@ from shiftwatch.settings import LABEL_WEIGHT, AuditSettings
 from shiftwatch.sources import limits
 from shiftwatch.sources.names import fold, in_order
 from shiftwatch.sources.read_ahead import read_ahead
-from shiftwatch.sources.table import CHUNK_CELLS, Table
+from shiftwatch.sources.table import Table
 from shiftwatch.stats.parallel import side_by_side
 
 IGNORED = "It is listed in ignore, or names the batch."
 UNLISTED = "It is not in features."
+PREVIEW_CELLS = 4_000_000  # fewer rows are taken of a very wide table
 PREVIEW_ROWS = 20_000  # enough to meet a spelling that one row in several thousand has
 
 
 def preview(role: str, table: Table, settings: AuditSettings) -> Preview:
     """Rows from all over validation, which decides the types, or the first rows of a batch."""
     flat = [name for name, dtype in table.types.items() if not dtype.is_nested()]
-    most = max(1000, min(PREVIEW_ROWS, CHUNK_CELLS // max(1, len(flat))))
+    most = max(1000, min(PREVIEW_ROWS, PREVIEW_CELLS // max(1, len(flat))))
     wanted = table.rows if role == "validation" else most
     now, table = read_ahead(table, flat, wanted if settings.features is None else 0)
     frame = now.read(flat, 1 + table.rows // (most + 1)) if role == "validation" else _copy(now.head(most, flat))
