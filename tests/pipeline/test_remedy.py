@@ -85,6 +85,7 @@ def test_earlier_batches_count_from_the_change_on_and_in_time_order():
     recent = [rows(500, 1), rows(500, 2), rarer(500, 3), rarer(500, 4)]
     found = shiftwatch.audit(rows(1000, 0), rarer(500, 5), recent=recent, **SCORED).audit.remedy
     assert (found.advice, found.batches, found.rows, found.in_time_order) == ("recalibrate", 3, 1500, True)
+    assert "rests on 3 batches" in found.summary
     assert shiftwatch.audit(rows(1000, 0), shuffled(rarer(500, 5)), recent=recent, **SCORED).audit.remedy == found
 
 

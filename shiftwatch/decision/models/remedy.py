@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from shiftwatch.decision.decline.drops import error_of, size_of
-from shiftwatch.formatting import lower, percent, show_change, show_score, width_of
+from shiftwatch.formatting import counted, lower, percent, show_change, show_score, width_of
 from shiftwatch.results.audit import Audit, Measurements, Metric
 from shiftwatch.results.estimate import Estimate
 from shiftwatch.results.remedy import Advice, Remedy
@@ -19,6 +19,7 @@ SURELY = 1.645  # standard errors: one-sided at 5%
 STILL_STEEP = 0.8  # of validation's calibration slope; flipping one label in twenty flattens it about so far
 MISCALIBRATED = 0.02  # a gain in log loss, on the scale of the levels: as much as would raise `gap`
 DRASTIC = 3  # times more or fewer rows flagged: the metric may like that, and the model's users must know
+LASTING = 7  # batches; a model fitted to a few stormy days does harm once they are over
 NEW_CLASSES = 0.01  # of the labels; fewer are stray values
 
 
@@ -89,7 +90,10 @@ def advised(measured: Measurements) -> Remedy | None:
     if advice == "none" and (other := _only_probabilities(measured, remedy, metric)):
         return replace(remedy, advice="recalibrate", summary=other)
     words = _Words(remedy, metric, drop if drop >= LEAST_SIZE * unit else None)
-    return replace(remedy, advice=advice, summary=words.summary(advice, simple, full, extra))
+    summary = words.summary(advice, simple, full, extra)
+    if advice != "none" and remedy.batches < LASTING and (measured.run or remedy.batches > 1):
+        summary += f" This rests on {counted(remedy.batches, 'batch', 'batches')}, so see that the change lasts."
+    return replace(remedy, advice=advice, summary=summary)
 
 
 def _only_probabilities(measured: Measurements, remedy: Remedy, metric: Metric) -> str | None:
