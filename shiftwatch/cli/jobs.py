@@ -30,7 +30,7 @@ from shiftwatch.nightly.store.history import store_of
 from shiftwatch.nightly.store.pages import check_ownership, show_fault
 from shiftwatch.report.text import terminal_summary
 from shiftwatch.runtime.logs import explain, log_as_json, log_as_text
-from shiftwatch.runtime.startup import tune_process
+from shiftwatch.runtime.startup import collect_less_garbage, tune_process
 
 if TYPE_CHECKING:
     from shiftwatch.nightly.recorder import Result
@@ -67,6 +67,7 @@ def run(
     scheduler: str | None,
 ) -> None:
     """Audit a batch of each job, store it and send its alerts. A rerun on the same data does nothing new."""
+    collect_less_garbage()
     from concurrent.futures import ThreadPoolExecutor, as_completed
 
     from shiftwatch.nightly.runner import Plan

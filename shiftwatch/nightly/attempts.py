@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from shiftwatch.sources.table import Table
 
 log = logging.getLogger(__name__)
-FILES_A_BATCH = 10  # in the cache, while it awaits labels: room for two model versions
+FILES_A_BATCH = 12  # in the cache, while it awaits labels: room for two model versions
 
 
 class Request(NamedTuple):

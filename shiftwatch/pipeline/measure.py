@@ -88,8 +88,8 @@ def measure_batch(
         scorer = make_scorer(dataset, replace(settings, metrics=(*settings.metrics, *extra_metrics)))
         report("Measuring the shift", 0.4)
         batch_cache = changed(batch_cache, last_use=dataset.labelled == dataset.rows)
-        comparison, outcome_model = _fit_models(dataset, settings, scorer is not None, cache, batch_cache)
         label_free = _label_free(batch_cache, dataset, production, settings, period)
+        comparison, outcome_model = _fit_models(dataset, settings, scorer is not None, cache, batch_cache, label_free)
 
         def drift() -> tuple[Shift, tuple[FeatureDrift, ...]]:
             return describe_shift(comparison, settings), _features(dataset, comparison, scorer, settings.seed)
@@ -179,13 +179,13 @@ def measure_batch(
 
 
 def _fit_models(
-    dataset: Dataset, settings: AuditSettings, labelled: bool, cache: Cache, batch_cache: Cache
+    dataset: Dataset, settings: AuditSettings, labelled: bool, cache: Cache, batch_cache: Cache, label_free: Cache
 ) -> tuple[Comparison, OutcomeModel | None]:
     """The outcome model needs nothing from the batch, so it is fitted beside the propensity model."""
     validation = arrange(dataset.validation)
     with ThreadPoolExecutor(1) as pool:
         fitting = pool.submit(fit_outcome_model, dataset, validation[0], settings, cache) if labelled else None
-        return compare(dataset, validation, settings, batch_cache), fitting.result() if fitting else None
+        return compare(dataset, validation, settings, batch_cache, label_free), fitting.result() if fitting else None
 
 
 def _label_free(cache: Cache, dataset: Dataset, production: Table, settings: AuditSettings, period: Calendar) -> Cache:

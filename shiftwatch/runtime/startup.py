@@ -16,10 +16,14 @@ COLLECT_AFTER = 50_000  # new objects. At the usual 700, a run spends a tenth of
 MALLOC_OPTIONS = {-1: 256 << 20, -3: 32 << 20, -8: 1}
 
 
-def tune_process() -> None:
-    """The library never calls this, since the process is then its caller's. Call it before any thread imports."""
+def collect_less_garbage() -> None:
     gc.set_threshold(COLLECT_AFTER)
     atexit.register(gc.freeze)  # spares the last search for garbage
+
+
+def tune_process() -> None:
+    """The library never calls this, since the process is then its caller's. Call it before any thread imports."""
+    collect_less_garbage()
     # Reusing freed arrays, in all threads, saves the kernel a fifth of a large audit's time in handing out pages.
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):

@@ -79,7 +79,9 @@ def arrange(rows: Rows) -> tuple[Rows, Ints]:
     return rows[order], order
 
 
-def compare(dataset: Dataset, validation: tuple[Rows, Ints], settings: AuditSettings, cache: Cache) -> Comparison:
+def compare(
+    dataset: Dataset, validation: tuple[Rows, Ints], settings: AuditSettings, cache: Cache, label_free: Cache
+) -> Comparison:
     """`validation` is `arrange(dataset.validation)`, which the outcome model needs too."""
     sample, order = arrange(dataset.sample)
     sides, orders = (validation[0], sample), (validation[1], order)
@@ -88,7 +90,8 @@ def compare(dataset: Dataset, validation: tuple[Rows, Ints], settings: AuditSett
     if dataset.schema.features and all(map(enough, sides)):
         features = [feature for feature in dataset.schema.features if feature.name not in dataset.batch_features.status]
         found = fit_shift_model(features, *sides, settings, cache)
-        regions, logits = find_unknown_regions(found, dataset, settings.seed), found.split(found.propensity.logit)
+        regions = find_unknown_regions(found, dataset, settings.seed, label_free)
+        logits = found.split(found.propensity.logit)
     placed = []
     for rows, order, logit in zip(sides, orders, logits, strict=True):
         by_rule, unknown = regions.masks(rows, logit)

@@ -6,6 +6,7 @@ from decimal import ROUND_CEILING, Context
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from shiftwatch.arrays import Bools, Floats
 from shiftwatch.dataset.columns.view import Columns
@@ -19,8 +20,7 @@ ROUNDING_SHARE = 0.005  # of a range's rows may be given up for a bound that is 
 LEVELS_IN_WORDS = 5  # so that a description fits a line; the SQL lists all
 
 
-@dataclass(frozen=True)
-class Between:
+class Between(Struct, frozen=True, tag=True):
     """Strictly between the bounds. An infinite bound is no bound."""
 
     feature: Feature
@@ -42,8 +42,7 @@ class Between:
         return " AND ".join(tests) or f"{name} IS NOT NULL"
 
 
-@dataclass(frozen=True)
-class Among:
+class Among(Struct, frozen=True, tag=True):
     """One of the levels, where None is missing; or, if `negated`, present and none of them."""
 
     feature: Feature

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.cache import Cache
 from shiftwatch.dataset.columns.view import Columns
 from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import Rows
@@ -65,6 +67,11 @@ class UnknownRegions:
         return by_rule, unknown
 
 
+class _Found(NamedTuple):
+    rules: list[Rule]
+    cutoff: float | None  # of a diffuse region
+
+
 class _AcceptedRules:
     """The rules accepted so far, and the rows that they leave."""
 
@@ -81,7 +88,15 @@ class _AcceptedRules:
         self.known &= ~inside
 
 
-def find_unknown_regions(shift_model: ShiftModel, dataset: Dataset, seed: int) -> UnknownRegions:
+def find_unknown_regions(shift_model: ShiftModel, dataset: Dataset, seed: int, label_free: Cache) -> UnknownRegions:
+    """`label_free` is a cache for this batch and these settings alone."""
+    rules, cutoff = label_free.value(_Found, "regions", lambda: _search(shift_model, dataset, seed))
+    if cutoff is None:
+        return UnknownRegions(rules)
+    return UnknownRegions(rules, DiffuseRegion(shift_model.encoder, shift_model.propensity.models, cutoff))
+
+
+def _search(shift_model: ShiftModel, dataset: Dataset, seed: int) -> _Found:
     found = _AcceptedRules(shift_model)
     _add_single_feature_rules(found, shift_model)
     while len(found.rules) < MOST_RULES and _add_joint_rule(found, shift_model, seed):
@@ -91,9 +106,7 @@ def find_unknown_regions(shift_model: ShiftModel, dataset: Dataset, seed: int) -
     _, ruled_or_not = shift_model.split(shift_model.propensity.logit > cutoff)
     unruled = shift_model.weights @ beyond / len(ruled_or_not)
     material = shift_model.production.share(ruled_or_not) >= LEAST_DIFFUSE_SHARE and unruled >= LEAST_UNRULED_SHARE
-    if not material or not _confirmed(shift_model, beyond):
-        return UnknownRegions(rules)
-    return UnknownRegions(rules, DiffuseRegion(shift_model.encoder, shift_model.propensity.models, cutoff))
+    return _Found(rules, cutoff if material and _confirmed(shift_model, beyond) else None)
 
 
 def _add_single_feature_rules(found: _AcceptedRules, shift_model: ShiftModel) -> None:

@@ -6,13 +6,17 @@ import polars as pl
 import pytest
 from msgspec.structs import replace
 
+from shiftwatch.cache import NO_CACHE, Cache
 from shiftwatch.nightly.attempts import FILES_A_BATCH
 from shiftwatch.nightly.job import load_job
 from shiftwatch.nightly.runner import Plan, run_job
 from shiftwatch.nightly.store.history import store_of
+from shiftwatch.pipeline.measure import measure_batch
+from shiftwatch.settings import AuditSettings
 from shiftwatch.shift.propensity import classifier
+from shiftwatch.sources.loading import load
 from shiftwatch.stats import refinement
-from tests.nightly.shop import Shop, day
+from tests.nightly.shop import Shop, day, rows
 
 LATE = 'labels = "outcomes"'
 
@@ -64,7 +68,7 @@ def test_each_thing_is_fitted_once_and_the_audits_are_those_of_no_cache(waiting,
     found = night(waiting, tmp_path / "kept")
     assert fits == [classifier]  # tonight's shift
     assert night(waiting, tmp_path / "none", forget) == found == night(waiting, tmp_path / "altered", alter)
-    assert len(fits) == 1 + 2 * 3
+    assert (fits.count(classifier), fits.count(refinement) >= 2) == (1 + 2 * 2, True)  # both audits may miss at once
 
 
 @pytest.mark.parametrize(
@@ -88,3 +92,17 @@ def test_a_batchs_files_go_when_its_labels_are_in_or_it_is_too_old(shop):
     shop.append("outcomes", labels)
     run_job(job, Plan(date=day(6)))
     assert len(cached(shop, "batch")) == counts[-1][1] - counts[0][1]
+
+
+def test_unknown_territory_is_searched_for_once(tmp_path, monkeypatch):
+    validation, batch = rows(1500, 0), rows(800, 1).with_columns(z=pl.col("z") + 50 * (pl.col("id") % 5 == 0))
+
+    def measured(batch, cache):
+        tables = load(validation, "validation"), load(batch, "production")
+        return measure_batch(*tables, AuditSettings(id="id", label="label", score="score"), batch_cache=cache).measured
+
+    truth = measured(batch, NO_CACHE)
+    measured(batch.drop("label"), Cache(tmp_path))
+    monkeypatch.delattr("shiftwatch.shift.overlap._search")
+    assert truth.overlap.regions
+    assert measured(batch, Cache(tmp_path)) == truth
