@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from shiftwatch.cli.flags import command_line, read_rules, read_settings, setting_options
 from shiftwatch.cli.pick import FILE, new_file, warn_of_spreadsheets
-from shiftwatch.cli.status import alert_status, fail_on_option, scheduler_option
+from shiftwatch.cli.status import alert_status, echo, fail_on_option, scheduler_option
 from shiftwatch.errors import mask_secrets
 from shiftwatch.files import replacing
 from shiftwatch.nightly.evidently import Comparison, hold_place, write_comparison
@@ -97,12 +97,12 @@ def audit(
 
     _write(found, outcome, out, exports, pick or 0, evidently)
     if as_json:
-        click.echo(found.to_json())
+        echo(found.to_json())
     elif markdown:
-        click.echo(markdown_summary(found))
+        echo(markdown_summary(found))
     else:
-        click.echo(terminal_summary(found))
-        click.echo(f"Report: {out / 'report.html'}" if out else "For the full report, add --out DIR.")
+        echo(terminal_summary(found))
+        echo(f"Report: {out / 'report.html'}" if out else "For the full report, add --out DIR.")
     if out and evidently:
         write_comparison(Comparison.of(outcome), found, out / EVIDENTLY)
     ctx.exit(alert_status(found.alerts, fail_on))

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from shiftwatch.cli.status import UNDELIVERED, fail, job_argument
+from shiftwatch.cli.status import UNDELIVERED, echo, fail, job_argument
 from shiftwatch.nightly.job import load_job
 from shiftwatch.nightly.store.history import alerts_of, store_of
 from shiftwatch.nightly.store.pages import check_ownership, refresh_pages
@@ -44,7 +44,7 @@ def ack(path: Path, rule: str | None, subject: str | None, note: str, by: str, s
     check_ownership(job)
     with store_of(job).lock(job.time_limit_seconds):
         for alert in alerts_of(job).acknowledge(rule, subject, known):
-            click.echo(f"{alert.key} is {known}")
+            echo(f"{alert.key} is {known}")
         refresh_pages(job)
 
 
@@ -72,7 +72,7 @@ def accept(
     with store_of(job).lock(job.time_limit_seconds):
         last = next(((entry.order, entry.batch) for entry in store_of(job).entries(1)), ("", ""))
         for alert in alerts.accept(rule, subject, by, note, last):
-            click.echo(f"{alert.key} is accepted.")
+            echo(f"{alert.key} is accepted.")
         undelivered = alerts.deliver()
         refresh_pages(job)
     if undelivered:

@@ -17,6 +17,7 @@ from shiftwatch.cli.status import (
     QUIET,
     UNDELIVERED,
     alert_status,
+    echo,
     fail,
     fail_on_option,
     job_argument,
@@ -107,20 +108,20 @@ def _print_report(job: Job, report: "Report", fail_on: str) -> int:
     *earlier, newest = report.results
     for result in (*earlier, *report.revisited):
         if result.entry:
-            click.echo(f"{_heading(job, result)}: {result.entry.summary.verdict}. {result.message}")
+            echo(f"{_heading(job, result)}: {result.entry.summary.verdict}. {result.message}")
     if newest.entry:
         store = store_of(job)
         audit = store.audit(newest.entry)
         if newest.state == "unchanged" or newest.entry.summary.revision > 1:
-            click.echo(f"{_heading(job, newest)}.")
-        click.echo(terminal_summary(audit))
+            echo(f"{_heading(job, newest)}.")
+        echo(terminal_summary(audit))
         for alert in {alert.key: alert for alert in report.firing}.values():
             if known := report.acknowledged.get(alert.key):
-                click.echo(f"{alert.key} is {known}")
+                echo(f"{alert.key} is {known}")
             elif not any(shown.rule == alert.rule and shown.message in alert.message for shown in audit.alerts):
                 night = f" In {batch}:" if (batch := report.shown_by.get(alert.key)) else ""
-                click.echo(f"Also firing, {alert.severity}: {alert.key}.{night} {alert.message}")
-        click.echo(f"Report: {store.folder / newest.entry.summary.report}")
+                echo(f"Also firing, {alert.severity}: {alert.key}.{night} {alert.message}")
+        echo(f"Report: {store.folder / newest.entry.summary.report}")
     _print_failures(job, report.failures)
     if report.undelivered:
         fail(f"{job.name}: undelivered alerts: {report.undelivered}. They stay in the outbox for the next run.")
@@ -176,8 +177,8 @@ def backfill(
     states = Counter(result.state for result in results)
     verdicts = Counter(result.entry.summary.verdict for result in results if result.entry)
     for title, counts in (("Batches", states.most_common()), ("Verdicts", verdicts.most_common())):
-        click.echo(f"{title}: {', '.join(f'{count} {name}' for name, count in counts) or 'none'}.")
-    click.echo(f"History: {store_of(job).folder / 'index.html'}")
+        echo(f"{title}: {', '.join(f'{count} {name}' for name, count in counts) or 'none'}.")
+    echo(f"History: {store_of(job).folder / 'index.html'}")
     ctx.exit(FAILED if failures else alert_status((alert for r in results for alert in r.alerts), fail_on))
 
 

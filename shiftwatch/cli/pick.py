@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from shiftwatch.cli.status import job_argument
+from shiftwatch.cli.status import echo, job_argument
 from shiftwatch.formatting import counted
 from shiftwatch.nightly.job import load_job
 from shiftwatch.nightly.store.pages import check_ownership
@@ -34,7 +34,7 @@ def warn_of_spreadsheets(rows: "pl.DataFrame", path: Path) -> None:
     from shiftwatch.sources.cells import as_text
 
     if path.suffix.lower() == ".csv" and rows.width == 3 and as_text(rows[:, 1]).str.contains(READ_AS_NUMBER).any():
-        click.echo("A spreadsheet would change some of these ids. To open them in one, write an .xlsx file.", err=True)
+        echo("A spreadsheet would change some of these ids. To open them in one, write an .xlsx file.", err=True)
 
 
 @click.command(short_help="Choose the rows of a batch that are most worth labelling.")
@@ -60,19 +60,19 @@ def pick(path: Path, date: str | None, rows: int, out: Path, seed: int) -> None:
             found = pick_rows(job, date, rows, seed, out, progress)
     except Exception as error:  # noqa: BLE001 (its text may hold the job's secrets)
         raise click.ClickException(explain(error, job.secrets)) from None
-    click.echo(f"Wrote {counted(len(found.rows), 'row')} of batch {found.batch} to {out}.")
+    echo(f"Wrote {counted(len(found.rows), 'row')} of batch {found.batch} to {out}.")
     if found.repeated:
-        click.echo("These are the rows picked last time, which still await labels. For further rows, add --seed.")
+        echo("These are the rows picked last time, which still await labels. For further rows, add --seed.")
     elif len(found.rows) < rows:
-        click.echo("That is every row that was left to pick.")
+        echo("That is every row that was left to pick.")
     elif found.earlier:
-        click.echo(f"The {counted(found.earlier, 'row')} picked before still count.")
+        echo(f"The {counted(found.earlier, 'row')} picked before still count.")
     elif rows < FEWEST_PICKS:
-        click.echo(f"It takes at least {FEWEST_PICKS} labels to speak for the batch.", err=True)
+        echo(f"It takes at least {FEWEST_PICKS} labels to speak for the batch.", err=True)
     warn_of_spreadsheets(found.rows, out)
     if found.why_forgotten:
-        click.echo(found.why_forgotten, err=True)
+        echo(found.why_forgotten, err=True)
         return
     source = "source.labels" if job.source.labels else "source.production"
-    click.echo(f"Label them all, and put {job.audit.id} and {job.audit.label} where {source} finds them. Then:")
-    click.echo(f"  {shlex.join(['shiftwatch', 'run', str(path), '--date', found.batch])}")
+    echo(f"Label them all, and put {job.audit.id} and {job.audit.label} where {source} finds them. Then:")
+    echo(f"  {shlex.join(['shiftwatch', 'run', str(path), '--date', found.batch])}")

@@ -8,7 +8,7 @@ from typing import get_args
 import click
 
 from shiftwatch.cli.history import table
-from shiftwatch.cli.status import job_argument
+from shiftwatch.cli.status import echo, job_argument
 from shiftwatch.errors import SettingsError
 from shiftwatch.files import replace_file
 from shiftwatch.nightly.job import Period, load_job
@@ -45,8 +45,8 @@ def init(path: Path, db: str | None, period: str, timezone: str, **given: str | 
     flags = {name.replace("_", "-"): value for name, value in given.items()}
     text, choices, notes = scaffold(path, db or _only_database(path.parent), flags, period, timezone)
     replace_file(path, text.encode())
-    click.echo("\n".join([f"Wrote {path}, with:", *table([("", *choice) for choice in choices.items()]), *notes]))
-    click.echo(f"Correct what is wrong, then test it: shiftwatch check {shlex.quote(str(path))}")
+    echo("\n".join([f"Wrote {path}, with:", *table([("", *choice) for choice in choices.items()]), *notes]))
+    echo(f"Correct what is wrong, then test it: shiftwatch check {shlex.quote(str(path))}")
 
 
 def _only_database(folder: Path) -> str:
@@ -68,9 +68,9 @@ def check(path: Path, date: str | None, send_test: bool) -> None:
     log_as_text(job.secrets)
     try:
         for topic, finding in check_job(job, date, datetime.now(UTC)):
-            click.echo(f"{topic:<12}{finding}")
+            echo(f"{topic:<12}{finding}")
         for line in alerts_of(job).send_test() if send_test else ():
-            click.echo(f"{'test alert':<12}{job.hide(line)}")
+            echo(f"{'test alert':<12}{job.hide(line)}")
     except Exception as error:  # noqa: BLE001 (its text may hold a secret)
         raise click.ClickException(explain(error, job.secrets)) from None
-    click.echo(f"{job.name} is ready to run.")
+    echo(f"{job.name} is ready to run.")

@@ -1,5 +1,7 @@
 """Exit statuses, and the options that several commands share."""
 
+import os
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -31,5 +33,13 @@ def worst(statuses: Iterable[int]) -> int:
     return max(statuses, key=(QUIET, FIRING, UNDELIVERED, FAILED).index, default=QUIET)
 
 
+def echo(message: str | bytes, *, err: bool = False) -> None:
+    """A reader that has left, as `head` does, stops no work and changes no exit status."""
+    try:
+        click.echo(message, err=err)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
+
+
 def fail(message: str) -> None:
-    click.echo(f"Error: {message}", err=True)
+    echo(f"Error: {message}", err=True)

@@ -11,7 +11,7 @@ from shiftwatch.nightly.job import JobFile, Source, load_job
 from shiftwatch.nightly.runner import Plan, run_job
 from shiftwatch.nightly.store.history import job_history
 from shiftwatch.settings import AuditSettings
-from tests.nightly.shop import cli, day
+from tests.nightly.shop import Shop, cli, day, start
 
 DOCS = Path(__file__).parents[2] / "docs"
 HEAVY = {"numpy", "scipy", "sklearn", "lightgbm", "polars", "pandas", "pyarrow", "duckdb", "evidently", "httpx"}
@@ -146,3 +146,13 @@ def test_the_docs_have_each_job_key():
     page = (DOCS / "jobs.md").read_text()
     keys = [key for model in (JobFile, Source, AuditSettings) for key in model.__struct_fields__]
     assert [key for key in keys if not re.search(rf"`\[*{key}\]*`", page)] == []
+
+
+def test_a_reader_that_has_left_changes_no_exit_status(tmp_path):
+    shop = Shop(tmp_path)
+    shop.night(1, broken=True)
+    shop.job()
+    for command, status in (("check", 0), ("run", 3)):
+        with start(command, shop.path, "--date", day(1)) as process:
+            process.stdout.close()
+            assert (process.stderr.read(), process.wait()) == ("", status)
