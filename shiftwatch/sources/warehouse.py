@@ -15,6 +15,7 @@ from shiftwatch.sources.files.decoding import read_text
 from shiftwatch.sources.files.formats import format_of
 from shiftwatch.sources.files.listing import Listing, is_s3, list_files
 from shiftwatch.sources.lexing import parameters_in
+from shiftwatch.sources.quoting import quote_name
 from shiftwatch.sources.table import Table, reading
 
 if TYPE_CHECKING:
@@ -107,8 +108,9 @@ class Warehouse(ABC):
         """The SELECT that a table, a query or a .sql file stands for, ready to be put in brackets."""
         if (text := self._text(source)) is not None:
             return self._select(text)
-        parts = re.findall(r'"((?:[^"]|"")+)"|([^.]+)', source.strip())
-        return self._select_table([plain or name.replace('""', '"') for name, plain in parts])
+        parts = re.findall(r'("(?:[^"]|"")+")|([^.]+)', source.strip())
+        name = ".".join(quoted or quote_name(plain) for quoted, plain in parts)
+        return self._select_table(name, ".".join(quoted or quote_name(plain.lower()) for quoted, plain in parts))
 
     def _text(self, source: str) -> str | None:
         if _QUERY.match(source) or _OTHER_STATEMENT.match(source):
@@ -142,7 +144,8 @@ class Warehouse(ABC):
         """Refuses anything but one SELECT."""
 
     @abstractmethod
-    def _select_table(self, parts: list[str]) -> str: ...
+    def _select_table(self, name: str, folded: str) -> str:
+        """`folded` is in lower case wherever the user wrote no quotes."""
 
     @abstractmethod
     def _run(self, select: str, params: Params, role: str, shown: str) -> Table: ...

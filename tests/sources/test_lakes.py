@@ -129,6 +129,14 @@ def test_a_wrong_path_names_its_cause_and_no_key(lake, s3, read, path, cause):
     assert "Secret+" not in str(caught.value)
 
 
+def test_brackets_in_a_name_are_no_pattern(s3, tmp_path):
+    for number, name in enumerate(("a[1].parquet", "a1.parquet", "b*.parquet", "bb.parquet")):
+        pl.DataFrame({"n": [number]}).write_parquet(tmp_path / "k=[x]" / name, mkdir=True)
+    for root in (tmp_path, s3.upload(tmp_path, "brackets")):
+        assert fetch(f"SELECT n FROM '{root}' WHERE k = '[x]'")["n"].to_list() == [0, 1, 2, 3]
+        assert whole(load(f"{root}/k=[x]/a[1].parquet", "production")).item() == 0
+
+
 def test_threads_that_share_an_object_each_read_their_own_part(s3, tmp_path):
     frame = pl.DataFrame({"n": range(400_000)})
     frame.write_parquet(tmp_path / "0.parquet", row_group_size=20_000)

@@ -77,6 +77,15 @@ def test_odd_values_keep_their_meaning(postgres):
     assert found[1:] == (None, 90.0, "x", "10.0.0.1", [1.5, None], '{"f1": 1, "f2": "y"}', 3.5, None, [])
 
 
+def test_a_long_whole_number_with_a_scale_is_not_rounded(postgres):
+    assert fetch(postgres, f"SELECT {2**53 + 1}::numeric(30, 2)").item() == 2**53 + 1
+
+
+def test_a_quoted_name_keeps_its_case(postgres):
+    postgres.sql('CREATE TABLE "Twin" AS SELECT 1; CREATE TABLE twin AS SELECT 2')
+    assert [fetch(postgres, name).item() for name in ('PUBLIC."Twin"', "Twin", "public.TWIN")] == [1, 1, 2]
+
+
 def test_a_fraction_in_a_later_fetch_is_not_rounded(postgres):
     found = fetch(postgres, "SELECT CASE WHEN i = 2500 THEN 0.5 ELSE i END AS n FROM generate_series(1, 3000) AS i")
     assert found["n"].to_list() == [0.5 if number == 2500 else number for number in range(1, 3001)]
@@ -151,12 +160,13 @@ def test_nothing_waits_for_ever(postgres):
         ("postgresql+psycopg://ann:s3cr3t/s3cr3t@s3cr3t' ?s3cr3t#@{}", "password authentication failed"),
         ("postgresql://{}?user=ann&password=s3cr3t@s3cr3t", "password authentication failed"),
         ("postgresql://{}?user=ann&password=s3cr3t&s3cr3t", "missing key/value separator"),
-        ("postgresql://ann:s3cr3t?x=s3cr3t@{}", "port that is no number"),
+        ("postgresql://ann:1/s3cr3t?x=s3cr3t@{}", "password authentication failed"),
+        ("postgresql://ann:s3cr3t", "port that is no number. End it with HOST:PORT/NAME"),
         (f"postgresql://ann:s3cr3t@127.0.0.1:{free_port()}/x", "Connection refused"),
         ("mysql://ann:s3cr3t@{}", "kind that is not read"),
         ("host={} password=s3cr3t", "does not exist"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_failure_to_connect_names_its_cause_and_no_password(postgres, url, cause):
     with pytest.raises(SourceError, match=cause) as caught, open_warehouse(url.format(postgres.address)) as warehouse:
@@ -165,7 +175,7 @@ def test_a_failure_to_connect_names_its_cause_and_no_password(postgres, url, cau
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)
-@given(st.text("é:/@#'%?& \\2", min_size=1))
+@given(st.text("é:/@#'%?& \\2x=", min_size=1))
 def test_a_password_of_any_characters_is_found_whole(password):
     url = Url.parse(f"postgresql://ann:{password}@db:5432/x?sslmode=require")
     assert (url.password, repr(url)) == (password, "postgresql://ann@db:5432/x?sslmode=require")

@@ -61,8 +61,8 @@ class DuckDB(Warehouse):
     def _select(self, text: str) -> str:
         return parse_query(text).select
 
-    def _select_table(self, parts: list[str]) -> str:
-        return self._select("FROM " + ".".join(map(quote_name, parts)))
+    def _select_table(self, name: str, folded: str) -> str:
+        return self._select(f"FROM {name}")
 
     def _run(self, select: str, params: Params, role: str, shown: str) -> Table:
         import duckdb

@@ -1,5 +1,6 @@
 """Where a query names data files, a view reads them as an audit of them would, and only those that it can use."""
 
+import glob
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -218,7 +219,9 @@ class Views:
 
 
 def _urls(folder: Folder, chosen: Sequence[int]) -> str:
-    return f"[{', '.join(quote_text(folder.storage.url(folder.files[place])) for place in chosen)}]"
+    """DuckDB takes each for a pattern, so that `a[1].parquet` would read `a1.parquet`."""
+    urls = (glob.escape(folder.storage.url(folder.files[place])) for place in chosen)
+    return f"[{', '.join(map(quote_text, urls))}]"
 
 
 def _types_option(option: str, types: dict[str, str]) -> str:

@@ -66,6 +66,9 @@ class S3:
         parts = PurePosixPath(path).parts
         if not (plain := tuple(takewhile(lambda part: not glob.has_magic(part), parts))):
             raise SourceError(f"{source!r} names no bucket. Write s3://BUCKET/PATH.")
+        with suppress(SourceError):
+            if "[" in path and self.info(PurePosixPath(path)).type != FileType.NotFound:  # a name, and no pattern
+                plain = parts
         return PurePosixPath(*plain), parts[len(plain) :]
 
     def info(self, path: PurePath) -> Any:

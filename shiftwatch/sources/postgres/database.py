@@ -37,6 +37,7 @@ SETTINGS = {
 _FIXES = {  # by SQLSTATE
     "25006": "A source must change nothing.",
     "42501": "Grant the user SELECT on it.",
+    "42P18": "Give $batch a type there, as in $batch::text.",
     "55P03": "Run when the writer has finished, or raise source.wait_seconds.",
     "57014": "Narrow the query or index its filter, or raise time_limit_minutes or the server's statement_timeout.",
 }
@@ -80,11 +81,10 @@ class Postgres(Warehouse):
             raise SourceError(f"A source must be a single SELECT that changes nothing. Correct it: {one_line(text)}")
         return select
 
-    def _select_table(self, parts: list[str]) -> str:
-        """An exact spelling wins. Otherwise the name is in lower case, as PostgreSQL stores one that is not quoted."""
-        name = ".".join(map(quote_name, parts))
-        if name != name.lower() and self.fetch("SELECT to_regclass($name) IS NULL", {"name": name}).item():
-            name = name.lower()
+    def _select_table(self, name: str, folded: str) -> str:
+        """An exact spelling wins."""
+        if name != folded and self.fetch("SELECT to_regclass($name) IS NULL", {"name": name}).item():
+            name = folded
         return f"SELECT * FROM {name}"
 
     def _run(self, select: str, params: Params, role: str, shown: str) -> Table:
@@ -151,6 +151,7 @@ class Postgres(Warehouse):
             if "URI" in cause:  # it would quote a piece of a password that holds an ampersand
                 cause = re.sub(r':? ".*"', "", cause)
             fix = "Check the URL, and the password in it, in PGPASSWORD or in ~/.pgpass."
+            fix += " In a URL, write a % as %25." * ("%" in self._url.password)
             raise SourceError(f"Cannot connect to PostgreSQL at {self._url.address}: {cause} {fix}") from None
         self._cursor = self._open.enter_context(connection.cursor())
         self._cursor.adbc_statement.set_options(**{"adbc.postgresql.use_copy": False})

@@ -28,7 +28,8 @@ def portable(column: str, kind: str) -> str:
 
 def as_number(text: pl.Series) -> pl.Series:
     """Whole numbers may be ids, so they are never rounded."""
-    if text.str.contains(r"[^-\d]").any():
+    if text.str.contains(r"[^-\d.]|\.0*[1-9]").any():
         return text.cast(pl.Float64)
+    text = text.str.replace(r"\.0+$", "")
     casts = (text.cast(dtype, strict=False) for dtype in (pl.Int64(), pl.Decimal(DECIMAL_DIGITS, 0)))
     return next((cast for cast in casts if cast.null_count() == text.null_count()), text)

@@ -7,7 +7,9 @@ from urllib.parse import quote, unquote
 
 from shiftwatch.errors import SourceError
 
-_URL = re.compile(r"(?is)postgres(?:ql)?(?:\+\w+)?://(?P<rest>.*?)(?:\?(?P<options>[a-z_]+=.*))?")
+# Few options can hold an @. Before any other @, a question mark is part of the password.
+_OPTIONS = r"[a-z_]+=[^@]*|(?:[^@]*&)?\w*(?:user|password|secret|key|name|host|options|file|cert)=.*"
+_URL = re.compile(rf"(?is)postgres(?:ql)?(?:\+\w+)?://(?P<rest>.*?)(?:\?(?P<options>{_OPTIONS}))?")
 _SECRET_OPTION = re.compile(r"(?i)[^=]*(password|secret|_key)=")
 DEFAULT_OPTIONS = {
     "connect_timeout": "15",  # seconds; libpq would wait for ever
@@ -39,14 +41,12 @@ class Url(NamedTuple):
     def parse(cls, text: str) -> Self:
         """A password from a variable is seldom encoded, and libpq would quote its pieces as a wrong host or port."""
         if not (url := _URL.fullmatch(text.strip())):
-            fix = "Give a DuckDB file, or postgresql://USER@HOST/NAME. A path on S3 is a source, and needs no database."
+            fix = "Give a DuckDB file, or postgresql://HOST/NAME. A path on S3 is a source, and needs no database."
             raise SourceError(f"The database is a URL of a kind that is not read. {fix}")
         account, _, address = url["rest"].rpartition("@")
         user, _, password = account.partition(":")
         if not all(re.fullmatch(r"(\[.*\]|[^:]*)(:\d*)?", host) for host in address.partition("/")[0].split(",")):
-            raise SourceError(
-                "The database's URL has a port that is no number. Write postgresql://USER@HOST:PORT/NAME."
-            )
+            raise SourceError("The database's URL has a port that is no number. End it with HOST:PORT/NAME.")
         return cls(user, password, address, tuple(filter(None, (url["options"] or "").split("&"))))
 
     @property
