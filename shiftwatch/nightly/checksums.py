@@ -1,21 +1,54 @@
-"""Whether batches have changed, asked of the warehouse in one query that copies only ids and hashes."""
+"""Whether batches have changed: told by the listing of their files, or by one query that copies only ids and hashes."""
 
-from collections.abc import Callable, Iterator, Mapping
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache, partial
 
 import polars as pl
 
+from shiftwatch.errors import ShiftwatchError
 from shiftwatch.nightly.batches import Batch
 from shiftwatch.nightly.reader import Reader
 from shiftwatch.nightly.store.checks import Checksum
 from shiftwatch.sources.cells import as_key
 from shiftwatch.sources.lexing import replace_parameters
+from shiftwatch.sources.partition import FilePartition
 from shiftwatch.sources.quoting import quote_name
 from shiftwatch.sources.table import Table, narrowed
 from shiftwatch.sources.warehouse import Warehouse
 
 SAMPLE_ROWS = 100_000  # a change that none of so many rows shows cannot move an audit
 Roles = Mapping[str, str | None]  # the columns of the id and the label, where the rows have them
+
+
+def stamps(reader: Reader, batches: Iterable[Batch], age: Callable[[Batch], int]) -> dict[str, str]:
+    """A hash of the listing of each batch's files and its labels'. While it stays the same, they need not be read.
+
+    Take it before the rows are read, so that a change in between shows next time. `age` is `Reader.ages`.
+    """
+    found, labels, audit = dict[str, str](), reader.source.labels, reader.job.audit
+    with suppress(ShiftwatchError), reader.warehouse() as warehouse:  # reading the rows will say what is wrong
+        late: str | None = ""
+        for batch in batches:
+            if labels and (not late or warehouse.varies(labels)):
+                late = warehouse.stamp(labels, "labels", reader.parameters(batch))
+            if late is None or (own := _stamp_production(reader, warehouse, batch)) is None:
+                break
+            filled = audit.unlabelled_as and age(batch) >= audit.unlabelled_as.after_batches
+            found[batch.name] = hashlib.sha256(repr((own, late, audit.id, audit.label, filled)).encode()).hexdigest()
+    return found
+
+
+def _stamp_production(reader: Reader, warehouse: Warehouse, batch: Batch) -> str | None:
+    if reader.files:
+        return reader.files.stamp(batch.name) if isinstance(reader.files, FilePartition) else None
+    source = reader.source.production
+    if not warehouse.is_files(source):
+        if warehouse.has_tables:
+            return None
+        source = reader.select(warehouse)
+    return warehouse.stamp(source, "production", reader.parameters(batch))
 
 
 def checksums(reader: Reader, sizes: Mapping[Batch, int]) -> dict[str, Checksum]:

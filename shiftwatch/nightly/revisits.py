@@ -6,7 +6,7 @@ from itertools import islice
 
 from shiftwatch.nightly.attempts import Failure, Request, failure
 from shiftwatch.nightly.batches import Batch
-from shiftwatch.nightly.checksums import checksums
+from shiftwatch.nightly.checksums import checksums, stamps
 from shiftwatch.nightly.reader import Reader
 from shiftwatch.nightly.store.checks import Check, Checks, Checksum
 from shiftwatch.nightly.store.entry import Entry
@@ -33,6 +33,8 @@ class Revisits:
         self.age = reader.ages(due[-1], past.places)
         self.now: dict[str, Checksum] = {}
         self.checks = dict(self.stored.batches)
+        self.listed: dict[str, str] = {}  # tonight's stamps
+        self.stamps = dict(self.stored.stamps)
 
     def missed(self, batch: Batch) -> bool:
         return batch.order in self.unaudited
@@ -49,6 +51,10 @@ class Revisits:
     def look(self) -> bool:
         """Whether the warehouse answered for all the batches at once."""
         try:
+            if self.job.late_label_batches and self.reader.keeps_the_past:
+                self.listed = stamps(self.reader, [*self.ages, *self.due], self.age)
+            same = {name for name, _ in self.listed.items() & self.stamps.items()}
+            self.ages = {b: age for b, age in self.ages.items() if b.name not in same or self.missed(b)}
             self.now = self._checksums([*self.ages, *self.due]) if self.ages else {}
         except Exception:  # noqa: BLE001 (no fault in the past may cost tonight its audit)
             return False
@@ -75,9 +81,12 @@ class Revisits:
             entry, now = self.past.entry(batch.name), self.now.get(batch.name)
             if now is None or not now.rows:
                 continue
+            check = self.checks.get(batch.name)
             if self.missed(batch) and batch.name not in self.stored.fatal:
                 retried.append(batch.name)
-            elif not (entry and is_due(entry, self.checks.get(batch.name), now, age, self.job.late_label_batches)):
+            elif not (entry and is_due(entry, check, now, age, self.job.late_label_batches)):
+                if check and check.checksum == now:
+                    self._stamp(batch)
                 continue
             requests.append(
                 Request(batch, entry, evidently=self.job.evidently and not entry, revisit=True, age=self.age(batch))
@@ -89,13 +98,20 @@ class Revisits:
     def done(self, batch: Batch) -> None:
         if now := self.now.get(batch.name):
             self.checks[batch.name] = Check(now, self.ages.get(batch, 0))
+        else:
+            self.checks.pop(batch.name, None)
+        self._stamp(batch)
+
+    def _stamp(self, batch: Batch) -> None:
+        self.stamps[batch.name] = self.listed.get(batch.name, "")
 
     def save(self, *retrying: str) -> None:
         recent = {place.batch for place in self.past.places[-self.job.late_label_batches - len(self.due) :]}
         recent |= {batch.name for batch in self.window}
         batches = {name: check for name, check in self.checks.items() if name in recent}
         fatal = (*(name for name in self.stored.fatal if name in recent), *retrying)
-        self.past.store.remember("checks", Checks(batches=batches, fatal=fatal))
+        stamped = {name: stamp for name, stamp in self.stamps.items() if stamp and name in recent}
+        self.past.store.remember("checks", Checks(batches=batches, stamps=stamped, fatal=fatal))
 
     def _checksums(self, batches: Sequence[Batch]) -> dict[str, Checksum]:
         """Where there are labels, it is they that a sample must hold enough of."""

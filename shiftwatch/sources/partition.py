@@ -60,8 +60,14 @@ class FilePartition:
         self.values: list[str | None] = self._of_files.unique().to_list()
 
     def batch(self, value: str) -> Table:
-        chosen = (self._of_files == value).arg_true().to_list()
+        chosen = self._places(value)
         return self._listing.read(chosen) if chosen else Table(self._listing.source, {}, ())
+
+    def stamp(self, value: str) -> str:
+        return self._listing.stamp(self._places(value))
+
+    def _places(self, value: str) -> list[int]:
+        return (self._of_files == value).arg_true().to_list()
 
 
 def partition_files(listing: Listing, column: str, most: int) -> Partition | FilePartition:

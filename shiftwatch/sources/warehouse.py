@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import polars as pl
 
-from shiftwatch.errors import SourceError, one_line, suggest
+from shiftwatch.errors import NoFilesError, SourceError, one_line, suggest
 from shiftwatch.sources.files.decoding import read_text
 from shiftwatch.sources.files.formats import format_of
 from shiftwatch.sources.files.listing import Listing, is_s3, list_files
@@ -68,6 +68,19 @@ class Warehouse(ABC):
         """A small result."""
         table = self.extract(select, "source", params)
         return table.read(table.columns)
+
+    def stamp(self, source: str, role: str, params: Params) -> str | None:
+        """Text that changes whenever a source's rows do, from a listing of its files. None unless it is files alone."""
+        try:
+            if not self.is_files(source):
+                return None if self.has_tables else self._stamp_query(source, role, params)
+            listing = self.files(source, role, params)
+            return source + listing.stamp(range(len(listing.files)))
+        except NoFilesError:
+            return "no files"
+
+    def _stamp_query(self, source: str, role: str, params: Params) -> str | None:
+        return None
 
     def files(self, source: str, role: str, params: Params = NO_PARAMS) -> Listing:
         path = self.path_of(source, role, params)

@@ -13,7 +13,7 @@ from deltalake import DeltaTable, write_deltalake
 from polars.testing import assert_frame_equal
 
 from shiftwatch.errors import EmptyBatchError, SourceError
-from shiftwatch.nightly.checksums import checksums
+from shiftwatch.nightly.checksums import checksums, stamps
 from shiftwatch.nightly.reader import Reader
 from shiftwatch.sources.loading import load, open_warehouse
 from tests.nightly.shop import cli, day, rows
@@ -130,11 +130,11 @@ def test_a_wrong_path_names_its_cause_and_no_key(lake, s3, read, path, cause):
 
 
 def test_brackets_in_a_name_are_no_pattern(s3, tmp_path):
-    for number, name in enumerate(("a[1].parquet", "a1.parquet", "b*.parquet", "bb.parquet")):
+    for number, name in enumerate(("a1.parquet", "a[1].parquet", "b*.parquet", "bb.parquet")):
         pl.DataFrame({"n": [number]}).write_parquet(tmp_path / "k=[x]" / name, mkdir=True)
     for root in (tmp_path, s3.upload(tmp_path, "brackets")):
         assert fetch(f"SELECT n FROM '{root}' WHERE k = '[x]'")["n"].to_list() == [0, 1, 2, 3]
-        assert whole(load(f"{root}/k=[x]/a[1].parquet", "production")).item() == 0
+        assert whole(load(f"{root}/k=[x]/a[1].parquet", "production")).item() == 1
 
 
 def test_threads_that_share_an_object_each_read_their_own_part(s3, tmp_path):
@@ -216,3 +216,50 @@ def test_a_change_to_a_delta_table_on_s3_revises_its_batch(s3, lake, job, tmp_pa
     assert cli("run", path).exit_code == 0
     stored = sorted((tmp_path / "audits/job/audits").glob("*/*/summary.json"))
     assert [json.loads(each.read_text())["summary"]["rows"] for each in stored] == [300, 200, 300]
+
+
+@pytest.mark.parametrize("way", ["{}", "{}/day=$date", BY_DATE])
+@pytest.mark.parametrize("table", ["hive", "delta"])
+def test_a_stamp_follows_only_its_own_batch_and_labels(job, tmp_path, table, way):
+    def write(night):
+        if table == "delta":
+            write_deltalake(tmp_path / table, night, partition_by=["day"], mode="append")
+        else:
+            night.drop("day").write_parquet(tmp_path / f"hive/day={night['day'][0]}/{night.height}.parquet", mkdir=True)
+
+    def listed():
+        source = {"production": way.format(table), **({} if "$" in way else {"batch_column": "day"})}
+        reader = Reader(job(validation="v.csv", labels="labels/$batch.csv", **source))
+        return stamps(reader, reader.calendar.between(day(1), day(3)), lambda batch: 0)
+
+    for night in NIGHTS:
+        write(night)
+    before = listed()
+    write(NIGHTS[1][:5])
+    (tmp_path / "labels").mkdir()
+    NIGHTS[2].write_csv(tmp_path / f"labels/{day(3)}.csv")
+    assert [before[name] == stamp for name, stamp in listed().items()] == [True, False, False]
+
+
+@pytest.mark.parametrize("more", ["JOIN read_csv('a.csv') USING (id)", "JOIN a.csv USING (id)"])
+def test_a_query_that_reads_unlisted_files_has_no_stamp(lake, more):
+    with open_warehouse(None) as warehouse:
+        assert warehouse.stamp(f"FROM '{lake['disk']}/hive' {more}", "production", {}) is None
+
+
+def test_a_night_opens_an_earlier_batch_only_when_its_files_or_labels_change(s3, lake, job, tmp_path):
+    for number, night in enumerate(NIGHTS, 1):
+        s3.put(f"nights/day={day(number)}/0.csv", night.drop("day", "label").write_csv())
+    source = {"production": "s3://lake/nights/day=$date", "labels": "s3://lake/late/$date.csv"}
+    path = job(validation=f"{lake['s3']}/validation.parquet", **source).path
+
+    def opened(number):
+        s3.opened.clear()
+        assert cli("run", path, "--date", day(number)).exit_code == 0
+        return {each.split("/")[3] for each in s3.opened if "day=" in each}
+
+    assert cli("backfill", path, "--from", day(1), "--to", day(1)).exit_code == 0
+    assert opened(2) == {f"day={day(2)}"}
+    s3.put(f"late/{day(1)}.csv", NIGHTS[0].select("id", "label").write_csv())
+    assert opened(3) == {f"day={day(1)}", f"day={day(3)}"}
+    assert (tmp_path / "audits/job/audits" / day(1) / "2/audit.json").exists()

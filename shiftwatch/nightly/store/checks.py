@@ -19,4 +19,5 @@ class Checks(Versioned, frozen=True, kw_only=True):
     """Only ever a short cut: a batch that has no check is read whole."""
 
     batches: dict[str, Check] = {}
+    stamps: dict[str, str] = {}  # of the files that each batch was last audited or found unchanged in
     fatal: tuple[str, ...] = ()  # failed batches whose retry has ended a run, and would end the next

@@ -82,6 +82,10 @@ class DuckDB(Warehouse):
         table.notes = tuple(note for files in bound.text_files for note in files.notes)
         return table
 
+    def _stamp_query(self, source: str, role: str, params: Params) -> str | None:
+        with self._querying(role, one_line(source)) as views:
+            return views.stamp(parse_query(self.resolve(source)), params, role)
+
     def _copy(self, views: Views, select: str, params: Params, path: Path) -> dict[str, str]:
         """Bounds go by the clock, with no zone, unless the clock shows that time twice.
 

@@ -12,7 +12,7 @@ import polars as pl
 
 from shiftwatch.sources.duck.export import Failures
 from shiftwatch.sources.duck.filters import Filters, bounds_of, columns_of, constant_text, scans
-from shiftwatch.sources.duck.queries import Node, Query, table_named, written, written_expression
+from shiftwatch.sources.duck.queries import Node, Query, nodes, table_named, written, written_expression
 from shiftwatch.sources.files.formats import format_of
 from shiftwatch.sources.files.listing import Folder, Listing, is_s3, list_files
 from shiftwatch.sources.lexing import parameters_in
@@ -84,6 +84,18 @@ class Views:
             table |= table_named(view, alias) | kept
         text_files = [self._text[view] for view in dict.fromkeys(views) if view in self._text]
         return Bound(written(tree) if views else query.select, text_files, narrowed)
+
+    def stamp(self, query: Query, params: Params, role: str) -> str | None:
+        """Of the files that `bind` would choose. None where DuckDB finds some of the query's rows by itself."""
+        tree = json.loads(query.tree)
+        found = list(self._scans(query, tree))
+        if len(found) < len(scans(tree)) or any(table.get("schema_name") for table in nodes(tree, "table_name")):
+            return None
+        stamp = query.select + repr(params)
+        for _, filters, path in found:
+            files = self._listed(path, role)
+            stamp += files.listing.stamp(self._choose(files, filters, params))
+        return stamp
 
     def select_partitions(self, query: Query) -> str | None:
         """Where partitions alone decide which rows are in each batch: a SELECT of those that are in any."""

@@ -1,7 +1,7 @@
 """The current version of a Delta table. Its log says which files count, and what each can hold."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
@@ -56,6 +56,7 @@ class Delta:
             log = log.sort(*(f"partition.{name}" for name in about.partition_columns), "modification_time", "path")
 
         self.files = [root / unquote(path) for path in logged("path", pl.String())]
+        self._added = log.select(pl.selectors.matches(r"^(path|modification_time|deletion_vector\..*)$"))
         self.partitions = pl.DataFrame({n: logged(f"partition.{n}", self.types[n]) for n in about.partition_columns})
         renamed = about.configuration.get("delta.columnMapping.mode", "none") != "none"
         self._needs_engine = (
@@ -68,6 +69,9 @@ class Delta:
         # Like `partitions`, a row for each file. A null is a bound that is not known.
         self.least = pl.DataFrame({name: logged(f"min.{name}", self.types[name]) for name in bounded})
         self.greatest = pl.DataFrame({name: _rounded_up(logged(f"max.{name}", self.types[name])) for name in bounded})
+
+    def stamp(self, chosen: Iterable[int]) -> str:
+        return repr((self.types, [self._added.row(place) for place in chosen]))
 
     def read(self, chosen: Sequence[int] | None = None) -> Table:
         """At least the rows of the chosen places in `files`, and none of any other partition."""

@@ -49,6 +49,10 @@ class Disk:
     def shown(self, path: PurePath) -> str:
         return str(path)
 
+    def stamp(self, file: PurePath) -> tuple[int, ...]:
+        status = Path(file).stat()
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns  # a copy can keep the first two
+
     def fetch(self, files: Sequence[PurePath]) -> tuple[list[Path], tuple[Spool, ...]]:
         return list(map(Path, files)), ()
 

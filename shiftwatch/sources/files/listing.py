@@ -1,6 +1,6 @@
 """The files behind a path, known by name before any is read, so that a batch can be read without the others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path, PurePath
@@ -71,6 +71,11 @@ class Folder:
         self._types = {column.name: column.dtype for column in columns}
         # A row for each file. Files may hold a column themselves, so only one that every path names tells of them.
         self.partitions = pl.DataFrame([c for c in columns if all(c.name in values for values in self._values)])
+
+    def stamp(self, chosen: Iterable[int]) -> str:
+        """Text that changes whenever the files at these places do. No file is opened for it."""
+        with reading(self.source):
+            return repr([(str(self.files[place]), self.storage.stamp(self.files[place])) for place in chosen])
 
     def read(self, chosen: Sequence[int] | None = None) -> Table:
         """All the files, or those at some places in `files`."""

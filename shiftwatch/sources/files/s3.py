@@ -131,6 +131,9 @@ class S3:
     def open(self, path: PurePath) -> Any:
         return self._client.open_input_file(str(path))
 
+    def stamp(self, file: PurePath) -> tuple[int, ...]:
+        return self.info(file).size, self.info(file).mtime_ns
+
     def fetch(self, files: Sequence[PurePath]) -> tuple[list[Path], tuple[Spool, ...]]:
         """An audit passes over its rows several times, and each pass must see the same."""
         spool = Spool()
