@@ -57,6 +57,7 @@ class Outcome:
     versions: tuple["Outcome", ...] = ()  # of each that was measured
 
 
+@one_blas_thread()
 def measure_batch(
     validation: Table,
     production: Table,
@@ -76,53 +77,52 @@ def measure_batch(
     `cache` keeps work on the validation set alone, and `batch_cache` work that this batch's late labels cannot change.
     """
     report, mapper = progress or (lambda stage, done: None), mapper or map_locally
-    with one_blas_thread():
-        dataset = read_dataset(
-            validation,
-            production,
+    dataset = read_dataset(
+        validation,
+        production,
+        settings,
+        mapper,
+        lambda rows: report("Reading", 0.4 * rows / production.rows),
+        period,
+    )
+    scorer = make_scorer(dataset, replace(settings, metrics=(*settings.metrics, *extra_metrics)))
+    report("Measuring the shift", 0.4)
+    batch_cache = changed(batch_cache, last_use=dataset.labelled == dataset.rows)
+    label_free = _label_free(batch_cache, dataset, production, settings, period)
+    comparison, outcome_model = _fit_models(dataset, settings, scorer is not None, cache, batch_cache, label_free)
+
+    def drift() -> tuple[Shift, tuple[FeatureDrift, ...]]:
+        return describe_shift(comparison, settings), _features(dataset, comparison, scorer, settings.seed)
+
+    with ThreadPoolExecutor(1) as beside:
+        drifting = beside.submit(label_free.value, tuple[Shift, tuple[FeatureDrift, ...]], "drift", drift)
+        model = outcome_model and outcome_model.knowing(_scored(dataset, comparison))
+        picks = find_picks(dataset, model) if model else None
+        arrival = find_arrival(comparison.production.rows, model) if model and not picks else None
+        totals, unknown = _count_totals(
+            dataset,
+            comparison,
+            scorer,
+            arrival,
             settings,
             mapper,
-            lambda rows: report("Reading", 0.4 * rows / production.rows),
-            period,
+            lambda done: report("Counting", 0.6 + 0.2 * done),
         )
-        scorer = make_scorer(dataset, replace(settings, metrics=(*settings.metrics, *extra_metrics)))
-        report("Measuring the shift", 0.4)
-        batch_cache = changed(batch_cache, last_use=dataset.labelled == dataset.rows)
-        label_free = _label_free(batch_cache, dataset, production, settings, period)
-        comparison, outcome_model = _fit_models(dataset, settings, scorer is not None, cache, batch_cache, label_free)
-
-        def drift() -> tuple[Shift, tuple[FeatureDrift, ...]]:
-            return describe_shift(comparison, settings), _features(dataset, comparison, scorer, settings.seed)
-
-        with ThreadPoolExecutor(1) as beside:
-            drifting = beside.submit(label_free.value, tuple[Shift, tuple[FeatureDrift, ...]], "drift", drift)
-            model = outcome_model and outcome_model.knowing(_scored(dataset, comparison))
-            picks = find_picks(dataset, model) if model else None
-            arrival = find_arrival(comparison.production.rows, model) if model and not picks else None
-            totals, unknown = _count_totals(
-                dataset,
-                comparison,
-                scorer,
-                arrival,
-                settings,
-                mapper,
-                lambda done: report("Counting", 0.6 + 0.2 * done),
-            )
-            report("Estimating metrics", 0.8)
-            outputs = label_free.value(
-                OutputCheck, "outputs", lambda: check_outputs(dataset, comparison, cache, settings.seed)
-            )
-            performance, earlier = Performance(), Recent()
-            if scorer and model and outcome_model:
-                populations = weight_populations(dataset, comparison, model, settings, outputs.trusted, arrival, picks)
-                performance = assess(dataset, comparison, populations, model, scorer, totals, settings)
-                earlier = describe_recent(recent, dataset, outcome_model, scorer, settings)
-        misfits = outputs.surrogate.by_period if outputs.surrogate else {}
-        periods = describe_periods(dataset.periods, outcome_model, scorer, misfits, settings, cache)
-        summary = None
-        if period != LIKE_THE_BATCH or (dataset.periods and dataset.periods.comparable):  # there are nights to compare
-            summarise = partial(with_summaries, dataset, periods, cache)
-            summary, periods = label_free.value(tuple[NightSummary, tuple[Period, ...]], periods, summarise)
+        report("Estimating metrics", 0.8)
+        outputs = label_free.value(
+            OutputCheck, "outputs", lambda: check_outputs(dataset, comparison, cache, settings.seed)
+        )
+        performance, earlier = Performance(), Recent()
+        if scorer and model and outcome_model:
+            populations = weight_populations(dataset, comparison, model, settings, outputs.trusted, arrival, picks)
+            performance = assess(dataset, comparison, populations, model, scorer, totals, settings)
+            earlier = describe_recent(recent, dataset, outcome_model, scorer, settings)
+    misfits = outputs.surrogate.by_period if outputs.surrogate else {}
+    periods = describe_periods(dataset.periods, outcome_model, scorer, misfits, settings, cache)
+    summary = None
+    if period != LIKE_THE_BATCH or (dataset.periods and dataset.periods.comparable):  # there are nights to compare
+        summarise = partial(with_summaries, dataset, periods, cache)
+        summary, periods = label_free.value(tuple[NightSummary, tuple[Period, ...]], periods, summarise)
     shift, features = drifting.result()
     fingerprints = dataset.validation_fingerprint, dataset.production_fingerprint
     sampled = len(dataset.sample) if len(dataset.sample) < dataset.rows else None
@@ -163,8 +163,7 @@ def measure_batch(
         ),
     )
     if forecast:
-        with one_blas_thread():
-            measured = with_forecasts(measured, periods, recent=earlier)
+        measured = with_forecasts(measured, periods, recent=earlier)
     report("Done", 1.0)
     weights = comparison.validation.as_given(comparison.weights)
     return Outcome(

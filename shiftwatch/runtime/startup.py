@@ -24,6 +24,7 @@ def collect_less_garbage() -> None:
 def tune_process() -> None:
     """The library never calls this, since the process is then its caller's. Call it before any thread imports."""
     collect_less_garbage()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # audits use one, and the others would spin as they start
     # Reusing freed arrays, in all threads, saves the kernel a fifth of a large audit's time in handing out pages.
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
