@@ -241,8 +241,8 @@ def test_a_stamp_follows_only_its_own_batch_and_labels(job, tmp_path, table, way
     assert [before[name] == stamp for name, stamp in listed().items()] == [True, False, False]
 
 
-@pytest.mark.parametrize("more", ["JOIN read_csv('a.csv') USING (id)", "JOIN a.csv USING (id)"])
-def test_a_query_that_reads_unlisted_files_has_no_stamp(lake, more):
+@pytest.mark.parametrize("more", [", read_csv('a.csv')", ", a.csv", "WHERE day < current_date", "WHERE day < now()"])
+def test_a_query_that_reads_more_than_listed_files_has_no_stamp(lake, more):
     with open_warehouse(None) as warehouse:
         assert warehouse.stamp(f"FROM '{lake['disk']}/hive' {more}", "production", {}) is None
 

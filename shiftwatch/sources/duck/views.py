@@ -2,6 +2,7 @@
 
 import glob
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import count
@@ -30,6 +31,7 @@ _CLEAN_CSV = (
     "dateformat = '%Y-%m-%d', auto_type_candidates = ['BIGINT', 'DOUBLE', 'DATE', 'TIMESTAMP', 'TIMESTAMPTZ']"
 )
 _USUAL_OPTIONS = {"(hive_partitioning = true)", "(hive_partitioning = 1)", "(union_by_name = true)"}
+_CLOCK = re.compile(r'(?i)\b(now|today|age|ago)"?\(|current_|localtime|transaction_timestamp')
 _PLACE = '"place in the listing"'
 
 
@@ -86,10 +88,11 @@ class Views:
         return Bound(written(tree) if views else query.select, text_files, narrowed)
 
     def stamp(self, query: Query, params: Params, role: str) -> str | None:
-        """Of the files that `bind` would choose. None where DuckDB finds some of the query's rows by itself."""
+        """Of the files that `bind` would choose. None where the rows also depend on other files, or on the clock."""
         tree = json.loads(query.tree)
         found = list(self._scans(query, tree))
-        if len(found) < len(scans(tree)) or any(table.get("schema_name") for table in nodes(tree, "table_name")):
+        others = len(found) < len(scans(tree)) or any(table.get("schema_name") for table in nodes(tree, "table_name"))
+        if others or _CLOCK.search(query.select):
             return None
         stamp = query.select + repr(params)
         for _, filters, path in found:
