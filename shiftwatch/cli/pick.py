@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 FILE = click.Path(dir_okay=False, path_type=Path)
-READ_AS_NUMBER = r"^0\d|^\d{12,}$|^\d+[eE]\d+$|^\d+[-/]\d+([-/]\d+)?$"  # or as a date, by a spreadsheet
+READ_AS_NUMBER = r"^0\d[\d.]*$|^\d{12,}$|^\d+[eE]\d+$|^\d+[-/]\d+([-/]\d+)?$"  # or as a date, by a spreadsheet
 
 
 def new_file(ctx: click.Context, option: click.Parameter, path: Path | None) -> Path | None:

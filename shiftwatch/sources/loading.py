@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ def open_warehouse(database: str | Path | None, **access: Any) -> Warehouse:
         from shiftwatch.sources.postgres.database import Postgres
 
         return Postgres(str(database), Access(**access))
+    if re.search(r"(^|\s)(host|dbname|password)\s*=", str(database)):  # as a file's name, it would be quoted
+        raise SourceError("The database is a list of libpq keywords. Write it as postgresql://HOST/NAME.")
     from shiftwatch.sources.duck.database import DuckDB
 
     return DuckDB(None if database is None else Path(database).expanduser(), Access(**access))

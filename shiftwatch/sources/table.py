@@ -253,7 +253,7 @@ def _look_up(ids: pl.Series, keys: pl.Series, labels: pl.Series, description: st
     if conflicts := late.filter(pl.col("id").is_duplicated())["id"].n_unique():
         raise DataError(
             f"The labels ({description}) disagree with themselves on {conflicts:,} of the batch's ids. Keep one label "
-            "an id, as with QUALIFY row_number() OVER (PARTITION BY id ORDER BY labelled_at DESC) = 1."
+            "an id, as with SELECT DISTINCT ON (id) ... ORDER BY id, labelled_at DESC."
         )
     return wanted.join(late, on="id", how="left", maintain_order="left")["label"]
 

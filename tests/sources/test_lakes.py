@@ -7,6 +7,7 @@ import sys
 import zlib
 from datetime import UTC, datetime
 
+import duckdb
 import polars as pl
 import pytest
 from deltalake import DeltaTable, write_deltalake
@@ -135,6 +136,12 @@ def test_brackets_in_a_name_are_no_pattern(s3, tmp_path):
     for root in (tmp_path, s3.upload(tmp_path, "brackets")):
         assert fetch(f"SELECT n FROM '{root}' WHERE k = '[x]'")["n"].to_list() == [0, 1, 2, 3]
         assert whole(load(f"{root}/k=[x]/a[1].parquet", "production")).item() == 1
+
+
+def test_brackets_are_no_pattern_in_a_file_that_needs_converting(tmp_path):
+    for number, name in enumerate(("a1.parquet", "a[1].parquet")):
+        duckdb.execute(f"COPY (SELECT to_seconds({number}) AS n) TO '{tmp_path / name}'")
+    assert whole(load(tmp_path, "production"))["n"].to_list() == [0, 1]
 
 
 def test_threads_that_share_an_object_each_read_their_own_part(s3, tmp_path):

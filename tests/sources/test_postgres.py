@@ -86,6 +86,15 @@ def test_a_quoted_name_keeps_its_case(postgres):
     assert [fetch(postgres, name).item() for name in ('PUBLIC."Twin"', "Twin", "public.TWIN")] == [1, 1, 2]
 
 
+def test_init_finds_a_time_of_a_domain_type_and_takes_no_range_for_one(postgres, tmp_path):
+    postgres.sql(
+        "CREATE DOMAIN moment AS timestamptz; CREATE TABLE before (x int);"
+        "CREATE TABLE after (x int, served_for daterange, scored_at moment)"
+    )
+    said = cli("init", tmp_path / "job.toml", "--db", postgres.url, "--validation", "before", "--production", "after")
+    assert "time-column  scored_at" in said.output
+
+
 def test_a_fraction_in_a_later_fetch_is_not_rounded(postgres):
     found = fetch(postgres, "SELECT CASE WHEN i = 2500 THEN 0.5 ELSE i END AS n FROM generate_series(1, 3000) AS i")
     assert found["n"].to_list() == [0.5 if number == 2500 else number for number in range(1, 3001)]
@@ -164,7 +173,7 @@ def test_nothing_waits_for_ever(postgres):
         ("postgresql://ann:s3cr3t", "port that is no number. End it with HOST:PORT/NAME"),
         (f"postgresql://ann:s3cr3t@127.0.0.1:{free_port()}/x", "Connection refused"),
         ("mysql://ann:s3cr3t@{}", "kind that is not read"),
-        ("host={} password=s3cr3t", "does not exist"),
+        ("host={} password='s3cr3t s3cr3t'", "Write it as postgresql://"),
     ],
     ids=range(10),
 )

@@ -124,7 +124,7 @@ def _choose_roles(validation: Columns, production: Columns, labels: Columns, giv
 
 
 def _times(columns: Columns) -> list[str]:
-    return [name for name, kind in columns.items() if kind.startswith(("TIMESTAMP", "DATE"))]
+    return [name for name, kind in columns.items() if re.fullmatch(r"TIMESTAMP[\w ]*|DATE", kind)]
 
 
 def _choose_cut(production: Columns, given: Given) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Copies the result of a DuckDB query into Parquet that polars reads exactly."""
 
+import glob
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -82,9 +83,10 @@ def extract_relation(relation: Any, role: str) -> Table:
 def copy_parquet(source: Path, target: Path) -> None:
     import duckdb
 
+    select = f"FROM read_parquet({quote_text(glob.escape(str(source)))}, hive_partitioning = false)"
     try:
         with connect(target.parent) as connection:
-            copy_out(connection, f"FROM read_parquet({quote_text(str(source))}, hive_partitioning = false)", {}, target)
+            copy_out(connection, select, {}, target)
     except duckdb.Error as error:
         raise OSError(cause_of(error)) from None
 

@@ -69,7 +69,8 @@ class Postgres(Warehouse):
     def catalog(self) -> pl.DataFrame:
         return self.fetch(
             "SELECT CASE WHEN NOT pg_table_is_visible(t.oid) THEN nspname END, relname, attname,"
-            " upper(format_type(atttypid, NULL)) FROM pg_attribute JOIN pg_class AS t ON t.oid = attrelid"
+            " upper(format_type(CASE typtype WHEN 'd' THEN typbasetype ELSE atttypid END, NULL))"  # d is a domain
+            " FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid JOIN pg_class AS t ON t.oid = attrelid"
             " JOIN pg_namespace AS s ON s.oid = relnamespace WHERE relkind IN ('r', 'p', 'v', 'm', 'f')"
             " AND NOT relispartition AND nspname !~ '^pg_|^information_schema$' AND attnum > 0 AND NOT attisdropped"
             " AND has_schema_privilege(s.oid, 'USAGE') AND has_column_privilege(t.oid, attnum, 'SELECT')"
