@@ -254,7 +254,8 @@ def _finish(job: Job, report: Report, *, whole: bool) -> Report:
     if job.heartbeat_url and not failures and not undelivered:
         beat(job.heartbeat_url)
     alerts = alerts_of(job)
-    firing = [*(alert for result in results for alert in result.alerts), *(alerts.firing() if whole else ())]
+    in_order = sorted(results, key=lambda result: result.order)  # so that the newest batch words each alert
+    firing = [*(alert for result in in_order for alert in result.alerts), *(alerts.firing() if whole else ())]
     return report._replace(
         firing=firing, undelivered=undelivered, acknowledged=alerts.acknowledged(), shown_by=alerts.shown_by()
     )

@@ -57,3 +57,16 @@ def test_todays_answers_do_not_rewrite_an_earlier_batch(shop):
     assert run(job, 2).golden.misses[0].since == day(2)
     first = run(job, 1)
     assert (first.run.revision, first.rows.labelled, first.golden.rows, first.golden.failed) == (2, 5, 3, 0)
+
+
+def test_a_revisited_batch_does_not_speak_for_the_newest(shop):
+    job = shop.job(source=BY_NIGHT + '\nlabels = "labels"')
+    labels = shop.night(1, count=5, late=True)
+    shop.append("labels", labels.clear())
+    score(shop, 1, "a")
+    run(job, 1)
+    shop.append("labels", labels)
+    shop.night(2, count=5, late=True)
+    output = cli("run", shop.path, "--date", day(2)).output
+    assert "The golden set has no rows" in output
+    assert f"In {day(2)}: The model gets" not in output
