@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from shiftwatch.arrays import Bools, Floats, Ints
+from shiftwatch.metrics.curves import Curves
 from shiftwatch.metrics.mass import LabelMass, Outputs
-from shiftwatch.metrics.scorer import Scorer, Tally
+from shiftwatch.metrics.scorer import BUCKETED, Scorer, Tally
 from shiftwatch.metrics.sums import ratio
 from shiftwatch.stats.bootstrap import BUCKETS, PRIOR_ROWS, UNDEFINED, Draws, multipliers, prior_multipliers
 from shiftwatch.stats.sampling import buckets_of, effective_size, scramble
@@ -256,8 +257,21 @@ def unseen_rows(scorer: Scorer, side: Side, weights: Floats, classes: int, seed:
         rows = np.argmax(weights * np.nan_to_num(side.labels - outputs.predicted) ** 2, keepdims=True)
         labels, mass = side.labels[rows], weights[rows]
     unseen = LabelMass.of(labels.astype(float), classes, mass)
-    tally = scorer.tally(outputs[rows], unseen, np.arange(len(rows)), PRIOR_ROWS)
-    return prior_multipliers(seed, stream) @ tally.bucketed
+    sums = scorer.tally(outputs[rows], unseen, np.arange(len(rows)), PRIOR_ROWS).bucketed
+    for need, block in scorer.blocks(sums, BUCKETED).items():  # picks are thinnest where the scores are surest
+        if isinstance(need, Curves) and not need.top_only and (need.strict or side.picking):
+            block[:] += _unseen_at_the_top(scorer, need, outputs, weights, classes)
+    return prior_multipliers(seed, stream) @ sums
+
+
+def _unseen_at_the_top(scorer: Scorer, need: Curves, outputs: Outputs, weights: Floats, classes: int) -> Floats:
+    """A right and a wrong row where each class scores highest: a strict threshold rests on the few errors there."""
+    tops = np.where(weights > 0, need.scores(outputs), -np.inf).argmax(axis=1)
+    rows, right = np.tile(tops, 2), np.arange(classes)[-len(tops) :]
+    mass = np.minimum(weights[rows], weights @ weights / weights.sum())
+    unseen = LabelMass.of(np.append(right, right + 1.0) % classes, classes, mass)
+    sums = scorer.tally(outputs[rows], unseen, np.arange(2).repeat(len(tops)), PRIOR_ROWS).bucketed
+    return scorer.blocks(sums, BUCKETED)[need]
 
 
 def resample(scorer: Scorer, tallies: dict[str, Tally], seed: int, spread: Spread) -> dict[str, Draws]:

@@ -109,7 +109,7 @@ def _sharing_curves(chosen: list[Definition]) -> tuple[Definition, ...]:
     def shared(need: Need) -> Need:
         if not isinstance(need, Curves):
             return need
-        alike = [other for other in curves if other.top_only == need.top_only]
+        alike = [other for other in curves if (other.top_only, other.strict) == (need.top_only, need.strict)]
         return replace(need, with_scores=any(c.with_scores for c in alike), bins=max(c.bins for c in alike))
 
     return tuple(replace(definition, needs=tuple(map(shared, definition.needs))) for definition in chosen)

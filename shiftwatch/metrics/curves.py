@@ -30,6 +30,7 @@ class Curves:
     with_scores: bool = False
     top_only: bool = False
     bins: int = 64  # for the replicates of an area; a choice, for speed
+    strict: bool = False  # read among the highest scores, where a sample may hold no error at all
 
     def prepare(self, classes: int, reference: Sequence[Outputs]) -> Summer:
         return _Grid(self, 1 if classes == 2 or self.top_only else classes, reference)

@@ -106,7 +106,7 @@ def definitions(classes: int, settings: AuditSettings, nearest: RowLoss) -> Iter
         title += "" if classes == 2 else " (macro)"
         return Definition(name, title, formula, (need,), nearest, reads="scores", undefined_when=why)
 
-    area, point = Curves(), Curves(bins=POINT_BINS)
+    area, point, strict = Curves(), Curves(bins=POINT_BINS), Curves(bins=POINT_BINS, strict=True)
     share, far = settings.top_share, settings.far
     top = f"in the top {100 * share:g}%"
     auc = replace(metric("roc_auc", "ROC AUC", _roc_auc, area), scale="unit")
@@ -114,11 +114,11 @@ def definitions(classes: int, settings: AuditSettings, nearest: RowLoss) -> Iter
     yield replace(
         metric("average_precision", "Average precision", _average_precision, area), scale="unit", noise_power=1
     )
-    yield metric("precision_at_k", f"Precision {top}", partial(_precision_at, share), point)
-    lift = metric("lift_at_k", f"Lift {top}", partial(_lift_at, share), point, most=1 / share)
+    yield metric("precision_at_k", f"Precision {top}", partial(_precision_at, share), strict)
+    lift = metric("lift_at_k", f"Lift {top}", partial(_lift_at, share), strict, most=1 / share)
     yield replace(lift, scale="loss", bounds=NOT_NEGATIVE)
     yield replace(metric("eer", "Equal error rate", _equal_error_rate, point), higher_is_better=False)
-    yield metric("tar_at_far", f"True accept rate at {100 * far:g}% FAR", partial(_true_accept_rate, far), point)
+    yield metric("tar_at_far", f"True accept rate at {100 * far:g}% FAR", partial(_true_accept_rate, far), strict)
     yield replace(mean_loss("hinge", "Hinge loss", _hinge), reads="scores")
     if classes > 2:
         formula, one_class = partial(_over_classes, _roc_auc, weighted=True), "The labels hold one class only."

@@ -4,10 +4,10 @@ from functools import cache
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import f1_score, roc_auc_score, roc_curve
 
 import shiftwatch
-from benchmarks.labels import Trial, judge
+from benchmarks.labels import Trial, judge, picked_estimates
 from benchmarks.worlds import World
 
 BINARY = {"label": "label", "score": "score", "id": "id"}
@@ -216,3 +216,15 @@ def test_the_summary_asks_for_labels_until_they_are_enough():
     assert f"rows_to_label({wanted.rows})" in repr(unlabelled())
     assert f"About {wanted.rows:,} labels" in unlabelled()._repr_html_()
     assert audit(returned(unlabelled().rows_to_label(wanted.rows))).audit.labels_wanted is None
+
+
+def test_metrics_of_the_highest_scores_allow_for_errors_that_no_pick_showed():
+    false_rate, true_rate, _ = roc_curve(BATCH["label"], BATCH["score"], drop_intermediate=False)
+    truths = {
+        "tar_at_far": np.interp(0.01, false_rate, true_rate),
+        "precision_at_k": BATCH.top_k(400, by="score")["label"].mean(),
+    }
+    trial = Trial("top", "accuracy", VALIDATION, BATCH, BINARY | {"metrics": list(truths)})
+    found = [each for _, each in picked_estimates(trial, 200, 30, list(truths))]
+    for name, truth in truths.items():
+        assert sum(each[name].low <= truth <= each[name].high for each in found) >= 28
