@@ -20,17 +20,15 @@ from scipy.special import expit
 import shiftwatch
 from benchmarks.cases import read_cases
 from benchmarks.worlds import World, lose_accuracy
-from shiftwatch.cache import NO_CACHE
 from shiftwatch.dataset.label_weights import LabelWeightCounts, drawn
 from shiftwatch.estimation.estimators import cell_errors
-from shiftwatch.estimation.outcome_model import fit_outcome_model
 from shiftwatch.estimation.picked import Picks
 from shiftwatch.pipeline.performance import make_scorer
 from shiftwatch.results.estimate import Estimate
-from shiftwatch.shift.comparison import arrange, in_order
+from shiftwatch.shift.comparison import arrange
 from shiftwatch.stats.parallel import one_blas_thread
 
-UNIFORM_DRAWS = 4000
+UNIFORM_DRAWS, REDRAWS = 4000, 600
 RARE = 0.15  # share of positives
 
 
@@ -64,7 +62,7 @@ def picked_estimates(
     result = trial.audit(np.zeros(len(trial.batch)))
     dataset = result._outcome.dataset
     settings, (rows, order) = dataset.plan.settings, arrange(dataset.sample)
-    model = fit_outcome_model(dataset, in_order(dataset.validation), settings, NO_CACHE)
+    model = result._outcome.model
     side, scorer = model.side(rows), make_scorer(dataset, settings).only(names)
     rows, remembering = rows.only([]), SimpleNamespace(side=lambda *_: side)
     classes, truth = dataset.schema.classes, trial.batch["label"]
@@ -176,6 +174,24 @@ def verdicts(runs: int) -> pl.DataFrame:
     return table.group_by("accuracy_lost", maintain_order=True).mean()
 
 
+def against_the_best(labels: int, draws: int) -> pl.DataFrame:
+    """For weak classifiers: the saving, and that of Neyman allocation with each row's true chance of being right."""
+    found = []
+    for trial in (each for each in simulated() if each.name in ("binary", "multiclass")):
+        world, size, rng = World(trial.name, 0.6), len(trial.batch), np.random.default_rng(1)
+        x, outcomes = rng.standard_normal((world.features, size)), getattr(world, f"_{trial.name}")
+        x[:2] += world.shift
+        redrawn = (outcomes(x, rng.standard_normal(size), rng) for _ in range(REDRAWS))
+        right = np.mean([each["label"] == each["prediction"] for each in redrawn], axis=0)
+        spread = np.sqrt(right * (1 - right) * REDRAWS / (REDRAWS - 1))
+        least = (spread.mean() ** 2 / labels - np.mean(spread**2) / size) / (right.mean() * (1 - right.mean()))
+        truth = float(trial.plain(np.arange(size)))
+        values = np.array([each["accuracy"].value for _, each in picked_estimates(trial, labels, draws, ["accuracy"])])
+        ours = np.mean((values - truth) ** 2) / (truth * (1 - truth))
+        found.append((trial.name, truth, *(1 - labels * (variance + 1 / size) for variance in (ours, least))))
+    return pl.DataFrame(found, ["batch", "accuracy", "labels_saved", "best_possible"], orient="row")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=Path, help="a folder of real cases, in place of the simulation")
@@ -183,7 +199,11 @@ def main() -> None:
     parser.add_argument("--draws", type=int, default=600)
     parser.add_argument("--whole", type=int, default=1)
     parser.add_argument("--verdicts", type=int, default=0)
+    parser.add_argument("--best", action="store_true", help="compare with the best that any design could do")
     options = parser.parse_args()
+    if options.best:
+        print(against_the_best(options.labels, options.draws))
+        return
     if options.verdicts:
         print(verdicts(options.verdicts))
         return

@@ -25,6 +25,10 @@ class World:
         group = {"group": "group"} if self.cluster > 1 else {}
         return {"task": self.task, "label": "label", "prediction": "prediction", **score, **group}
 
+    @property
+    def shift(self) -> np.ndarray:
+        return np.sqrt(2) * ndtri(self.auc) * np.array([[0.8], [0.6]])
+
     def draw(self, rows: int, rng: np.random.Generator, production: bool = False) -> pl.DataFrame:
         group = np.arange(rows) // self.cluster
 
@@ -35,7 +39,7 @@ class World:
 
         x = normal(self.features)
         if production:
-            x[:2] += np.sqrt(2) * ndtri(self.auc) * np.array([[0.8], [0.6]])
+            x[:2] += self.shift
         columns = {f"x{at}": values for at, values in enumerate(x)}
         columns["x3"] = np.exp(x[3])
         columns["x4"] = np.array(["north", "east", "south", "west"])[np.digitize(x[4], [-0.5, 0.3, 1.2])]

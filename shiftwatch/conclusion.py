@@ -1,12 +1,13 @@
 """Decides a batch, and where the findings call for it, tries the remedies and decides again with them."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from shiftwatch.decision.history import History
-from shiftwatch.decision.models.remedy import wants_remedy
+from shiftwatch.decision.models.remedy import has_fallen, wants_remedy
 from shiftwatch.decision.models.versions import decide_versions
 from shiftwatch.results.audit import Audit, Measurements
 from shiftwatch.results.remedy import Remedy
@@ -34,12 +35,11 @@ def conclude(
 
 def conclude_alone(outcome: "Outcome", rules: AlertRules, recent: Sequence["Table"] = ()) -> Audit:
     """An audit outside a job. `recent` is oldest first."""
-    from shiftwatch.pipeline.remedy import measure_remedy, remedy_of_version
+    from shiftwatch.pipeline.remedy import measure_remedy, of_version
 
     def try_remedies(audit: Audit) -> Remedy:
-        batches = [outcome.production, *reversed(recent)]
-        if audit.version:
-            return remedy_of_version(outcome.validation, batches, outcome.dataset.plan.settings, audit.version)
-        return measure_remedy(outcome.dataset, batches)
+        own = next((each for each in outcome.versions if each.measured.version == audit.version), outcome)
+        earlier = of_version(reversed(recent), own.dataset.plan.settings, audit.version)
+        return measure_remedy(own.dataset, own.model, chain([own.production], earlier), has_fallen(audit))
 
     return conclude(outcome.measured, History(periods=outcome.periods), rules, try_remedies)

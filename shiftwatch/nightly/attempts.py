@@ -25,6 +25,7 @@ from shiftwatch.runtime.progress import Progress
 from shiftwatch.settings import AlertRules, Levels, Settings
 
 if TYPE_CHECKING:
+    from shiftwatch.dataset.periods import Calendar
     from shiftwatch.pipeline.measure import Outcome
     from shiftwatch.sources.table import Table
 
@@ -148,9 +149,14 @@ class BatchAuditor:
         production = with_label_weights(self.job, batch.name, production, recall(self.job, batch.name, self.picks))
         return validation, settle_labels(production, self.job.audit, age)
 
+    @property
+    def calendar(self) -> "Calendar":
+        from shiftwatch.dataset.periods import Calendar
+
+        return Calendar(None if self.job.source.batch_column else self.job.period, self.job.zone.key)
+
     def measure(self, validation: "Table", production: "Table") -> "Outcome":
         from shiftwatch.cache import NO_CACHE, Cache
-        from shiftwatch.dataset.periods import Calendar
         from shiftwatch.pipeline.versions import measure_versions
 
         job = self.job
@@ -160,7 +166,7 @@ class BatchAuditor:
             production,
             job.batch_settings(),
             extra_metrics=job.alerts.floor,
-            period=Calendar(None if job.source.batch_column else job.period, job.zone.key),
+            period=self.calendar,
             forecast=False,
             cache=Cache(store_of(job).cache),
             batch_cache=batch_cache if self._revisited and job.audit.label else NO_CACHE,

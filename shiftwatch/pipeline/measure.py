@@ -53,8 +53,12 @@ class Outcome:
     validation: Table
     production: Table
     dataset: Dataset
+    model: OutcomeModel | None
     periods: tuple[Period, ...] = ()
     versions: tuple["Outcome", ...] = ()  # of each that was measured
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__ | {"model": None}  # it holds closures, and whoever needs it can fit it again
 
 
 @one_blas_thread()
@@ -173,6 +177,7 @@ def measure_batch(
         validation,
         production,
         dataset,
+        outcome_model,
         periods,
     )
 

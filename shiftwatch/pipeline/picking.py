@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from shiftwatch.arrays import Bools, Floats, Ints
-from shiftwatch.cache import Cache
+from shiftwatch.cache import NO_CACHE
 from shiftwatch.dataset.dependence import contents
-from shiftwatch.dataset.reading import Dataset, map_locally
+from shiftwatch.dataset.reading import map_locally
 from shiftwatch.dataset.rows import Rows, outputs_of, subset
 from shiftwatch.errors import DataError, SettingsError
 from shiftwatch.estimation.influence import Influence
@@ -56,7 +56,7 @@ class Picker:
         labelled, earlier = np.zeros(size, dtype=bool), np.full(size, np.nan)
         for places, own in rows_of_versions(outcome):
             with one_blas_thread():
-                rows = pl.concat(_describe(own.dataset))
+                rows = pl.concat(_describe(own))
             labelled[places], earlier[places] = rows["labelled"].to_numpy(), rows["earlier"].to_numpy()
             found.append(rows.with_columns(row=places, unknown=own.unknown_rows).filter("usable"))
         wanted = [rows.filter(~pl.col("labelled") & pl.col("earlier").is_nan()) for rows in found]
@@ -90,12 +90,12 @@ class Picker:
         return numbered(own, rows).with_columns(pl.Series(LABEL_WEIGHT, weights[rows]))
 
 
-def _describe(dataset: Dataset) -> Iterator[pl.DataFrame]:
+def _describe(outcome: Outcome) -> Iterator[pl.DataFrame]:
     """What picking must know of each row, in input order."""
-    settings = dataset.plan.settings
+    dataset, settings = outcome.dataset, outcome.dataset.plan.settings
     scorer = make_scorer(dataset, settings)
     assert scorer
-    model = fit_outcome_model(dataset, in_order(dataset.validation), settings, Cache(None))
+    model = outcome.model or fit_outcome_model(dataset, in_order(dataset.validation), settings, NO_CACHE)
     sample = in_order(subset(dataset.sample, dataset.sample.usable))
     influence = Influence(scorer.only([scorer.definitions[0].name]), model.side(sample))
 

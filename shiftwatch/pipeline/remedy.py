@@ -2,20 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace as changed
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 from msgspec.structs import replace
 
-from shiftwatch.arrays import Ints
-from shiftwatch.cache import NO_CACHE
-from shiftwatch.dataset.reading import Dataset, read_dataset
+from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import Rows, outputs_of
 from shiftwatch.diagnostics.remedies.options import Goal, fit_probabilities, fit_recalibration, fit_retraining
 from shiftwatch.diagnostics.remedies.trial import Trial
 from shiftwatch.diagnostics.remedies.window import pooled, since_change
 from shiftwatch.diagnostics.row_choice import ENOUGH_LABELS, ENOUGH_OF_EACH
-from shiftwatch.estimation.outcome_model import OutcomeModel, fit_outcome_model
+from shiftwatch.estimation.outcome_model import OutcomeModel
 from shiftwatch.estimation.recent import labelled_rows
 from shiftwatch.metrics.custom import cost_matrix
 from shiftwatch.metrics.mass import LabelMass
@@ -23,9 +21,9 @@ from shiftwatch.metrics.scorer import Scorer
 from shiftwatch.pipeline.performance import make_scorer, not_probabilities
 from shiftwatch.pipeline.versions import split_versions
 from shiftwatch.results.estimate import Estimate, undefined
-from shiftwatch.results.remedy import Probabilities, Remedy
+from shiftwatch.results.remedy import LASTING, Probabilities, Remedy
 from shiftwatch.settings import AuditSettings
-from shiftwatch.shift.comparison import FEWEST_UNITS, in_order
+from shiftwatch.shift.comparison import FEWEST_UNITS
 from shiftwatch.sources.table import Table
 from shiftwatch.stats.parallel import one_blas_thread
 from shiftwatch.stats.sampling import effective_size, pick
@@ -36,33 +34,37 @@ FEWEST_LABELS, FEWEST_OF_A_CLASS = 2 * ENOUGH_LABELS, 2 * ENOUGH_OF_EACH  # enou
 NO_SCORES = "It needs the model's scores. Name their column with the score setting."
 
 
-def measure_remedy(dataset: Dataset, batches: Iterable[Table]) -> Remedy:
+def measure_remedy(dataset: Dataset, model: OutcomeModel | None, batches: Iterable[Table], fallen: bool) -> Remedy:
     """`batches` are newest first, and are read only until there are enough labels."""
     settings = dataset.plan.settings
-    if not (scorer := make_scorer(dataset, settings)):
+    if not (model and (scorer := make_scorer(dataset, settings))):
         return Remedy(summary="No remedy can be tried without a label, and a score or a prediction.")
     if (primary := scorer.definitions[0]).unavailable:
         return Remedy(summary=f"No remedy can be judged by {primary.title}. {primary.unavailable}")
     with one_blas_thread():
-        model = fit_outcome_model(dataset, in_order(dataset.validation), settings, NO_CACHE)
-        if not (recent := list(_read(batches, dataset, model))[::-1]):
-            return Remedy(summary=_too_few(0))
-        recent = list(since_change(recent, model, scorer.only([primary.name])))
-        rows, moments = pooled(recent)
+        read, cut_short = _read(batches, dataset, model)
+        if not read:
+            return Remedy(summary=too_few(0))
+        recent, like_a_spell = since_change(read, model, scorer.only([primary.name]), dataset.periods, fallen)
+        may_pass = like_a_spell and len(recent) < LASTING and not (cut_short and len(recent) == len(read))
+        rows, numbers = pooled(recent, _most(model), settings.seed)
         validation = model.rows[pick(len(model.rows), _most(model), settings.seed)]
         lack = _lack(rows, model.classes, "the recent batches have") or _lack(
             validation, model.classes, "validation has"
         )
-        found = Remedy(summary=lack) if lack else _try(rows, moments, validation, dataset, model, scorer)
-    return replace(found, rows=len(rows), batches=len(recent))
+        if lack:
+            return Remedy(summary=lack, rows=len(rows), batches=len(recent))
+        trial = Trial.of(rows, numbers, model.matrix.features, _goal(dataset, model, scorer), len(rows))
+        return replace(_try(trial, validation, model, scorer, may_pass), rows=len(rows), batches=len(recent))
 
 
-def _try(rows: Rows, moments: Ints, validation: Rows, dataset: Dataset, model: OutcomeModel, scorer: Scorer) -> Remedy:
+def _try(trial: Trial, validation: Rows, model: OutcomeModel, scorer: Scorer, may_pass: bool) -> Remedy:
     """The same trial on validation, taught by as many rows, shows what was always there to gain."""
-    goal, features = _goal(dataset, model, scorer), model.matrix.features
-    trial = Trial.of(rows, moments, features, goal, len(rows))
+    rows, goal, features = trial.rows, trial.goal, model.matrix.features
     control = Trial.of(validation, None, features, goal, trial.training_rows)
     gains, before = _gains(trial), _gains(control)
+    if may_pass:  # later batches would then be like validation again
+        gains = list(map(_reaching, gains, _gains(trial.judged_on(control))))
     fitted = fit_recalibration(trial.labelled(), goal) if gains[0].value is not None else None
     given, threshold = outputs_of(rows), fitted.threshold if fitted else None
     observed, validated = (-goal.loss(outputs_of(each), _mass(each, goal)) for each in (rows, model.rows))
@@ -83,7 +85,8 @@ def _try(rows: Rows, moments: Ints, validation: Rows, dataset: Dataset, model: O
         else (rows.share(given.predicted == 1), rows.share(given.given_scores >= threshold)),
         formula=fitted.formula if fitted else None,
         probabilities=_probabilities(trial, control, changed(goal, definition=log_loss)) if log_loss else None,
-        in_time_order=trial.in_time_order,
+        in_time_order=trial.batches is not None,
+        may_pass=may_pass,
         new_class_share=rows.share(rows.labels == goal.classes) if goal.classes else 0.0,
     )
 
@@ -92,7 +95,7 @@ def _probabilities(trial: Trial, control: Trial, goal: Goal) -> Probabilities:
     gains, curves = [], []
     for each in (trial, control):
         (deployed, recalibrated), data = changed(each, goal=goal).scores(fit_recalibration), each.labelled()
-        gains.append((recalibrated - deployed).estimate())
+        gains.append(recalibrated.over(deployed))
         curves.append(fit_probabilities(data.outputs, data.labels, goal)[1])
     now, before = (float(np.median([curve.slope for curve in each])) for each in curves)
     return Probabilities(gains[0], gains[1], now / (before or 1), curves[0][0].formula if goal.classes == 2 else None)
@@ -110,28 +113,31 @@ def _most(model: OutcomeModel) -> int:
     return max(ENOUGH_LABELS * ENOUGH_OF_EACH, min(MOST_LABELS, MOST_CELLS // max(model.classes, 1)))
 
 
-def _read(batches: Iterable[Table], dataset: Dataset, model: OutcomeModel) -> Iterator[Rows]:
+def _read(batches: Iterable[Table], dataset: Dataset, model: OutcomeModel) -> tuple[list[Rows], bool]:
+    """The labelled rows of each, oldest first, and whether the batches were too large to read enough of them."""
+    found: list[Rows] = []
     room, read, units = _most(model), 0, dataset.parts[0].units
     for table in islice(batches, MOST_BATCHES):
-        rows, read = labelled_rows(table, dataset, model, room), read + table.rows
+        rows, read = labelled_rows(table, dataset, model, max(room, _most(model) // LASTING)), read + table.rows
         if len(rows := rows[rows.weights > 0]):
             rows = rows.reweighted(np.full(len(rows), 1 / rows.weights.mean()))
-            yield rows if units.kind == "time" else units.assign(rows)  # a trial makes its own blocks of time
-        if (room := room - len(rows)) < FEWEST_LABELS or read >= MOST_ROWS_READ:
-            return
+            found.insert(0, rows if units.kind == "time" else units.assign(rows))  # a trial makes its own blocks
+        if read >= MOST_ROWS_READ or ((room := room - len(rows)) < FEWEST_LABELS and len(found) >= LASTING):
+            break
+    return found, read >= MOST_ROWS_READ
 
 
-def _too_few(count: int, needed: int = FEWEST_LABELS, what: str = "", side: str = "the recent batches have") -> str:
+def too_few(count: int, needed: int = FEWEST_LABELS, what: str = "", side: str = "the recent batches have") -> str:
     return f"Too few labels to tell whether retraining would help: {side} {count:,}{what}, and it takes {needed}."
 
 
 def _lack(rows: Rows, classes: int, side: str) -> str | None:
     if (worth := round(effective_size(rows.weights))) < FEWEST_LABELS:
-        return _too_few(worth, FEWEST_LABELS, " once weighted" * (worth < len(rows)), side)
+        return too_few(worth, FEWEST_LABELS, " once weighted" * (worth < len(rows)), side)
     if rows.unit_count < FEWEST_UNITS:
-        return _too_few(rows.unit_count, FEWEST_UNITS, " independent groups", side)
+        return too_few(rows.unit_count, FEWEST_UNITS, " independent groups", side)
     if classes and (rest := len(rows) - np.bincount(rows.labels.astype(int)).max()) < FEWEST_OF_A_CLASS:
-        return _too_few(int(rest), FEWEST_OF_A_CLASS, " outside the commonest class", side)
+        return too_few(int(rest), FEWEST_OF_A_CLASS, " outside the commonest class", side)
     return None
 
 
@@ -146,20 +152,19 @@ def _gains(trial: Trial) -> Sequence[Estimate]:
     """Of recalibrating, of retraining, and of the second over the first."""
     if trial.goal.classes and outputs_of(trial.rows).scores is None:
         deployed, retrained = trial.scores(fit_retraining)
-        return undefined(NO_SCORES), (retrained - deployed).estimate(), undefined(NO_SCORES)
+        return undefined(NO_SCORES), retrained.over(deployed), undefined(NO_SCORES)
     deployed, recalibrated, retrained = trial.scores(fit_recalibration, fit_retraining)
-    return [each.estimate() for each in (recalibrated - deployed, retrained - deployed, retrained - recalibrated)]
+    return recalibrated.over(deployed), retrained.over(deployed), retrained.over(recalibrated)
 
 
-def remedy_of_version(
-    validation: Table, batches: Iterable[Table], settings: AuditSettings, version: str | None
-) -> Remedy:
-    """As `measure_remedy`, where no dataset is at hand. With no `version`, of all rows."""
-    if version and (column := settings.model_version):
-        validation = split_versions(validation, column, "validation")[version]
-        batches = (own for each in batches if (own := split_versions(each, column, "a recent batch").get(version)))
-        settings = replace(settings, ignore=(*settings.ignore, column))
-    batches = iter(batches)
-    if (newest := next(batches, None)) is None:
-        return Remedy(summary=_too_few(0))
-    return measure_remedy(read_dataset(validation, newest, settings), chain([newest], batches))
+def _reaching(gain: Estimate, other: Estimate) -> Estimate:
+    if gain.low is None or gain.high is None or other.low is None or other.high is None:
+        return gain
+    return Estimate(gain.value, min(gain.low, other.low), max(gain.high, other.high))
+
+
+def of_version(batches: Iterable[Table], settings: AuditSettings, version: str | None) -> Iterator[Table]:
+    """The rows of each that the version scored. With no `version`, all."""
+    if not (version and (column := settings.model_version)):
+        return iter(batches)
+    return (own for each in batches if (own := split_versions(each, column, "a recent batch").get(version)))

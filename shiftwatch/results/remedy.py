@@ -5,6 +5,7 @@ from typing import Literal
 from shiftwatch.results.estimate import Estimate, Record
 
 Advice = Literal["none", "recalibrate", "retrain"]
+LASTING = 7  # batches; a model fitted to a few stormy days does harm once they are over
 NOT_TRIED = Estimate(None, None, None, "It was not tried.")
 
 
@@ -37,4 +38,5 @@ class Remedy(Record, frozen=True, kw_only=True):
     rows: int = 0
     batches: int = 0
     in_time_order: bool = False
+    may_pass: bool = False  # the change may be a bad spell, so the intervals reach to the gains once it is over
     new_class_share: float = 0.0  # of labels, in a class that validation lacks and no option here can predict

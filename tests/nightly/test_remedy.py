@@ -20,7 +20,7 @@ def test_a_failure_to_try_them_keeps_the_audit(shop, monkeypatch):
     def refuse(*_):
         raise SourceError("The warehouse is locked.")
 
-    monkeypatch.setattr("shiftwatch.nightly.remedy.remedy_of_version", refuse)
+    monkeypatch.setattr("shiftwatch.nightly.remedy.measure_remedy", refuse)
     shop.night(1, broken=True)
     found = run(shop.job(), 1)
     assert found.verdict.code == "model_degraded"

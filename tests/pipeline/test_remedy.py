@@ -89,6 +89,37 @@ def test_earlier_batches_count_from_the_change_on_and_in_time_order():
     assert shiftwatch.audit(rows(1000, 0), shuffled(rarer(500, 5)), recent=recent, **SCORED).audit.remedy == found
 
 
+def test_a_bad_spell_among_batches_that_differ_is_not_acted_on_until_it_lasts():
+    ordinary = [rarer(500, seed, by=0.8 * (-1) ** seed * (seed % 3 > 0)) for seed in range(1, 9)]
+
+    def after(count):
+        *recent, batch = (rarer(500, 20 + seed, by=4) for seed in range(count))
+        return shiftwatch.audit(rows(1000, 0), batch, recent=ordinary + recent, **SCORED).audit.remedy
+
+    early, late = after(2), after(7)
+    assert (early.advice, early.batches, late.advice, late.batches) == ("none", 2, "recalibrate", 7)
+    assert early.retrain.low < 0 < early.retrain.value
+    assert "too soon" in early.summary
+
+
+def test_a_gain_that_only_some_batches_share_is_not_clear():
+    *recent, batch = (rarer(500, seed, by=4 if seed % 3 else 0.5) for seed in range(1, 10))
+    steady = [rarer(500, seed, by=3) for seed in range(1, 10)]
+    uneven, even = (
+        shiftwatch.audit(rows(1000, 0), each[-1], recent=each[:-1], remedy=True, **SCORED).audit.remedy.retrain
+        for each in ([*recent, batch], steady)
+    )
+    assert uneven.low < 0 < uneven.value
+    assert even.low > 0
+
+
+def test_large_batches_leave_room_for_a_week_of_them(monkeypatch):
+    monkeypatch.setattr("shiftwatch.pipeline.remedy.MOST_LABELS", 1400)
+    *recent, batch = (rarer(1500, seed) for seed in range(1, 9))
+    remedy = shiftwatch.audit(rows(1000, 0), batch, recent=recent, **SCORED).audit.remedy
+    assert (remedy.batches, remedy.rows <= 1400) == (7, True)
+
+
 def test_a_new_base_rate_asks_for_recalibration_though_no_ranking_changes():
     remedy = audited("base rate", primary_metric="roc_auc").remedy
     assert (remedy.advice, remedy.recalibrate.value) == ("recalibrate", 0)

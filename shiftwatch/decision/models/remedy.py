@@ -9,7 +9,7 @@ from shiftwatch.decision.decline.drops import error_of, size_of
 from shiftwatch.formatting import counted, lower, percent, show_change, show_score, width_of
 from shiftwatch.results.audit import Audit, Measurements, Metric
 from shiftwatch.results.estimate import Estimate
-from shiftwatch.results.remedy import Advice, Remedy
+from shiftwatch.results.remedy import LASTING, Advice, Remedy
 
 OF_THE_MODEL = ("gap", "level", "expected_drop")
 # A remedy must recover this share of the drop, held between these sizes on the scale of the rules' levels.
@@ -19,7 +19,6 @@ SURELY = 1.645  # standard errors: one-sided at 5%
 STILL_STEEP = 0.8  # of validation's calibration slope; flipping one label in twenty flattens it about so far
 MISCALIBRATED = 0.02  # a gain in log loss, on the scale of the levels: as much as would raise `gap`
 DRASTIC = 3  # times more or fewer rows flagged: the metric may like that, and the model's users must know
-LASTING = 7  # batches; a model fitted to a few stormy days does harm once they are over
 NEW_CLASSES = 0.01  # of the labels; fewer are stray values
 
 
@@ -27,6 +26,10 @@ def wants_remedy(audit: Audit) -> bool:
     if (asked := audit.provenance.settings.get("remedy")) is not None:
         return bool(asked)
     return not is_broken(audit) and any(each.verdict and each.cause in OF_THE_MODEL for each in audit.findings)
+
+
+def has_fallen(audit: Audit) -> bool:
+    return any(each.verdict and each.cause == "gap" for each in audit.findings)
 
 
 def is_broken(audit: Audit) -> bool:
@@ -87,9 +90,11 @@ def advised(measured: Measurements) -> Remedy | None:
         advice = "retrain" if extra.helps(least) and not enough else "recalibrate"
     elif full.helps(least):
         advice = "recalibrate" if enough else "retrain"
+    words = _Words(remedy, metric, drop if drop >= LEAST_SIZE * unit else None)
+    if advice == "none" and remedy.may_pass and words.drop:
+        return replace(remedy, advice=advice, summary=words.too_soon(max(simple.gain, full.gain), least))
     if advice == "none" and (other := _only_probabilities(measured, remedy, metric)):
         return replace(remedy, advice="recalibrate", summary=other)
-    words = _Words(remedy, metric, drop if drop >= LEAST_SIZE * unit else None)
     summary = words.summary(advice, simple, full, extra)
     if advice != "none" and remedy.batches < LASTING and (measured.run or remedy.batches > 1):
         summary += f" This rests on {counted(remedy.batches, 'batch', 'batches')}, so see that the change lasts."
@@ -152,12 +157,19 @@ class _Words(NamedTuple):
             return f"No remedy is clearly worth it: {name.lower()} {self._recovers(best)}."
         most = max(remedy.recalibrate.high or 0, remedy.retrain.high or 0, 0)
         if self.drop and most >= self.drop / 2:
-            unsure = f"{remedy.rows:,} labels cannot rule out a gain of {self._size(most)}"
+            basis = f"{remedy.rows:,} labels" + f" of {remedy.batches} batches" * (remedy.batches > 1)
+            unsure = f"{basis} cannot rule out a gain of {self._size(most)}"
             return f"Neither recalibrating nor retraining clearly helps, though {unsure}."
         cause = " Look for noisier labels, or a cause that no feature records." * bool(self.drop)
         return (
             f"Neither recalibrating nor retraining on recent labels clearly improves {lower(self.metric.title)}.{cause}"
         )
+
+    def too_soon(self, gain: float, least: float) -> str:
+        rests = f"the trial rests on {counted(self.remedy.batches, 'batch', 'batches')}"
+        text = f"It is too soon to retrain or recalibrate: {rests}, and bad spells come and go in this data."
+        lasts = f" A remedy may gain {self._size(gain)} while this one lasts." * (gain >= least)
+        return f"{text}{lasts} See whether it lasts for {LASTING}."
 
     def _simple_way(self) -> str:
         if self.remedy.threshold is not None:
