@@ -74,9 +74,13 @@ class Cache:
         if len(content) > MOST_BYTES // 2:  # it would push out all the others
             return
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, suffix=path.suffix, delete=False) as aside:
-            aside.writelines([_seal(path.stem, content), content])
-        Path(aside.name).replace(path)
+        descriptor, aside = tempfile.mkstemp(dir=path.parent, suffix=path.suffix)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.writelines([_seal(path.stem, content), content])
+            Path(aside).replace(path)
+        finally:  # on a full disk, half of a file would take the room that the audit needs
+            Path(aside).unlink(missing_ok=True)
         kept = sorted(((each.stat(), each) for each in path.parent.glob(f"*{path.suffix}")), key=_newest_first)
         sizes = np.cumsum([status.st_size for status, _ in kept])
         for _, stale in kept[min(self.most_files, int(np.searchsorted(sizes, MOST_BYTES, "right"))) :]:

@@ -112,3 +112,14 @@ def test_each_kind_is_bounded_in_files_and_bytes_and_keeps_what_is_in_use(tmp_pa
 def test_a_cache_that_cannot_be_written_changes_nothing(tmp_path):
     (tmp_path / "file").touch()
     assert [computes(Cache(tmp_path / "file"), FRAME, WEIGHTS) for _ in range(2)] == [True, True]
+
+
+def test_a_file_that_does_not_fit_on_the_disk_leaves_nothing(tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (40, limits[1]))
+    try:
+        assert computes(Cache(tmp_path), FRAME, WEIGHTS)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())
