@@ -109,11 +109,12 @@ def test_pages_follow_folders_that_are_deleted_restored_and_revised_and_are_rebu
     assert (reports(shop), plain_pages(shop)) == (every - {f"{day(1)}/1", f"{day(23)}/1"}, 0)
     for number in (1, 23):
         (tmp_path / day(number)).rename(audits / day(number))
-    entry = store_of(job).latest(day(12))
-    summary = replace(entry.summary, revision=2, report=f"audits/{day(12)}/2/report.html")
-    store_of(job).add(replace(entry, summary=summary), {"report.html": b""})
-    refresh_pages(job), refresh_pages(job)
-    every = every - {f"{day(12)}/1"} | {f"{day(12)}/2"}
+    for name in map(day, (12, 32, 42)):
+        entry = store_of(job).latest(name)
+        summary = replace(entry.summary, revision=2, report=f"audits/{name}/2/report.html")
+        store_of(job).add(replace(entry, summary=summary), {"report.html": b""})
+        every = every - {f"{name}/1"} | {f"{name}/2"}
+    refresh_pages(job)
     assert reports(shop) == every
     (shop.output / f"older-{day(31)}.html").write_text("")
     (shop.output / f"older-{day(41)}.html").unlink()

@@ -54,15 +54,14 @@ def refresh_archive(store: Store, job: str, *, whole: bool) -> tuple[tuple[str, 
         pages = list(_pages(store, [drawn.first for drawn in before.values()]))
         files = {page.file: before[page.file] for page in pages if _stands(store, page, before.get(page.file))}
         missing = [page for page in pages if page.file not in files]
+        standing = [(page, files[page.file].changes) for page in pages if page.file in files]
+        due = [page for page, changes in standing if changes is not None and changes != _changes(store, page)]
         if whole or len(missing) <= MOST_DRAWN:
-            for page in missing:
-                files[page.file] = _draw(store, job, page)
-            for page in (page for page in reversed(pages) if files[page.file].changes != _changes(store, page)):
-                files[page.file] = _draw(store, job, page)
-                if not whole:
-                    break
+            plain = [page for page, changes in standing if changes is None]
+            due += [*missing, *(plain if whole else plain[-1:])]
         else:
             files |= {page.file: _list(store, job, page) for page in missing}
+        files |= {page.file: _draw(store, job, page) for page in due}
         for path in store.folder.glob("older-*.html"):
             if path.name not in files:
                 path.unlink()
