@@ -52,7 +52,10 @@ class Trees:
     held_out: Floats
 
     def predict(self, x: Floats, fold: int) -> Floats:
-        return _raw(self.boosters[fold], x, 0, self.rounds) if self.boosters and len(x) else np.zeros(len(x))
+        if not self.boosters or not len(x):
+            return np.zeros(len(x))
+        booster = self.boosters[fold]
+        return np.asarray(booster.predict(x, num_iteration=self.rounds, raw_score=True, num_threads=1, **QUIET))
 
     def gains(self, features: int) -> Floats:
         by_fold = [booster.feature_importance("gain", self.rounds) for booster in self.boosters]
@@ -136,9 +139,3 @@ def _settings(rows: int, objective: Objective) -> dict[str, Any]:
         "num_threads": 1,
         **QUIET,
     }
-
-
-def _raw(booster: lgb.Booster, x: Floats, start: int, rounds: int) -> Floats:
-    return np.asarray(
-        booster.predict(x, start_iteration=start, num_iteration=rounds, raw_score=True, num_threads=1, **QUIET)
-    )
