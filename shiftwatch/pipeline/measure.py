@@ -193,12 +193,16 @@ def _fit_models(
 
 
 def _label_free(cache: Cache, dataset: Dataset, production: Table, settings: AuditSettings, period: Calendar) -> Cache:
-    """For results that depend on anything but the batch's labels. A sampled batch is too large to hash again."""
-    if not cache.folder or len(dataset.sample) < dataset.rows:
+    """For results that depend on anything but the batch's labels. A sampled batch is too large to hash again.
+
+    No key covers scikit-learn's learners, which are fitted afresh and may differ from the fit that was kept.
+    """
+    if not cache.folder or len(dataset.sample) < dataset.rows or settings.learner != "lightgbm":
         return NO_CACHE
     label = production.names("production").find(settings.label or "")
     others = changed(production, types={n: kind for n, kind in production.types.items() if n != label}, digest=None)
-    orders = [contents(rows, with_outputs=True) for rows in (dataset.validation, dataset.sample)]  # for last digits
+    sides = dataset.validation, dataset.sample  # the order of their rows reaches the last digits
+    orders = [(contents(rows, with_outputs=True), rows.keys.hash_rows().to_numpy()) for rows in sides]
     notes = [issue for issue in dataset.quality if issue.column in dataset.profiles]
     origin = dataset.validation_fingerprint, others.fingerprint(), settings.record(), period
     return cache.within((origin, orders, dataset.schema, notes))

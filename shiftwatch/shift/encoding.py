@@ -140,7 +140,8 @@ def canonical_order(rows: Rows) -> Ints:
     keys = [leading[order[places]], *([] if tied.outputs is None else [tied.outputs.predicted, tied.usable])]
     keys += [contents(tied), *(tied.segments.each(name, value_hashes) for name in tied.segments.names)]
     keys += [outputs.strength for outputs, _ in tied.challengers.values()]
-    keys += [*([] if tied.units is None else [tied.units]), tied.labels, *[tied.weights] * tied.weighted]
+    keys += [*([] if tied.units is None else [tied.units]), tied.weights]
+    keys += [*([tied.keys["time"].to_numpy()] if "time" in tied.keys else []), tied.labels, tied.label_weights]
     table = pl.DataFrame({str(at): key for at, key in enumerate(keys)})
     order[places] = order[places][table.select(pl.arg_sort_by(table.columns)).to_series().to_numpy()]
     return order

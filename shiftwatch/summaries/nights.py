@@ -16,7 +16,7 @@ from shiftwatch.dataset.reading import Dataset
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.results.periods import Period
 from shiftwatch.results.summaries import ColumnSummary, NightSummary
-from shiftwatch.stats.sampling import pick, scramble
+from shiftwatch.stats.sampling import Keys, pick, scramble
 from shiftwatch.summaries.columns import Bins, CodedColumn, summarise_column
 from shiftwatch.summaries.levels import find_respelling, unseen_shares
 from shiftwatch.summaries.outputs import Effects, associations, output_ranks, strengths
@@ -98,8 +98,18 @@ def _in_order(rows: Rows, nights: Sequence[Ints], most: int) -> list[Ints]:
     """A sample of each night by time. Neither depends on the order of the input."""
     lots = scramble(contents(rows, with_outputs=True), 0)
     times = rows.keys["time"].to_numpy() if "time" in rows.keys else np.zeros(len(rows))
-    drawn = (_thinned(members[np.argsort(lots[members])], rows, max(most, FEWEST_ROWS)) for members in nights)
+    shuffled = (members[_shuffle(lots[members], times[members], rows.weights[members])] for members in nights)
+    drawn = (_thinned(members, rows, max(most, FEWEST_ROWS)) for members in shuffled)
     return [members[np.argsort(times[members], kind="stable")] for members in drawn]
+
+
+def _shuffle(lots: Keys, times: Floats, weights: Floats) -> Ints:
+    """Equal rows get a lot each. With one for them all, a sample would hold all of them or none."""
+    if np.diff(lots[order := np.argsort(lots)]).all():
+        return order
+    lots = lots[order := np.lexsort((weights, times, lots))]
+    earlier = (np.arange(len(lots)) - np.searchsorted(lots, lots)).astype(np.uint64)
+    return np.asarray(order[np.argsort(np.where(earlier, scramble(lots + earlier, 0), lots))])
 
 
 def _thinned(shuffled: Ints, rows: Rows, most: int) -> Ints:

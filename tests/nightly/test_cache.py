@@ -94,6 +94,12 @@ def test_a_batchs_files_go_when_its_labels_are_in_or_it_is_too_old(shop):
     assert len(cached(shop, "batch")) == counts[-1][1] - counts[0][1]
 
 
+def test_no_figure_of_another_learner_is_kept(tmp_path):
+    tables = load(rows(300, 0), "validation"), load(rows(200, 1).drop("label"), "production")
+    measure_batch(*tables, AuditSettings(label="label", score="score", learner="logistic"), batch_cache=Cache(tmp_path))
+    assert len(list(tmp_path.iterdir())) == 1  # the bins
+
+
 def test_unknown_territory_is_searched_for_once(tmp_path, monkeypatch):
     validation, batch = rows(1500, 0), rows(800, 1).with_columns(z=pl.col("z") + 50 * (pl.col("id") % 5 == 0))
 
