@@ -19,6 +19,7 @@ from shiftwatch.stats.sampling import scramble
 
 TIME_BLOCKS = 25  # as long as blocks can be while a side still has enough of them to resample
 FEWEST_TIME_BLOCKS = 12  # fewer cannot be resampled, once some hold no label
+OVERLAPPING_BLOCKS = 6  # of each side lie in the other's span where the sides share their blocks: a quarter; a choice
 FALSE_DEPENDENCE_RATE = 0.01  # of each test; needless blocks only widen intervals a little
 PROBED_FEATURES = 30  # more cost time, and dependence seldom hides from all of these
 PARTS_OF_PERIOD = 4  # are compared, to see whether errors come in runs within a period
@@ -64,6 +65,7 @@ class Units:
     edges: Floats | None = None
     blocks: Hashes | None = None  # contents too common to be copies
     with_outputs: bool = False
+    shared: bool = False  # a block of time is one unit for both sides
 
     def independent(self, rows: Rows, total: int, feature: str, scale: Scale) -> int:
         """How many independent rows a side of `total` rows is worth, as evidence about one feature."""
@@ -79,7 +81,7 @@ class Units:
         elif self.edges is not None:
             times = rows.keys["time"].to_numpy()
             shared, alone = (
-                scramble(np.searchsorted(self.edges, times).astype(np.uint64), 2 + self.side),
+                scramble(np.searchsorted(self.edges, times).astype(np.uint64), 2 + (0 if self.shared else self.side)),
                 np.isnan(times),
             )
         else:
@@ -109,15 +111,17 @@ def find_dependence(
         ours, theirs = (rows.keys["group"].drop_nulls().n_unique() for rows in sides)
         sentence = f"Rows that share {group!r} count as one unit: {ours:,} in validation and {theirs:,} in production."
         return Dependence(Units("group", 0), Units("group", 1), sentence, findings)
-    edges = _time_edges(validation, production, periods) if time is not None else [None, None]
+    edges: list[Floats | None] = _time_edges(validation, production, periods) if time is not None else [None, None]
     copied, blocked = max(*copies.copied, copies.shared) >= FEWEST_COPIED, any(each is not None for each in edges)
+    if (shared := _shared_edges(*edges)) is not None:
+        edges = [shared, shared]
 
     def units(side: int) -> Units:
         if edges[side] is not None:
-            return Units("time", side, edges[side])
+            return Units("time", side, edges[side], shared=shared is not None)
         return Units("copies", side, None, copies.blocks, copies.with_outputs) if copied else Units(None, side)
 
-    cuts = ["none" if each is None else len(each) + 1 for each in edges]
+    cuts = ["none" if each is None else _block_count(each, rows) for each, rows in zip(edges, sides, strict=True)]
     by_time = (
         f"Rows were cut by {time!r} into blocks that each count as one unit: "
         f"{cuts[0]} in validation and {cuts[1]} in production."
@@ -155,6 +159,21 @@ def _edges(rows: Rows) -> Floats | None:
     edges = np.unique(times[np.arange(1, TIME_BLOCKS) * len(times) // TIME_BLOCKS]) if len(times) else times
     edges = edges[edges < times.max(initial=-np.inf)]  # so that no block is empty
     return edges if len(edges) + 1 >= FEWEST_TIME_BLOCKS else None
+
+
+def _shared_edges(ours: Floats | None, theirs: Floats | None) -> Floats | None:
+    """Where the sides overlap in time, a block is held out of both.
+
+    Otherwise a model would see that time on one side alone, and take the held-out rows for that side's.
+    """
+    if ours is None or theirs is None:
+        return None
+    inside = (np.count_nonzero((a >= b[0]) & (a <= b[-1])) for a, b in ((ours, theirs), (theirs, ours)))
+    return np.unique(np.sort(np.append(ours, theirs))[::2]) if min(inside) >= OVERLAPPING_BLOCKS else None
+
+
+def _block_count(edges: Floats, rows: Rows) -> int:
+    return int(np.count_nonzero(np.bincount(np.searchsorted(edges, rows.keys["time"].drop_nulls().to_numpy()))))
 
 
 def _differ(groups: Ints, errors: Floats) -> bool:

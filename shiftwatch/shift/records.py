@@ -15,6 +15,7 @@ from shiftwatch.stats.separation import placements
 
 WEIGHT_EDGES = (0, 0.1, 0.25, 0.5, 0.8, 1.25, 2, 4, 10, 20, np.inf)
 PROPENSITY_EDGES = np.linspace(0, 1, 11)
+LOWEST_AUC = 0.45  # no true one is under 0.5, so a lower one comes from cross-fitting on few units; a choice
 
 
 def describe_shift(comparison: Comparison, settings: AuditSettings) -> Shift:
@@ -32,7 +33,9 @@ def describe_shift(comparison: Comparison, settings: AuditSettings) -> Shift:
         _shares(expit(other), PROPENSITY_EDGES, mass),
         None if weights is None else _shares(expit(own), PROPENSITY_EDGES, weights),
     )
-    return Shift(*found.separation(), learner, left, propensity=histogram)
+    if (apart := found.separation()).auc < LOWEST_AUC:  # nothing was found, and the error is as large as it shows
+        apart, left = apart._replace(auc=0.5, high=1 - apart.low), None
+    return Shift(*apart, learner, left, propensity=histogram)
 
 
 def describe_weights(comparison: Comparison, labelled_ess: float | None) -> Weights:
