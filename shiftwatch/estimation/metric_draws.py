@@ -14,7 +14,7 @@ from shiftwatch.estimation.totals import BatchTotals, add
 from shiftwatch.metrics.definition import Definition
 from shiftwatch.metrics.scorer import Scorer, Tally
 from shiftwatch.results.audit import Decomposition, LabelsWanted, Metric, Power
-from shiftwatch.results.estimate import SIGNIFICANCE, Z_95, Estimate
+from shiftwatch.results.estimate import SIGNIFICANCE, Z_95, Estimate, finite
 from shiftwatch.stats.bootstrap import Draws
 
 POWER = 0.8  # the usual convention
@@ -137,16 +137,12 @@ def describe_metrics(measures: Measures, judged: Sequence[str], modelled: Floats
             gap_p_value=measures.gap(name).p_value() if name in judged else None,
             change_p_value=measures.change(name).p_value() if name in judged else None,
             decomposition=_decompose(measures, name) if name in judged else None,
-            modelled=_finite(figure),
-            observed_error=_finite(measures.observed[name].error) if measures.picking else None,
-            bounds=(_finite(definition.bounds[0]), _finite(definition.bounds[1])),
+            modelled=finite(figure),
+            observed_error=finite(measures.observed[name].error) if measures.picking else None,
+            bounds=(finite(definition.bounds[0]), finite(definition.bounds[1])),
         )
         for (name, definition), figure in zip(measures.definitions.items(), modelled, strict=True)
     }
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None
 
 
 def _decompose(measures: Measures, name: str) -> Decomposition:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from shiftwatch.errors import SettingsError, suggest
 from shiftwatch.metrics import classification, custom, probability, ranking, regression
 from shiftwatch.metrics.curves import Curves
-from shiftwatch.metrics.definition import Definition
+from shiftwatch.metrics.definition import NO_SCORES, Definition
 from shiftwatch.metrics.sums import Need
 from shiftwatch.settings import AuditSettings, Task
 
@@ -117,7 +117,7 @@ def _sharing_curves(chosen: list[Definition]) -> tuple[Definition, ...]:
 
 def _as_available(definition: Definition, has_scores: bool, not_probabilities: str | None) -> Definition:
     if definition.needs_scores and not has_scores:
-        reason = "It needs the model's scores. Name their column with the score setting."
+        reason = NO_SCORES
     elif definition.reads == "probabilities" and not_probabilities:
         reason = not_probabilities
     else:

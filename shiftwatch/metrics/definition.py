@@ -10,6 +10,7 @@ from shiftwatch.arrays import Floats
 from shiftwatch.metrics.sums import Need, RowLoss, Total, mean
 
 NO_ROWS = "There is no labelled row to compute it on."
+NO_SCORES = "It needs the model's scores. Name their column with the score setting."
 NOT_NEGATIVE = (0.0, np.inf)
 UNBOUNDED = (-np.inf, np.inf)
 

@@ -23,7 +23,7 @@ def _of_picks(measured: Measurements, counts: LabelWeightCounts) -> Iterator[str
             yield returned + unneeded * bool(counts.drawn_returned)
         return
     if measured.primary and (observed := measured.primary.overall or measured.primary.observed).value is None:
-        yield f"{returned} There is no observed figure yet. {observed.reason}"
+        yield f"There is no observed figure yet. {observed.reason}"
         return
     yield (
         f"{returned} They are weighted to stand for the whole batch, and the interval of an observed metric is for "

@@ -16,11 +16,12 @@ from shiftwatch.diagnostics.row_choice import ENOUGH_LABELS, ENOUGH_OF_EACH
 from shiftwatch.estimation.outcome_model import OutcomeModel
 from shiftwatch.estimation.recent import labelled_rows
 from shiftwatch.metrics.custom import cost_matrix
+from shiftwatch.metrics.definition import NO_SCORES
 from shiftwatch.metrics.mass import LabelMass
 from shiftwatch.metrics.scorer import Scorer
 from shiftwatch.pipeline.performance import make_scorer, not_probabilities
 from shiftwatch.pipeline.versions import split_versions
-from shiftwatch.results.estimate import Estimate, undefined
+from shiftwatch.results.estimate import Estimate, finite, undefined
 from shiftwatch.results.remedy import LASTING, Probabilities, Remedy
 from shiftwatch.settings import AuditSettings
 from shiftwatch.shift.comparison import FEWEST_UNITS
@@ -31,7 +32,6 @@ from shiftwatch.stats.sampling import effective_size, pick
 # These bound the cost. 20,000 labels measure a gain in accuracy to about half a point.
 MOST_BATCHES, MOST_LABELS, MOST_ROWS_READ, MOST_CELLS = 28, 20_000, 2_000_000, 1_000_000
 FEWEST_LABELS, FEWEST_OF_A_CLASS = 2 * ENOUGH_LABELS, 2 * ENOUGH_OF_EACH  # enough to fit on, and as many to judge on
-NO_SCORES = "It needs the model's scores. Name their column with the score setting."
 
 
 def measure_remedy(dataset: Dataset, model: OutcomeModel | None, batches: Iterable[Table], fallen: bool) -> Remedy:
@@ -76,9 +76,9 @@ def _try(trial: Trial, validation: Rows, model: OutcomeModel, scorer: Scorer, ma
         retrain_over_recalibrate=gains[2],
         recalibrate_in_validation=before[0],
         retrain_in_validation=before[1],
-        observed=_finite(goal.sign * observed),
-        below_expected=_finite(expected - observed),
-        below_validation=_finite(validated - observed),
+        observed=finite(goal.sign * observed),
+        below_expected=finite(expected - observed),
+        below_validation=finite(validated - observed),
         threshold=threshold,
         flagged=None
         if threshold is None
@@ -99,10 +99,6 @@ def _probabilities(trial: Trial, control: Trial, goal: Goal) -> Probabilities:
         curves.append(fit_probabilities(data.outputs, data.labels, goal)[1])
     now, before = (float(np.median([curve.slope for curve in each])) for each in curves)
     return Probabilities(gains[0], gains[1], now / (before or 1), curves[0][0].formula if goal.classes == 2 else None)
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None
 
 
 def _mass(rows: Rows, goal: Goal) -> LabelMass:

@@ -1,5 +1,7 @@
 """A number with its interval, or the reason that there is none."""
 
+import math
+
 from msgspec import Struct
 
 Z_95 = 1.96  # standard errors to either end of an interval
@@ -21,3 +23,7 @@ class Estimate(Record, frozen=True, omit_defaults=True):
 
 def undefined(reason: str) -> Estimate:
     return Estimate(None, None, None, reason)
+
+
+def finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
