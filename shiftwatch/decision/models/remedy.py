@@ -169,7 +169,7 @@ class _Words(NamedTuple):
         rests = f"the trial rests on {counted(self.remedy.batches, 'batch', 'batches')}"
         text = f"It is too soon to retrain or recalibrate: {rests}, and bad spells come and go in this data."
         lasts = f" A remedy may gain {self._size(gain)} while this one lasts." * (gain >= least)
-        return f"{text}{lasts} See whether it lasts for {LASTING}."
+        return f"{text}{lasts} See whether it lasts for {LASTING} batches."
 
     def _simple_way(self) -> str:
         if self.remedy.threshold is not None:

@@ -35,6 +35,7 @@ class Score(NamedTuple):
 
     by_rows: Draws
     by_batches: Draws | None  # with whole batches resampled
+    several: bool  # real batches, and enough to show how batches differ. Otherwise only a plain difference counts
 
     def over(self, other: "Score") -> Estimate:
         """The gain to expect on later batches."""
@@ -43,8 +44,7 @@ class Score(NamedTuple):
             return gain.estimate()
         count = wide.freedom + 1  # the Bayesian bootstrap of so few understates their variance
         between = wide.error**2 * (count + 1) / (count - 1)
-        # A few batches say so little of how batches differ that only a plain difference counts.
-        least = 1 if count >= FEWEST_PERIODS else chdtri(wide.freedom, SIGNIFICANCE) / wide.freedom
+        least = 1 if self.several else chdtri(wide.freedom, SIGNIFICANCE) / wide.freedom
         if not between > least * gain.error**2 > 0:
             return gain.estimate()
         shared = SHARED_VARIANCE * (between - gain.error**2)
@@ -65,13 +65,15 @@ class Trial:
     splits: Sequence[tuple[Bools, Bools]]  # the rows that teach, and those that are then judged
     goal: Goal
     most_training: int
+    one_batch: bool
     teacher: Labelled | None = None  # in place of its own rows
 
     @staticmethod
     def of(rows: Rows, batches: Ints | None, features: Sequence[Feature], goal: Goal, most_training: int) -> "Trial":
         """`batches` number the rows' batches in time order. No batch both teaches and is judged."""
         matrix, keys = Matrix.fit(features, rows), unit_keys(rows, 1, goal.seed)
-        if batches is not None and not batches.any() and "time" in rows.keys:
+        one_batch = batches is not None and not batches.any()
+        if one_batch and "time" in rows.keys:
             ranks = rows.keys["time"].fill_nan(None).rank("min").fill_null(1).to_numpy().astype(np.intp)
             batches = (ranks - 1) * TIME_BLOCKS // len(rows)
         units = (keys // np.uint64(BUCKETS)).astype(np.intp)
@@ -81,7 +83,9 @@ class Trial:
             folds = deal_folds(keys, rows.labels.astype(int) if goal.classes else 0 * units, FOLDS)
             batches, splits = None, [(folds != fold, folds == fold) for fold in range(FOLDS)]
         splits = [(train, test) for train, test in splits if rows.weights[train].any() and test.any()]
-        return Trial(rows, matrix.of(rows), matrix, units, buckets_of(keys), batches, splits, goal, most_training)
+        return Trial(
+            rows, matrix.of(rows), matrix, units, buckets_of(keys), batches, splits, goal, most_training, one_batch
+        )
 
     def judged_on(self, other: "Trial") -> "Trial":
         """Taught by all of these rows, and judged on all of the other's."""
@@ -118,11 +122,13 @@ class Trial:
             (found,) = rows.draws(scorer, "observed").values()
             return replace(found, value=goal.sign * found.value, replicates=goal.sign * found.replicates)
 
+        count = 0 if self.batches is None else len(np.unique(self.batches[judged]))
+
         def score(outputs: Outputs) -> Score:
             scorer, whole = Scorer([goal.definition], goal.classes, [outputs]), None
-            if self.batches is not None and (count := len(np.unique(self.batches[judged]))) > 1:
+            if self.batches is not None and count > 1:
                 whole = replace(draws(replace(side, buckets=self.batches[judged]), outputs, scorer), freedom=count - 1)
-            return Score(draws(side, outputs, scorer), whole)
+            return Score(draws(side, outputs, scorer), whole, count >= FEWEST_PERIODS and not self.one_batch)
 
         return list(map(score, options))
 
