@@ -1,6 +1,8 @@
 """Each feature, and each direction of size, timed through Python, the command, a job and the web server.
 
-Usage: python -m benchmarks.features [WORD ...]      (only the rows whose name holds one of the words)
+Usage: python -m benchmarks.features [--tenfold] [WORD ...]
+
+Words pick the rows whose name holds one. --tenfold adds the command on a batch ten times as large.
 """
 
 import json
@@ -9,10 +11,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import httpx
+import pandas as pd
 import tenacity
 
 import shiftwatch
@@ -23,8 +27,6 @@ USUAL = Workload(20_000, 100_000, 50)
 CASES = {
     "10,000 / 10,000 x 20": (Workload(10_000, 10_000, 20), {}),
     f"Usual: {USUAL}": (USUAL, {}),
-    "1,000,000 validation rows": (replace(USUAL, validation=1_000_000), {}),
-    "500 features": (replace(USUAL, features=500), {}),
     "10 classes": (replace(USUAL, classes=10), {}),
     "100 classes": (replace(USUAL, classes=100), {}),
     "Regression": (replace(USUAL, classes=0), {}),
@@ -35,6 +37,7 @@ CASES = {
     "Costs and threshold": (USUAL, {"costs": {"fp": 1, "fn": 5}}),
     "A challenger": (USUAL, {"challengers": ["f0"]}),
     "Groups": (replace(USUAL, levels=100_000), {"group": "f9"}),
+    "pandas frames, from Python": (USUAL, {}),
     "CSV": (replace(USUAL, form="csv"), {}),
     "Features in a JSON payload": (replace(USUAL, form="json"), {}),
     "Row weights": (replace(USUAL, form="weights"), {}),
@@ -47,9 +50,9 @@ CASES = {
 }
 
 
-def python_seconds(files: tuple[Path, Path], settings: dict, folder: Path) -> float:
+def python_seconds(sides: Sequence[object], settings: dict, folder: Path) -> float:
     start = time.perf_counter()
-    shiftwatch.audit(*files, **settings).save_html(folder / "report.html")
+    shiftwatch.audit(*sides, **settings).save_html(folder / "report.html")
     return time.perf_counter() - start
 
 
@@ -80,19 +83,23 @@ def web_seconds(job: Path) -> float:
 
 
 def main() -> None:
-    print("| Case | Python, loaded | Command | Job | Web |\n|---|---|---|---|---|")
-    for at, (name, (workload, extra)) in enumerate(CASES.items()):
-        if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
-            continue
+    words, tenfold = [word for word in sys.argv[1:] if word != "--tenfold"], "--tenfold" in sys.argv
+    print("| Case | Python, loaded | Command | Job | Web | Command, ten times the batch |\n|---|---|---|---|---|---|")
+    cases = {name: case for name, case in CASES.items() if not words or any(word in name for word in words)}
+    for at, (name, (workload, extra)) in enumerate(cases.items()):
         files, settings = workload.files(), workload.settings | extra
         with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch)
-            python = [python_seconds(files, settings, folder) for _ in range(1 if at else 2)][-1]
-            command, job = cost(audit_command(files, settings)), write_job(files, settings, folder)
-            run = cost([SHIFTWATCH, "run", job]).seconds
-            print(
-                f"| {name} | {python:.1f} s | {command} | {run:.1f} s | {1000 * web_seconds(job):.0f} ms |", flush=True
-            )
+            folder, frames = Path(scratch), name.startswith("pandas")
+            sides = list(map(pd.read_parquet, files)) if frames else files
+            cells = [f"{[python_seconds(sides, settings, folder) for _ in range(1 if at else 2)][-1]:.1f} s"]
+            if not frames:
+                command, job = cost(audit_command(files, settings)), write_job(files, settings, folder)
+                run = cost([SHIFTWATCH, "run", job]).seconds
+                cells += [str(command), f"{run:.1f} s", f"{1000 * web_seconds(job):.0f} ms"]
+            if tenfold and not frames:
+                larger = replace(workload, production=10 * workload.production)
+                cells.append(str(cost(audit_command(larger.files(), settings))))
+        print(f"| {name} | {' | '.join([*cells, *[''] * 4][:5])} |", flush=True)
 
 
 if __name__ == "__main__":

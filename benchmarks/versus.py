@@ -3,7 +3,7 @@
 Usage: python -m benchmarks.versus [FOLDER ...]
 
 A folder holds validation.parquet and production.parquet, with label, score and prediction columns. Without one,
-a small and a large workload are generated.
+four shapes are generated.
 """
 
 import subprocess
@@ -15,7 +15,13 @@ from benchmarks.workload import WORK, Workload
 
 PEERS = {"evidently": "evidently_psi.py", "nannyml": "nannyml_suite.py"}
 SCRIPTS = Path(__file__).parent / "peers"
-WORKLOADS = (Workload(10_000, 10_000, 20), Workload(100_000, 1_000_000, 50))
+WORKLOADS = (
+    Workload(10_000, 10_000, 20),
+    Workload(100_000, 1_000_000, 50),
+    Workload(1_000_000, 100_000, 50),
+    Workload(20_000, 100_000, 500),
+)
+SMALL_BYTES = 20e6  # NannyML is timed on small inputs alone: on large ones it is the slower peer
 
 
 def environment(peer: str) -> Path:
@@ -35,8 +41,9 @@ def main() -> None:
     print("| Rows x features | shiftwatch | Evidently | NannyML |\n|---|---|---|---|")
     for name, files in inputs.items():
         ours = cost(audit_command(files, WORKLOADS[0].settings), repeats=5)
-        repeats = 3 if files[1].stat().st_size < 50e6 else 1
-        peers = [cost([pythons[peer], SCRIPTS / script, *files], repeats) for peer, script in PEERS.items()]
+        small = sum(file.stat().st_size for file in files) < SMALL_BYTES
+        chosen = list(PEERS.items())[: 2 if small else 1]
+        peers = [cost([pythons[peer], SCRIPTS / script, *files], 3 if small else 1) for peer, script in chosen]
         cells = [f"{c} ({c.seconds / ours.seconds:.1f}x, {c.megabytes / ours.megabytes:.1f}x)" for c in peers]
         print(f"| {name} | {ours} | {' | '.join(cells)} |", flush=True)
 

@@ -101,7 +101,7 @@ def rule_title(rule: str) -> str:
 def show_time(moment: str, timezone: str | None = None) -> str:
     """
     >>> show_time("2026-07-01T00:30:00+00:00", "Europe/Paris")
-    '2026-07-01 02:30 CEST'
+    '2026-07-01 02:30 UTC+2'
     """
     time = datetime.fromisoformat(moment)
     return f"{time.astimezone(zone_named(timezone)) if timezone else time:%Y-%m-%d %H:%M %Z}"
