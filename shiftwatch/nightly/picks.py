@@ -3,6 +3,7 @@
 import io
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -55,6 +56,20 @@ def with_label_weights(job: Job, batch: str, production: Table, picked: pl.DataF
     weights = rows.select(pl.col("weight") / pl.len().over("id")).to_series()
     name = job.audit.label_weight or LABEL_WEIGHT
     return production.with_column(weights.alias(production.names("production").find(name) or name))
+
+
+def warn_of_unknown_ids(job: Job, labels: Table) -> None:
+    """Other labels may be of any batch, but one that carries a weight came from a file of picks."""
+    names = labels.names("the labels")
+    weight, files = names.find(job.audit.label_weight or LABEL_WEIGHT), list(store_of(job).picks.glob("*.parquet"))
+    if not (weight and files and job.audit.id) or job.keep_batches:  # old picks go with their batches
+        return
+    ids = as_key(labels.read([names.require(job.audit.id, "id"), weight]).drop_nulls().to_series())
+    with suppress(OSError, pl.exceptions.PolarsError):  # `recall` reports a damaged file
+        picked = pl.concat(pl.read_parquet(path.read_bytes())["id"] for path in files)
+        if count := ids.filter(~ids.is_in(picked.implode())).n_unique():
+            fix = "Check that a spreadsheet has not changed them, as it does 007 and long numbers."
+            log.warning("%s of the ids that came back with a %s were never picked. %s", f"{count:,}", weight, fix)
 
 
 def combined(earlier: Floats, new: Floats, labelled: Bools) -> Floats:

@@ -9,6 +9,7 @@ from itertools import islice
 from shiftwatch.errors import EmptyBatchError, NoFilesError, SettingsError
 from shiftwatch.nightly.batches import MOST_BATCHES, Batch, Clock, Column
 from shiftwatch.nightly.job import Job
+from shiftwatch.nightly.picks import warn_of_unknown_ids
 from shiftwatch.nightly.store.places import Place
 from shiftwatch.settings import LABEL_WEIGHT
 from shiftwatch.sources.loading import open_warehouse
@@ -163,6 +164,8 @@ class Reader:
         if role in self._shared:
             return self._shared[role]
         table = warehouse.extract(source, role, self.parameters(batch))
+        if role == "labels":
+            warn_of_unknown_ids(self.job, table)
         if not self.varies(source):
             self._shared[role] = table
         return table

@@ -134,3 +134,13 @@ def test_one_audit_picks_too(tmp_path):
     joined = rows(800, 1).join(pl.read_csv(out), on="id", how="left")
     joined.with_columns(label=pl.when(pl.col("label_weight") > 0).then("label")).write_csv(files[1])
     assert json.loads(cli(*words, "--json").stdout)["rows"]["picked"] == 90
+
+
+def test_an_id_that_came_back_changed_is_reported(shop):
+    _, labels = waiting_night(shop)
+    returned = labels.join(pick(shop, "a.csv", 100)[0], on="id").select("id", "label", "label_weight")
+    shop.sql("DROP TABLE labels")
+    shop.append("labels", returned[3:])
+    assert "never picked" not in pick(shop, "b.csv", 50)[1]
+    shop.append("labels", returned[:3].with_columns(-pl.col("id") - 1))
+    assert "3 of the ids that came back with a label_weight were never picked" in pick(shop, "c.csv", 50)[1]

@@ -159,7 +159,8 @@ def _investigate(measured: Measurements, worst: Segment | None) -> str:
     if measured.rows.observed_share < 0.5:
         return f"{action} An unmeasured shift, or labels that arrive sooner for some outcomes, would look the same."
     if measured.remedy and measured.remedy.advice and not check_serving(measured):
-        return action if measured.remedy.advice == "none" else f"{action} First rule out a fault in the labels."
+        first = " First rule out a fault in the labels, or a shift in something unmeasured."
+        return action if measured.remedy.advice == "none" else action + first
     return f"{action} A shift in something unmeasured, or in the labelling, would look the same."
 
 

@@ -160,7 +160,7 @@ class _Words(NamedTuple):
             basis = f"{remedy.rows:,} labels" + f" of {remedy.batches} batches" * (remedy.batches > 1)
             unsure = f"{basis} cannot rule out a gain of {self._size(most)}"
             return f"Neither recalibrating nor retraining clearly helps, though {unsure}."
-        cause = " Look for noisier labels, or a cause that no feature records." * bool(self.drop)
+        cause = " Look for noisier labels, or a shift in something unmeasured." * bool(self.drop)
         return (
             f"Neither recalibrating nor retraining on recent labels clearly improves {lower(self.metric.title)}.{cause}"
         )
