@@ -18,7 +18,7 @@ from shiftwatch.results.audit import Audit
 from shiftwatch.runtime.cluster import cluster_mapper
 from shiftwatch.runtime.logs import log_as_text
 from shiftwatch.runtime.progress import stage_bar
-from shiftwatch.runtime.startup import tune_process
+from shiftwatch.runtime.startup import importing, tune_process
 from shiftwatch.sources.postgres.url import without_secrets
 
 if TYPE_CHECKING:
@@ -79,12 +79,20 @@ def audit(
     tune_process()
 
     with cluster_mapper(scheduler) as mapper, stage_bar() as progress:
+        from shiftwatch.sources.read_ahead import read_ahead
+
+        with importing("shiftwatch.conclusion", "shiftwatch.pipeline.versions"):
+            reference, batch, *examples = _read(db, validation=validation, production=production, golden=golden)
+            reference, batch = reference.in_memory(), batch.in_memory()
+            if settings.features is None:
+                reference = read_ahead(reference, reference.flat_columns, reference.rows)[1]
+                batch = read_ahead(batch, batch.flat_columns, 1)[1]
+
         from shiftwatch.conclusion import conclude_alone
         from shiftwatch.pipeline.golden import with_golden
         from shiftwatch.pipeline.unlabelled import settle_labels
         from shiftwatch.pipeline.versions import measure_versions
 
-        reference, batch, *examples = _read(db, validation=validation, production=production, golden=golden)
         tables = reference, settle_labels(batch, settings, age=0)
         outcome = measure_versions(*tables, settings, extra_metrics=rules.floor, mapper=mapper, progress=progress)
         outcome = with_golden(outcome, *examples)

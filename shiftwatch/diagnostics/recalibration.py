@@ -32,8 +32,9 @@ def try_recalibrations(
         return weighted.draws(brier, chosen.estimator)["brier"]
 
     def judged(method: Method, maps: list[Rescore], formula: str | None) -> Recalibration:
-        rescored = (_rescored(side, maps) for side in (chosen.weighted.validation, chosen.weighted.production))
-        change = (score(chosen.weighted.with_outputs(*rescored)) - before).estimate()
+        ours, theirs = chosen.weighted.validation, chosen.weighted.production
+        validation = ours.outputs if chosen.estimator == "observed" else _rescored(ours, maps)
+        change = (score(chosen.weighted.with_outputs(validation, _rescored(theirs, maps))) - before).estimate()
         helps = change.high is not None and change.high < 0 and -(change.value or 0) >= WORTHWHILE * before.value
         return Recalibration(method, change, bool(helps), formula)
 

@@ -16,6 +16,7 @@ from shiftwatch.stats.sampling import buckets_of, effective_size, scramble
 
 Estimator = Literal["validation", "ipw", "expected", "observed"]
 SideName = Literal["validation", "production"]
+MEDIAN_ROWS = 20_000  # are enough to find a typical row
 BLOCK_ROWS = 10_000  # a regressor's soft labels are two dozen numbers a row, and this many fit the processor's cache
 
 
@@ -250,9 +251,10 @@ def unseen_rows(scorer: Scorer, side: Side, weights: Floats, classes: int, seed:
         groups = [np.flatnonzero((kinds == kind) & (weights > 0)) for kind in (0, 1)]
         groups = [group for group in groups if len(group)]
         scores = outputs.scores if outputs.scores is not None and classes == 2 else kinds
-        rows = np.repeat([group[np.argsort(scores[group])[len(group) // 2]] for group in groups], 2)
+        probes = [group[:: 1 + len(group) // MEDIAN_ROWS] for group in groups]
+        rows = np.repeat([probe[np.argsort(scores[probe])[len(probe) // 2]] for probe in probes], 2)
         labels = (outputs.predicted[rows] + np.arange(len(rows)) % 2) % classes
-        mass = np.repeat([weights[group] @ weights[group] / weights[group].sum() for group in groups], 2)
+        mass = np.repeat([each @ each / each.sum() for each in map(weights.take, groups)], 2)
     else:
         rows = np.argmax(weights * np.nan_to_num(side.labels - outputs.predicted) ** 2, keepdims=True)
         labels, mass = side.labels[rows], weights[rows]

@@ -36,7 +36,7 @@ from shiftwatch.shift.drift import feature_drift, score_drift
 from shiftwatch.shift.output_check import OutputCheck, check_outputs, compare_scales
 from shiftwatch.shift.records import describe_overlap, describe_shift, describe_weights
 from shiftwatch.sources.table import Table
-from shiftwatch.stats.parallel import one_blas_thread
+from shiftwatch.stats.parallel import one_blas_thread, side_by_side
 from shiftwatch.stats.sampling import effective_size
 from shiftwatch.summaries.model_sketch import sketch_model
 from shiftwatch.summaries.nights import with_summaries
@@ -93,14 +93,14 @@ def measure_batch(
     report("Measuring the shift", 0.4)
     batch_cache = changed(batch_cache, last_use=dataset.labelled == dataset.rows)
     label_free = _label_free(batch_cache, dataset, production, settings, period)
-    comparison, outcome_model = _fit_models(dataset, settings, scorer is not None, cache, batch_cache, label_free)
+    comparison, model = _fit_models(dataset, settings, scorer is not None, cache, batch_cache, label_free)
+    outcome_model = model and changed(model, known=None)  # for other rows than this batch's
 
     def drift() -> tuple[Shift, tuple[FeatureDrift, ...]]:
         return describe_shift(comparison, settings), _features(dataset, comparison, scorer, settings.seed)
 
     with ThreadPoolExecutor(1) as beside:
         drifting = beside.submit(label_free.value, tuple[Shift, tuple[FeatureDrift, ...]], "drift", drift)
-        model = outcome_model and outcome_model.knowing(_scored(dataset, comparison))
         picks = find_picks(dataset, model) if model else None
         arrival = find_arrival(comparison.production.rows, model) if model and not picks else None
         totals, unknown = _count_totals(
@@ -185,11 +185,15 @@ def measure_batch(
 def _fit_models(
     dataset: Dataset, settings: AuditSettings, labelled: bool, cache: Cache, batch_cache: Cache, label_free: Cache
 ) -> tuple[Comparison, OutcomeModel | None]:
-    """The outcome model needs nothing from the batch, so it is fitted beside the propensity model."""
-    validation = arrange(dataset.validation)
+    """The outcome model needs nothing from the propensity model, so it is fitted beside it."""
+    (validation, _), (sample, _) = arranged = side_by_side(arrange, [dataset.validation, dataset.sample])
+
+    def fit() -> OutcomeModel:
+        return fit_outcome_model(dataset, validation, settings, cache).knowing(_scored(dataset, sample))
+
     with ThreadPoolExecutor(1) as pool:
-        fitting = pool.submit(fit_outcome_model, dataset, validation[0], settings, cache) if labelled else None
-        return compare(dataset, validation, settings, batch_cache, label_free), fitting.result() if fitting else None
+        fitting = pool.submit(fit) if labelled else None
+        return compare(dataset, arranged, settings, batch_cache, label_free), fitting.result() if fitting else None
 
 
 def _label_free(cache: Cache, dataset: Dataset, production: Table, settings: AuditSettings, period: Calendar) -> Cache:
@@ -208,9 +212,9 @@ def _label_free(cache: Cache, dataset: Dataset, production: Table, settings: Aud
     return cache.within((origin, orders, dataset.schema, notes))
 
 
-def _scored(dataset: Dataset, comparison: Comparison) -> Rows:
+def _scored(dataset: Dataset, sample: Rows) -> Rows:
     """The rows that the label-free estimate may use."""
-    sides = [comparison.production.rows, *([in_order(dataset.rare)] if len(dataset.rare) else [])]
+    sides = [sample, *([in_order(dataset.rare)] if len(dataset.rare) else [])]
     return Rows.concat([subset(rows, rows.usable) for rows in sides])
 
 

@@ -49,7 +49,7 @@ def _load_lightgbm_alone() -> None:
 
 @contextmanager
 def importing(*modules: str) -> Iterator[None]:
-    """Imports on another thread, while the block waits for a database. A failure shows when a module is used."""
+    """Imports on another thread, while the block waits for rows. A failure shows when a module is used."""
 
     def load() -> None:
         with suppress(Exception):

@@ -1,5 +1,6 @@
 """The label-free half of an audit: shift, unknown territory and weights."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -80,11 +81,11 @@ def arrange(rows: Rows) -> tuple[Rows, Ints]:
 
 
 def compare(
-    dataset: Dataset, validation: tuple[Rows, Ints], settings: AuditSettings, cache: Cache, label_free: Cache
+    dataset: Dataset, arranged: Sequence[tuple[Rows, Ints]], settings: AuditSettings, cache: Cache, label_free: Cache
 ) -> Comparison:
-    """`validation` is `arrange(dataset.validation)`, which the outcome model needs too."""
-    sample, order = arrange(dataset.sample)
-    sides, orders = (validation[0], sample), (validation[1], order)
+    """`arranged` holds validation and the sample, which the outcome model needs too."""
+    (validation, own_order), (sample, order) = arranged
+    sides, orders = (validation, sample), (own_order, order)
     found, regions = None, UnknownRegions()
     logits: tuple[Floats | None, ...] = (None, None)
     if dataset.schema.features and all(map(enough, sides)):

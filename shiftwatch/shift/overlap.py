@@ -19,6 +19,7 @@ from shiftwatch.shift.model import ShiftModel
 from shiftwatch.shift.propensity.classifier import Model, score_by_fold
 from shiftwatch.stats import boxes
 from shiftwatch.stats.bins import MISSING, Codes
+from shiftwatch.stats.parallel import side_by_side
 from shiftwatch.stats.sampling import distinct_count, pick
 from shiftwatch.stats.support import FEWEST_ROWS, UNKNOWN_RATIO, beyond_chance, clear_between, strays, unsupported
 
@@ -231,7 +232,7 @@ def _rough_box(codes: Codes, hit: Floats, features: Sequence[int]) -> boxes.Box:
     size = codes.sizes[features[0]]
     upper = np.arange(size) >= size // 2
     halves = [[boxes.Condition(features[0], half)] for half in (upper, ~upper & (np.arange(size) > 0)) if half.any()]
-    tried = [boxes.search(codes, hit, 1 - hit, merit, features, start) for start in [[], *halves]]
+    tried = side_by_side(lambda start: boxes.search(codes, hit, 1 - hit, merit, features, start), [[], *halves])
     return max(tried, key=lambda box: boxes.worth(box, codes, hit, 1 - hit, merit))
 
 

@@ -133,6 +133,10 @@ class Table:
     def columns(self) -> tuple[str, ...]:
         return tuple(self.types)
 
+    @property
+    def flat_columns(self) -> list[str]:
+        return [name for name, dtype in self.types.items() if not dtype.is_nested()]
+
     def names(self, role: str) -> Names:
         return Names(self.columns, f"{role} ({self.description})")
 

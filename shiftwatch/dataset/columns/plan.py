@@ -35,7 +35,7 @@ PREVIEW_ROWS = 20_000  # enough to meet a spelling that one row in several thous
 
 def preview(role: str, table: Table, settings: AuditSettings) -> Preview:
     """Rows from all over validation, which decides the types, or the first rows of a batch."""
-    flat = [name for name, dtype in table.types.items() if not dtype.is_nested()]
+    flat = table.flat_columns
     most = max(1000, min(PREVIEW_ROWS, PREVIEW_CELLS // max(1, len(flat))))
     wanted = table.rows if role == "validation" else most
     now, table = read_ahead(table, flat, wanted if settings.features is None else 0)
