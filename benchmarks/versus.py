@@ -40,10 +40,12 @@ def main() -> None:
     pythons = {peer: environment(peer) for peer in PEERS}
     print("| Rows x features | shiftwatch | Evidently | NannyML |\n|---|---|---|---|")
     for name, files in inputs.items():
-        ours = cost(audit_command(files, WORKLOADS[0].settings), repeats=5)
         small = sum(file.stat().st_size for file in files) < SMALL_BYTES
-        chosen = list(PEERS.items())[: 2 if small else 1]
-        peers = [cost([pythons[peer], SCRIPTS / script, *files], 3 if small else 1) for peer, script in chosen]
+        commands = [[pythons[peer], SCRIPTS / script, *files] for peer, script in PEERS.items()][: 2 if small else 1]
+        audit = audit_command(files, WORKLOADS[0].settings)
+        # In turn, so that all meet the same machine.
+        rounds = [[cost(audit, repeats=1 if small else 5), *map(cost, commands)] for _ in range(7 if small else 1)]
+        ours, *peers = (sorted(costs)[len(costs) // 2] for costs in zip(*rounds, strict=True))
         cells = [f"{c} ({c.seconds / ours.seconds:.1f}x, {c.megabytes / ours.megabytes:.1f}x)" for c in peers]
         print(f"| {name} | {ours} | {' | '.join(cells)} |", flush=True)
 

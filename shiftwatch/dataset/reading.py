@@ -44,7 +44,7 @@ from shiftwatch.results.features import Conversion, LeftOut, QualityIssue
 from shiftwatch.settings import AuditSettings
 from shiftwatch.sources.names import in_order
 from shiftwatch.sources.table import Table
-from shiftwatch.stats.parallel import side_by_side
+from shiftwatch.stats.parallel import over_columns
 
 __all__ = ["Dataset", "Mapper", "Outside", "Part", "map_locally", "read_dataset", "type_like"]
 
@@ -225,7 +225,7 @@ def _read_validation(plan: Plan, validation: Table) -> tuple[Rows, Summariser, S
     _refuse_weightless(rows, rows.usable if plan.settings.label is None else judgeable(rows), "validation", plan)
     bins = plan.settings.psi_bins
     names = rows.features.names
-    found = side_by_side(lambda name: scale_of(rows.features, name, bins, given_weights(rows)), names)
+    found = over_columns(lambda name: scale_of(rows.features, name, bins, given_weights(rows)), names, len(rows))
     scales = dict(zip(names, found, strict=True))
     output_scale = None if outputs is None else scale_of(outputs, SIGNAL, bins, given_weights(rows, rows.usable))
     summariser = Summariser(scales, output_scale, classes, None, None, Rates())

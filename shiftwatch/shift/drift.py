@@ -17,7 +17,7 @@ from shiftwatch.results.features import FeatureDrift, Histogram
 from shiftwatch.shift.encoding import unit_keys
 from shiftwatch.stats import psi as distances
 from shiftwatch.stats.bootstrap import holm
-from shiftwatch.stats.parallel import side_by_side
+from shiftwatch.stats.parallel import over_columns
 from shiftwatch.stats.sampling import effective_rows
 
 _MOST_UNITS = 2_000  # more are merged at random, which keeps them independent
@@ -60,7 +60,7 @@ def feature_drift(
         comparison = _compare(profile, places, reweighting)
         return comparison, _p_value(comparison, places, units, sides)
 
-    measured = side_by_side(compared, dataset.schema.features)
+    measured = over_columns(compared, dataset.schema.features, sum(map(len, sides)))
     comparisons, raw = [comparison for comparison, _ in measured], [p_value for _, p_value in measured]
     found = [
         FeatureDrift(

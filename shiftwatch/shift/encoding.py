@@ -14,7 +14,7 @@ from shiftwatch.dataset.dependence import contents, float32_bits
 from shiftwatch.dataset.rows import Rows
 from shiftwatch.dataset.schema import Feature
 from shiftwatch.stats.bins import MISSING, Codes, bin_numbers, cut_points
-from shiftwatch.stats.parallel import side_by_side
+from shiftwatch.stats.parallel import over_columns
 from shiftwatch.stats.sampling import Keys, scramble
 from shiftwatch.stats.support import Span, empty_spans
 
@@ -67,7 +67,7 @@ class Encoder:
             name, encode = self.features[at].name, self.columns[at].encode
             np.concatenate([rows.features.each(name, encode) for rows in sides], out=values[at])
 
-        side_by_side(fill, range(len(self.features)))
+        over_columns(fill, range(len(self.features)), values.shape[1])
         return Codes(values, [c.size for c in self.columns], [isinstance(c, Numbers) for c in self.columns])
 
 
@@ -83,7 +83,7 @@ def fit_encoder(features: Sequence[Feature], validation: Columns, production: Co
         vacated = empty_spans(other, own, len(production), len(validation), len(features))
         return Numbers(cut_points(own, other, [*unknown, *vacated]), unknown)
 
-    return Encoder(features, side_by_side(fit, features))
+    return Encoder(features, over_columns(fit, features, len(validation) + len(production)))
 
 
 def numbers(column: pl.Series) -> Floats:

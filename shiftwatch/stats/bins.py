@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftwatch.arrays import Floats
-from shiftwatch.stats.parallel import side_by_side
+from shiftwatch.stats.parallel import over_columns
 from shiftwatch.stats.support import Span, clear_between, value_at
 
 MISSING = 0
@@ -15,7 +15,6 @@ BINS = 48  # of equal rows; a choice, which with the tails and spans keeps a cod
 _TAIL = np.array([0.001, 0.003, 0.006, 0.012])  # finer cuts at the ends, where the two sides part first
 QUANTILES = np.concatenate([_TAIL, np.arange(1, BINS) / BINS, 1 - _TAIL[::-1]])
 MOST_SPANS = 8  # one-sided spans that get cuts of their own; a choice
-THREADED_ROWS = 50_000  # fewer are counted sooner than threads can share them out
 QUANTILE_ROWS = 20_000  # a larger side is thinned towards this many, for speed
 
 
@@ -49,8 +48,7 @@ class Codes:
         def count(at: int) -> Floats:
             return np.bincount(self.values[at], weights, self.sizes[at]).astype(float)
 
-        features = range(len(self.sizes))
-        return side_by_side(count, features) if len(self) > THREADED_ROWS else list(map(count, features))
+        return over_columns(count, range(len(self.sizes)), len(self))
 
 
 def cut_points(validation: Floats, production: Floats, spans: Sequence[Span]) -> Floats:

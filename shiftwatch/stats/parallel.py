@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
+THREADED_ROWS = 50_000  # on shorter columns, threads spend longer waiting for the interpreter than they save
 _libraries = cache(ThreadpoolController)  # finding them takes milliseconds
 _limiting = threading.Lock()
 _limits: list[Any] = []  # only the first holds the original number
@@ -45,3 +46,7 @@ def side_by_side(work: Callable[[Item], Value], items: Iterable[Item]) -> list[V
         return [work(items[0])]
     with thread_pool() as pool:
         return list(pool.map(work, items))
+
+
+def over_columns(work: Callable[[Item], Value], columns: Iterable[Item], rows: int) -> list[Value]:
+    return side_by_side(work, columns) if rows > THREADED_ROWS else list(map(work, columns))

@@ -25,7 +25,7 @@ from shiftwatch.sources import limits
 from shiftwatch.sources.names import fold, in_order
 from shiftwatch.sources.read_ahead import read_ahead
 from shiftwatch.sources.table import Table
-from shiftwatch.stats.parallel import side_by_side
+from shiftwatch.stats.parallel import over_columns
 
 IGNORED = "It is listed in ignore, or names the batch."
 UNLISTED = "It is not in features."
@@ -245,8 +245,8 @@ class Plan:
                 pair = replace(pair, production=pair.validation)
             return pair, pair.typed(categorical=name in self._categorical, listed=self.settings.features is not None)
 
-        features = {}
-        for name, (pair, typed) in zip(candidates, side_by_side(decide, candidates), strict=True):
+        features, rows = {}, sum(side.table.rows for side in self.sides)
+        for name, (pair, typed) in zip(candidates, over_columns(decide, candidates, rows), strict=True):
             if isinstance(typed, str):
                 self.left_out[name] = typed
                 if identifiers.may_be_input(name, typed):
