@@ -65,7 +65,7 @@ def _measure(model: OutcomeModel, members: Sequence[Ints], scorer: Scorer) -> Fl
     outputs, count = outputs_of(model.rows), len(model.rows)
     scorer = Scorer(scorer.definitions, model.classes, [outputs])  # with no trace of the batch
     weights = model.rows.weights / model.rows.weights.mean()
-    masses = LabelMass.of(model.rows.labels, model.classes).scaled(weights), model.soft.scaled(weights)
+    masses = LabelMass.of(model.rows.labels, model.classes, weights), model.soft.scaled(weights)
     buckets = (scramble(np.arange(count), model.seed) % np.uint64(BUCKETS)).astype(np.intp)
     draws = multipliers(model.seed, 1)[:REPLICATES, :BUCKETS]
 

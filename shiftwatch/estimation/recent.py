@@ -59,7 +59,7 @@ def _as_period(rows: Rows, step: int, model: OutcomeModel, scorer: Scorer) -> Pe
     """No forecast reads its standard errors."""
     outputs, modelled = outputs_of(rows), _modelled(rows, model, scorer)
     tally = scorer.tally(
-        outputs, LabelMass.of(rows.labels, model.classes).scaled(rows.weights), np.zeros(len(rows), dtype=int), 1
+        outputs, LabelMass.of(rows.labels, model.classes, rows.weights), np.zeros(len(rows), dtype=int), 1
     )
     figures = np.array([list(scorer.values(tally.exact).values()), modelled, np.zeros(len(modelled))])
     return Period(len(rows), named_metrics(scorer, figures), step=step, mean_output=mean_output(rows))

@@ -102,7 +102,7 @@ def _probabilities(trial: Trial, control: Trial, goal: Goal) -> Probabilities:
 
 
 def _mass(rows: Rows, goal: Goal) -> LabelMass:
-    return LabelMass.of(rows.labels, goal.classes).scaled(rows.weights)
+    return LabelMass.of(rows.labels, goal.classes, rows.weights)
 
 
 def _most(model: OutcomeModel) -> int:

@@ -26,9 +26,7 @@ class Codes:
     sizes: Sequence[int]
     ordered: Sequence[bool]
 
-    def __getitem__(self, rows: NDArray[np.integer] | NDArray[np.bool_] | slice) -> "Codes":
-        if isinstance(rows, slice):
-            return Codes(self.values[:, rows], self.sizes, self.ordered)
+    def __getitem__(self, rows: NDArray[np.integer] | NDArray[np.bool_]) -> "Codes":
         at = np.flatnonzero(rows) if rows.dtype == bool else rows  # `take` is several times faster than indexing
         return Codes(self.values.take(at, axis=1), self.sizes, self.ordered)
 
